@@ -1,0 +1,77 @@
+"""The ways to run a workload."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from bench import hand
+from bench.frameworks import FRAMEWORKS, Framework
+from bench.records import Job
+from bench.workloads import Arguments, Function
+
+
+@dataclass(frozen=True)
+class Forced:
+    """`auto_graph(f, option=strategy)`, on one workload that suits it."""
+
+    strategy: str
+    workload: str
+    frameworks: tuple[str, ...] = FRAMEWORKS
+    option: str = "strategy"
+
+
+MAIN = ("eager", "jit", "hand", "ours")
+FORCED = {
+    f"ours:{forced.strategy}": forced
+    for forced in (
+        Forced("hypermap", "list_map", ("mindspore",)),
+        Forced("vmap", "row_map"),
+        Forced("map_fn", "row_map", ("tensorflow",)),
+        Forced("select", "branch_map"),
+        Forced("cond", "branch_steps"),
+        Forced("parameter", "constant_list", option="constants"),
+    )
+}
+
+
+class Rejected(Exception):
+    """Ours did not run in the way that its row claims."""
+
+
+def is_ours(contender: str) -> bool:
+    return contender == "ours" or contender in FORCED
+
+
+def prepare(job: Job, framework: Framework) -> Callable[[Function], Any]:
+    """Do the contender's imports, and return its decorator, which is timed."""
+    if job.contender == "eager":
+        return lambda function: function
+    if job.contender == "jit":
+        return framework.jit
+    if job.contender == "hand":
+        rewrite = hand.find(job.framework, job.workload, job.gradient)
+        return lambda function: rewrite(job.rounds)
+    auto_graph = import_module("transpile").auto_graph
+    import_module(f"transpile.runtime.{job.framework}")
+    forced = FORCED.get(job.contender)
+    options = {forced.option: forced.strategy} if forced else {}
+    return lambda function: auto_graph(function, **options)
+
+
+def graph_of(decorated: Any) -> Any:
+    """What has `explain` and `cache_info`: the function itself, or a model's forward method."""
+    methods = (getattr(decorated, name, None) for name in ("construct", "call"))
+    return next((method for method in methods if hasattr(method, "explain")), decorated)
+
+
+def checked_strategies(contender: str, graph: Any, args: Arguments) -> tuple[str, ...]:
+    """The strategies that ran, once it is sure that a graph ran and that a forced one is there."""
+    eager_calls = graph.cache_info().eager_calls
+    report = graph.explain(*args)
+    if not report.compiled or eager_calls:
+        raise Rejected("it ran eagerly")
+    strategies = tuple(dict.fromkeys(str(site.strategy) for site in report.sites))
+    if contender in FORCED and FORCED[contender].strategy not in strategies:
+        raise Rejected(f"the forced strategy is not among the sites' strategies, {strategies}")
+    return strategies

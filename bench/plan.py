@@ -1,0 +1,72 @@
+"""Decide which jobs to run, in what order, and which are not worth starting."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from bench.contenders import FORCED, MAIN, is_ours
+from bench.records import Job, Results
+from bench.workloads import DEFAULT_GROUPS
+
+MODES = ("forward", "gradient")
+ROUNDS = (20, 200, 2000)
+HEADLINE_ROUNDS = 200
+# Eager is the reference and ours is the subject, so the limit on peers must not cut them short.
+PATIENCE = 10
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Without `rounds`, gradients and forced strategies are measured at one size only."""
+
+    modes: Sequence[str] = MODES
+    contenders: Sequence[str] = (*MAIN, *FORCED)
+    rounds: Sequence[int] | None = None
+
+
+def jobs(
+    selection: Selection, framework: str, device: str, workloads: Sequence[tuple[str, str]]
+) -> Iterator[Job]:
+    """Smaller sizes come first, and at each size eager, which the others are checked against."""
+    modes = [mode for mode in MODES if mode in selection.modes]
+    sizes = sorted(set(selection.rounds or ROUNDS))
+    for mode, (group, name), rounds in product(modes, workloads, sizes):
+        eager = Job(framework, device, mode, group, name, rounds, "eager")
+        candidates = [replace(eager, contender=contender) for contender in (*MAIN, *FORCED)]
+        wanted = [job for job in candidates if _is_wanted(job, selection)]
+        if wanted:
+            yield from dict.fromkeys([eager, *wanted])
+
+
+def _is_wanted(job: Job, selection: Selection) -> bool:
+    forced = FORCED.get(job.contender)
+    if job.contender not in selection.contenders:
+        return False
+    if (forced or job.gradient) and not selection.rounds and job.rounds != HEADLINE_ROUNDS:
+        return False
+    if forced:
+        fits = job.workload == forced.workload and job.framework in forced.frameworks
+        return fits and job.mode == ("forward" if "forward" in selection.modes else "gradient")
+    return job.contender != "hand" or job.group in DEFAULT_GROUPS
+
+
+def limit_for(job: Job, limit_s: float) -> float:
+    return limit_s * PATIENCE if job.contender == "eager" or is_ours(job.contender) else limit_s
+
+
+def reason_to_skip(job: Job, results: Results, limit_s: float) -> str | None:
+    """Why the first call would pass `limit_s`, going by the same job at smaller sizes."""
+    smaller = {
+        other.rounds: result
+        for other, result in results.items()
+        if other.rounds < job.rounds and replace(other, rounds=job.rounds) == job
+    }
+    for rounds, result in smaller.items():
+        if result.cap_s is not None:
+            return f"capped at {rounds} rounds"
+    points = sorted((n, result.first_s) for n, result in smaller.items() if result.first_s)
+    if len(points) < 2:
+        return None
+    (n0, t0), (n1, t1) = points[-2:]
+    predicted_s = t1 + (t1 - t0) * (job.rounds - n1) / (n1 - n0)
+    return f"about {predicted_s:.0f} s, going by smaller sizes" if predicted_s > limit_s else None
