@@ -109,7 +109,7 @@ def gradients(framework, function, args):
 
     They come as a flat list in the order of `leaves(args)`, with zeros in place of None.
     """
-    inputs = [leaf for leaf in leaves(args) if _is_float_tensor(leaf)]
+    inputs = [leaf for leaf in leaves(args) if is_float_tensor(leaf)]
     if not inputs:
         return []
     differentiate = _mindspore_gradients if framework == "mindspore" else _tensorflow_gradients
@@ -125,7 +125,7 @@ def _mindspore_gradients(function, args, inputs):
 
     def loss(*inputs):
         fed = iter(inputs)
-        call = map_leaves(lambda leaf: next(fed) if _is_float_tensor(leaf) else leaf, args)
+        call = map_leaves(lambda leaf: next(fed) if is_float_tensor(leaf) else leaf, args)
         total = ms.Tensor(0.0, ms.float64)
         for output, weight in _weighted_outputs("mindspore", function(*call)):
             total = total + (output.astype(ms.float64) * weight).sum()
@@ -150,7 +150,7 @@ def _tensorflow_gradients(function, args, inputs):
 def _weighted_outputs(framework, result):
     """Pair each float output with weights that all differ, so that a permutation shows."""
     start = 0
-    for output in filter(_is_float_tensor, leaves(result)):
+    for output in filter(is_float_tensor, leaves(result)):
         shape = tuple(output.shape)
         size = int(np.prod(shape))
         if size:
@@ -181,7 +181,7 @@ def _kind(value):
     return f"{framework} tensor" if framework else type(value).__qualname__
 
 
-def _is_float_tensor(value):
+def is_float_tensor(value):
     return framework_of(value) is not None and "float" in str(value.dtype).lower()
 
 
