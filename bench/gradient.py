@@ -14,7 +14,8 @@ class NotDifferentiable(Exception):
 def with_gradient(framework: Framework, function: Function) -> Function:
     """The gradients of the sum of `function`'s float outputs to its float tensor arguments.
 
-    The gradient is taken eagerly, around whatever graph `function` calls.
+    The gradient is taken eagerly, around whatever graph `function` calls. Plain `ms.jit` treats a
+    list of tensors as constants and gives them zero gradients, so those cells read "wrong".
     """
 
     def floats(tree: Any, role: str) -> list[Any]:

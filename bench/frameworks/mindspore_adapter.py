@@ -6,7 +6,7 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
-from mindspore.common.api import ms_compile_cache
+from mindspore.graph.api import ms_compile_cache
 
 from bench.workloads import Function
 
