@@ -77,11 +77,21 @@ def save(program, door, folder):
     return path
 
 
+def prepare(framework):
+    """Eager MindSpore waits milliseconds for its worker thread at each read, unless it has none."""
+    if framework == "mindspore":
+        import mindspore as ms
+
+        ms.runtime.launch_blocking()
+
+
 def replay(path, door, gradients):
     saved_door = Path(path.stem).suffix.lstrip(".")
     door = door or (saved_door if saved_door in DOORS else "decorator")
+    program = Program.loads(path.read_text(encoding="utf-8"))
+    prepare(program.framework)
     try:
-        check(Program.loads(path.read_text(encoding="utf-8")), door, gradients)
+        check(program, door, gradients)
     except Failure as failure:
         traceback.print_tb(failure.__cause__.__traceback__)
         print(failure)
@@ -91,6 +101,7 @@ def replay(path, door, gradients):
 
 
 def search(options):
+    prepare(options.framework)
     door = options.door or "decorator"
     families = options.family or list(FAMILIES)
     deadline = time.monotonic() + 60 * options.minutes

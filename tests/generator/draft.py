@@ -53,9 +53,11 @@ class Draft(Grammar):
         count = self.n if count is None else count
         return self.tensor(name, count) if self.chance(0.55) else self.listed(name, count)
 
+    def is_tensor(self, name):
+        return self.parameters[name].startswith("tensor(")
+
     def count(self, name):
-        is_tensor = self.parameters[name].startswith("tensor(")
-        return f"{name}.shape[0]" if is_tensor and self.chance(0.6) else f"len({name})"
+        return f"{name}.shape[0]" if self.is_tensor(name) and self.chance(0.6) else f"len({name})"
 
     def walk(self):
         """One of the ways to visit `n` elements."""

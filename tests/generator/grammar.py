@@ -30,16 +30,13 @@ SMOOTH_RULES = (
     "T.sqrt(T.square({a}) + 1.0)",
     "({a} - 0.5 * T.mean({b}))",
     "({a} + 0.125 * T.sum({b}))",
-)
-# MindSpore's CPU kernels for these treat NaN and inf by their place in the tensor.
-SATURATING_RULES = (
     "T.tanh({a})",
     "T.sigmoid({a})",
     "({a} * T.tanh({b}))",
     "T.exp(T.sin({a}))",
     "T.log(T.square({a}) + 1.0)",
 )
-# Their gradient jumps, and float16 lands near the jump too often.
+# Their gradient jumps, and float16 lands near the jump too often. Kernels also differ on NaN here.
 KINKED_RULES = ("T.abs({a})", "T.relu({a})", "T.maximum({a}, {b})", "T.minimum({a}, {b})")
 
 # None of these amplifies an error in `h` by more than a little, so no recurrence is chaotic.
@@ -49,6 +46,8 @@ FLOAT_STEPS = (
     "{x} - {h} * 0.75",
     "T.sin(0.5 * {h} + {x})",
     "0.5 * {h} * T.cos({x}) + 0.25",
+    "T.tanh({h} * 0.75 + {x})",
+    "T.sigmoid({x}) * {h} * 0.5 + {x}",
 )
 
 
@@ -110,10 +109,8 @@ class Grammar:
     def step(self, state, value, closed=False):
         """The next value of the carried `state`, given this round's `value`."""
         steps = FLOAT_STEPS if self.is_float else INTEGER_STEPS
-        if self.is_float and not self.special:
-            steps += ("T.tanh({h} * 0.75 + {x})", "T.sigmoid({x}) * {h} * 0.5 + {x}")
-            if self.shape and not closed and self.chance(0.4):
-                steps = (f"T.tanh(0.25 * T.matmul({{h}}, {self._matrix()}) + {{x}})",)
+        if self.is_float and self.shape and not (self.special or closed) and self.chance(0.4):
+            steps = (f"T.tanh(0.25 * T.matmul({{h}}, {self._matrix()}) + {{x}})",)
         return f"({self.pick(*steps).format(h=state, x=f'({value})')})"
 
     def literal(self):
@@ -144,9 +141,9 @@ class Grammar:
     def _rules(self):
         if not self.is_float:
             return INTEGER_RULES
-        if self.special:
+        if self.special or self.dtype == "float16":
             return SMOOTH_RULES
-        return SMOOTH_RULES + SATURATING_RULES + (() if self.dtype == "float16" else KINKED_RULES)
+        return SMOOTH_RULES + KINKED_RULES
 
     def _matrix(self):
         return self.argument("w", f"tensor({self.shape[-1]}, {self.shape[-1]})")

@@ -77,6 +77,8 @@ def reversed_or_strided(d):
         ("x in xs[::-1]", "x"),
         ("x in xs[1:]", "x"),
     )
+    if d.is_mindspore and "::-1" in head and d.is_tensor("xs") and d.shape:
+        d.differentiable = False  # eager MindSpore's gradient of this slice raises
     return f"""
         out = []
         for {head}:  #!
