@@ -1,0 +1,1 @@
+"""Tree in, tree out. Nothing here imports a framework or does I/O."""

@@ -1,0 +1,1 @@
+"""What generated code imports: the call boundary, and the helpers for each framework."""

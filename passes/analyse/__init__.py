@@ -1,0 +1,1 @@
+"""What is known about a function: types, effects, liveness and aliases, in side tables."""

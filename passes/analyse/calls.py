@@ -1,0 +1,389 @@
+"""The type and effects of a call: of a library, of a built-in, or of the user's own code."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.analyse import builtins, effects, forms, operators, shapes
+from transpile.passes.analyse.expressions import Expressions
+from transpile.passes.analyse.facts import Facts, Scope
+from transpile.passes.analyse.types import (
+    PYTHON,
+    UNKNOWN,
+    UNSET,
+    WEAK_DTYPES,
+    Api,
+    Effect,
+    Function,
+    Known,
+    Mapping,
+    Method,
+    Mixed,
+    Number,
+    OneOf,
+    Operator,
+    Record,
+    Seq,
+    Tensor,
+    Type,
+    data,
+    is_python,
+    join_all,
+    mapping,
+    of_data,
+    sequence,
+)
+from transpile.passes.tree import Node
+
+Argument = tuple[Type, Any]
+
+_DEEPEST = 24
+_DEAR = frozenset(("matmul", "matvec", "tensordot", "dense", "norm"))
+_SEVERAL = frozenset(
+    "topk top_k sort unique meshgrid svd qr eig eigh moments var_mean std_mean cummax cummin"
+    " tensor_split broadcast_tensors clip_by_global_norm while_loop cond map_fn scan foldl"
+    " vectorized_map".split()
+)
+_ABOUT_TENSORS = frozenset("is_tensor is_floating_point rank size numel dim ndimension".split())
+_HOST_READS = frozenset("numpy asnumpy tolist eval".split())
+_TRANSFORMS = frozenset("grad value_and_grad vmap jit function partial recompute_grad".split())
+_STATEFUL_CLASSES = frozenset(("tensor_array", "gradient_tape", "name_scope"))
+_CASTS = {"float": "float32", "half": "float16", "double": "float64", "bool": "bool"}
+_CASTS |= {"int": "int32", "long": "int64"}
+_TENSOR_METHODS = frozenset(
+    "flatten repeat tile broadcast_to expand expand_as masked_fill norm std var flip roll diagonal"
+    " trace tril triu copy clone contiguous narrow repeat_interleave dot outer ravel".split()
+)
+
+
+class Calls(Expressions):
+    def __init__(self, function: Node, scope: Scope, facts: Facts, caller: Calls | None) -> None:
+        super().__init__(function, scope, facts)
+        self.callers: tuple[Node, ...] = (*(caller.callers if caller else ()), function)
+        self.training: bool = caller.training if caller else facts.training
+        self.calls: dict[Node, operators.Call] = {}
+        self.callees: dict[Node, Function] = {}
+        self._summaries: dict[Any, tuple[Type, list[Effect]]] = caller._summaries if caller else {}
+        self.differentiates = False
+        """Whether the function takes a gradient itself."""
+        self.recursive: set[Node] = caller.recursive if caller else set()
+
+    def enter(self, function: Function, arguments: dict[str, Type]) -> Any:
+        """The flow of a callee."""
+        raise NotImplementedError
+
+    def _Call(self, node: Node) -> Type:
+        self.calls.pop(node, None)
+        self.callees.pop(node, None)
+        callee = self._callee(node.func)
+        args = self.spread(node.args)
+        keywords: dict[str, Argument] = {}
+        for keyword in node.keywords:
+            kind = self.evaluate(keyword.value)
+            if keyword.arg is not None:
+                keywords[keyword.arg] = kind, keyword.value
+            elif isinstance(kind, Mapping) and kind.items is not None:
+                keywords.update({key: (value, None) for key, value in kind.items})
+            else:
+                args = None
+        if args is None:
+            args, keywords = [], {"*": (UNKNOWN, None)}
+        return self.call(node, callee, args, keywords)
+
+    def _callee(self, func: Node) -> Type:
+        if not isinstance(func, gast.Attribute):
+            return self.evaluate(func)
+        if (inherited := self.inherited(func)) is not None:
+            self.types[func] = self.facts.inherited(*inherited, func.attr)
+        elif self.evaluate(func) is UNKNOWN and self.type(func.value) is UNKNOWN:
+            self.types[func] = Method(UNKNOWN, func.attr)
+        return self.types[func]
+
+    def inherited(self, func: Node) -> tuple[Known, Type] | None:
+        """The class and the receiver, for `super().name` and `super(cls, receiver).name`."""
+        call = func.value
+        if not isinstance(call, gast.Call) or tree.identifier(call.func) != "super":
+            return None
+        if len(call.args) == 2:
+            cls, receiver = map(self.evaluate, call.args)
+            return (cls, receiver) if isinstance(cls, Known) else None
+        names = tree.parameters(self.function)
+        if self.scope.owner is None or not names:
+            return None
+        return self.scope.owner, self.env.get(names[0], UNKNOWN)
+
+    def call(
+        self, node: Node, callee: Type, args: list[Argument], keywords: dict[str, Argument]
+    ) -> Type:
+        if isinstance(callee, Known):
+            callee = self.facts.callable(callee)
+        if isinstance(callee, Effect):
+            return self._refuse(node, callee.text)
+        if isinstance(callee, OneOf):
+            result = join_all([self.call(node, one, args, keywords) for one in callee.options])
+            self.calls.pop(node, None)
+            self.callees.pop(node, None)
+            return result
+        if isinstance(callee, Function):
+            self.callees[node] = callee
+            return self._user(node, callee, args, keywords)
+        if isinstance(callee, Record) and "*" not in keywords:
+            given = dict(zip((name for name, _ in callee.fields), args)) | keywords
+            filled = ((k, given[k][0] if k in given else default) for k, default in callee.fields)
+            return Record(callee.cls, tuple(filled))
+        if isinstance(callee, Method):
+            return self._method(node, callee, args, keywords)
+        if isinstance(callee, Operator) and callee.name.startswith("form."):
+            if callee.name == "form.object":
+                self._refuse(node, "{} creates an object, which can't be analysed")
+            return callee.settings[0][1]
+        if isinstance(callee, Api) and not effects.framework_of(callee.name):
+            return self._standard(node, callee, args, keywords)
+        if isinstance(callee, Api | Operator):
+            return self._library(node, callee, args, keywords)
+        return self._refuse(node, "{} can't be analysed")
+
+    def _refuse(self, node: Node, why: str) -> Type:
+        self.note(node, effects.PYTHON, why, getattr(node, "func", node))
+        return UNKNOWN
+
+    def _catalogued(self, node: Node, callee: Type, *given: Any) -> Type | None:
+        call = operators.match(callee, *given, getattr(node.func, "value", None))
+        if call is None:
+            return None
+        self.calls[node] = call
+        if call.family in _DEAR:
+            self.note(node, effects.COSTLY, "{} is costly", node.func)
+        return shapes.RULES[call.family](call)
+
+    def _standard(
+        self, node: Node, callee: Api, args: list[Argument], keywords: dict[str, Argument]
+    ) -> Type:
+        module, _, name = callee.name.rpartition(".")
+        kinds = [self.contents(kind) for kind, _ in args]
+        result: Type | None = None
+        if module == "form":
+            result = forms.call_form(name, kinds) or self._catalogued(node, callee, args, keywords)
+            if name == "compress":
+                self.note(node, effects.FOREIGN, "the length of {} depends on a tensor")
+        elif callee.name == "builtins.getattr" and len(args) == 2 and type(data(kinds[1])) is str:
+            result = self.attribute(args[0][0], data(kinds[1]))
+        elif module == "builtins":
+            named = {key: kind for key, (kind, _) in keywords.items()}
+            result = builtins.call_builtin(name, kinds, named)
+            if "*" in keywords and result is not None:
+                result = Seq(list) if name == "zip" else UNKNOWN
+        elif module in ("math", "numpy") and not name.startswith(("save", "load", "from")):
+            result = builtins.call_math(module, name, kinds)
+        if result is not None:
+            return result
+        if "random" in callee.name:
+            return self._refuse(node, "{} draws random numbers in Python")
+        if module in ("math", "numpy"):
+            return self._refuse(node, "{} needs a tensor's value in Python")
+        return self._refuse(node, "{} runs in Python, outside any graph")
+
+    def _library(
+        self, node: Node, callee: Api | Operator, args: list[Argument], keywords: dict[str, Argument]
+    ) -> Type:
+        leaf, name = callee.name.rpartition(".")[2], operators.short_name(callee.name)
+        passed = [kind for kind, _ in (*args, *keywords.values()) if isinstance(kind, Function)]
+        is_class = isinstance(callee, Api) and leaf[:1].isupper() and leaf != "Tensor"
+        self.differentiates |= "grad" in name and name != "stop_gradient"
+        found = [effects.of_library_call(callee.name)]
+        if isinstance(callee, Operator) and callee.instance is not None:
+            trains = data(keywords["training"][0]) if "training" in keywords else None
+            idle = callee.name.startswith("keras") and not (self.training if trains is None else trains)
+            found = [e for e in callee.effects if not idle or e.kind not in ("random", "state")]
+        elif isinstance(callee, Operator):
+            found += callee.effects
+        for effect in filter(None, found):
+            if not is_class or effect.kind == effects.PYTHON:
+                self.note(node, effect.kind, effect.text, node.func)
+        for function in passed:
+            self._user(node, function, [], {"*": (UNKNOWN, None)})
+        if is_class:
+            return self._construct(node, callee.name, args, keywords)
+        if isinstance(callee, Operator) and callee.children:
+            passing = self._children(node, callee, args, keywords)
+            if callee.chain:
+                return passing
+        result = self._catalogued(node, callee, args, keywords)
+        if result is not None:
+            return result
+        self.note(node, effects.FOREIGN, "nothing is known about the cost of {}", node.func)
+        if name in _TRANSFORMS and isinstance(callee, Api):
+            if not passed and args:
+                self.call(node, args[0][0], [], {"*": (UNKNOWN, None)})
+                self.callees.pop(node, None)
+            return Operator(callee.name, effects=tuple(self.effects[node]))
+        if name in _ABOUT_TENSORS and not callee.name.startswith("tensorflow") or name == "is_tensor":
+            return Number()
+        several = name in _SEVERAL | _TRANSFORMS or passed or "lstm" in name or "gru" in name
+        return UNKNOWN if several else Tensor()
+
+    def _children(
+        self, node: Node, layer: Operator, args: list[Argument], keywords: dict[str, Argument]
+    ) -> Type:
+        """Follow the calls that a framework's layer makes, since they may be of the user's code."""
+        usual, known = self.training, len(self.effects.get(node, ()))
+        if "training" in keywords and keywords["training"][0] != Known(None):
+            self.training = data(keywords["training"][0]) is not False
+        passing = args[0][0] if args and layer.chain else Tensor()
+        for child in layer.children:
+            rest = {} if layer.chain else {"*": (UNKNOWN, None)}
+            result = self.call(node, child, [(passing, None)], rest)
+            passing = result if layer.chain else passing
+        self.training = usual
+        self.calls.pop(node, None)
+        self.callees.pop(node, None)
+        if operators.family_of(layer.name) == "dense" and node in self.effects:
+            self.effects[node][known:] = [e for e in self.effects[node][known:] if e.kind != effects.FOREIGN]
+        self.note(node, effects.COSTLY, "{} is a layer", node.func)
+        return passing
+
+    def _construct(
+        self, node: Node, name: str, args: list[Argument], keywords: dict[str, Argument]
+    ) -> Type:
+        if operators.short_name(name) in _STATEFUL_CLASSES:
+            return Method(Api(name), "")
+        if ".nn." in name or name.startswith("keras.") or ".keras." in name:
+            if operators.family_of(name) not in ("unary", "along") and "Loss" not in name:
+                self._refuse(node, "{} creates a layer on every call")
+        inner = [one for kind, _ in args for one in getattr(kind, "items", None) or [getattr(kind, "item", kind)]]
+        if operators.short_name(name) in ("sequential", "sequential_cell", "cell_list"):
+            return Operator(name, children=tuple(inner) or (UNKNOWN,), chain=True)
+        return operator_instance(name, [k for k, _ in args], {k: v for k, (v, _) in keywords.items()})
+
+    def _method(
+        self, node: Node, callee: Method, args: list[Argument], keywords: dict[str, Argument]
+    ) -> Type:
+        receiver, name = callee.receiver, callee.name
+        if isinstance(receiver, Method) and isinstance(receiver.receiver, Api):
+            return self._helper_object(node, receiver, name)
+        if isinstance(receiver, Tensor | Mixed) or receiver is UNKNOWN:
+            return self._tensor_method(node, callee, args, keywords)
+        found = builtins.call_method(receiver, name, [kind for kind, _ in args])
+        if found is None:
+            return self._refuse(node, "{} can't be analysed")
+        if name in tree.MUTATORS:
+            variable = tree.identifier(node.func.value) if hasattr(node.func, "value") else None
+            if variable not in self.env:
+                return self._refuse(node, "{} changes an object outside the function")
+            self.env[variable] = found[1]
+        return found[0]
+
+    def _helper_object(self, node: Node, receiver: Method, name: str) -> Type:
+        """A method of a `TensorArray` or a `GradientTape`."""
+        self.note(node, effects.FOREIGN, "{} can't be batched", node.func)
+        if "Tape" in getattr(receiver.receiver, "name", ""):
+            return UNKNOWN
+        self.note(node, effects.PARTIAL, "{} may be out of range", node.func)
+        return receiver if name in ("write", "unstack", "scatter", "split") else Tensor()
+
+    def _tensor_method(
+        self, node: Node, callee: Method, args: list[Argument], keywords: dict[str, Argument]
+    ) -> Type:
+        name = callee.name
+        x = callee.receiver if isinstance(callee.receiver, Tensor) else Tensor()
+        if name in _HOST_READS:
+            return self._refuse(node, "{} reads a tensor's value into Python")
+        if name == "item" and not args and x.dtype:
+            kind = float if x.floating else bool if x.dtype == "bool" else int
+            return Tensor((), WEAK_DTYPES[kind], "number")
+        if name.startswith(("assign", "scatter_")) and not name.endswith("_"):
+            self.note(node, effects.STATE, "{} updates a variable", node.func)
+            return Tensor(x.shape, x.dtype)
+        if name.endswith("_") or name in tree.MUTATORS or name in ("set_data", "set_dtype", "item"):
+            return self._refuse(node, "{} changes or reads an object in Python")
+        if name in _CASTS and not args:
+            return Tensor(x.shape, _CASTS[name])
+        if name in ("value", "read_value") and x.variable:
+            return Tensor(x.shape, x.dtype)
+        if name in _ABOUT_TENSORS:
+            return Number()
+        if callee.receiver is UNKNOWN and name in ("items", "keys", "values"):
+            return Seq(list, sequence(tuple, [PYTHON, UNKNOWN]) if name == "items" else UNKNOWN)
+        result = self._catalogued(node, callee, args, keywords)
+        effect = effects.of_library_call("mindspore.ops." + name)
+        if effect is not None:
+            self.note(node, effect.kind, effect.text, node.func)
+        if result is not None:
+            if x.weak == "array" and isinstance(result, Tensor):
+                return dataclasses.replace(result, weak="array")
+            return result
+        known = name in _TENSOR_METHODS or operators.family_of(name)
+        if callee.receiver is UNKNOWN and not known:
+            return self._refuse(node, "{} can't be analysed")
+        self.note(node, effects.FOREIGN, "nothing is known about the cost of {}", node.func)
+        return UNKNOWN if name in _SEVERAL or name in ("max", "min") else Tensor()
+
+    def _user(
+        self, node: Node, callee: Function, args: list[Argument], keywords: dict[str, Argument]
+    ) -> Type:
+        kinds = [*([callee.receiver] if callee.receiver else []), *(kind for kind, _ in args)]
+        named = {key: kind for key, (kind, _) in keywords.items()}
+        arguments = _bind(callee.node, kinds, named)
+        self.note(node, effects.COSTLY, "{} is a call", getattr(node, "func", node))
+        if len(self.callers) > _DEEPEST:
+            return self._refuse(node, "the calls under {} nest too deep to analyse")
+        if callee.node in self.callers and callee.via not in ("cell", "keras"):
+            self.recursive.add(callee.node)
+            if self.callers.count(callee.node) > 1:
+                return UNKNOWN
+            # Analysed once more with nothing known of its numbers, to cover every deeper call.
+            arguments = {key: _forget(kind) for key, kind in arguments.items()}
+        usual = self.training
+        if "training" in named and named["training"] != Known(None):
+            self.training = data(named["training"]) is not False
+        key = (callee, tuple(arguments.items()), self.training)
+        if callee.enclosing is not None or key not in self._summaries:
+            inner = self.enter(callee, arguments)
+            self.frameworks |= inner.frameworks
+            found = [one for listed in inner.effects.values() for one in listed]
+            if inner.dynamic or any(inner.tests_tensor(n.test) for n in inner.arms if hasattr(n, "test")):
+                found.append(Effect(effects.FOREIGN, "a callee branches on a tensor"))
+            self._summaries[key] = inner.result, found
+        self.training = usual
+        result, found = self._summaries[key]
+        self.effects[node] += found
+        if callee.via in ("keras", "opaque") and isinstance(result, Tensor):
+            return Tensor(result.shape if callee.via == "keras" else None)
+        if callee.via == "opaque" or result is UNSET:
+            return UNKNOWN
+        return result
+
+
+def operator_instance(name: str, args: list[Type], keywords: dict[str, Type]) -> Operator:
+    """What constructing an operator or layer class gives."""
+    wanted = operators.SETTINGS.get(operators.family_of(name) or "", ())
+    settings = dict(zip(wanted, args)) | {operators.setting_name(k): v for k, v in keywords.items()}
+    if len(args) > len(wanted) and wanted:
+        settings = dict.fromkeys(wanted, UNKNOWN)
+    return Operator(name, tuple((key, kind) for key, kind in settings.items() if key in wanted))
+
+
+def _forget(kind: Type) -> Type:
+    if isinstance(kind, Tensor):
+        return Tensor(weak=kind.weak, variable=kind.variable)
+    if isinstance(kind, Seq):
+        return Seq(kind.kind, _forget(kind.item))
+    return PYTHON if is_python(kind) else kind
+
+
+def _bind(function: Node, args: list[Type], keywords: dict[str, Type]) -> dict[str, Type]:
+    spec = function.args
+    bound = dict.fromkeys(tree.parameters(function), UNKNOWN)
+    positional = [parameter.id for parameter in (*spec.posonlyargs, *spec.args)]
+    if "*" not in keywords:
+        bound |= {key: of_data(value) for key, value in tree.literal_defaults(function).items()}
+        if spec.vararg:
+            bound[spec.vararg.id] = sequence(tuple, args[len(positional) :])
+        if spec.kwarg:
+            bound[spec.kwarg.id] = mapping(item for item in keywords.items() if item[0] not in bound)
+    bound |= dict(zip(positional, args))
+    return bound | {key: kind for key, kind in keywords.items() if key in bound}

@@ -1,0 +1,485 @@
+"""The type and effects of an expression. Calls are in `calls.py`, and statements in `flow.py`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.analyse import effects, shapes
+from transpile.passes.analyse.facts import Facts, Scope
+from transpile.passes.analyse.types import (
+    PYTHON,
+    UNKNOWN,
+    UNSET,
+    WEAK_DTYPES,
+    Api,
+    DType,
+    Effect,
+    Function,
+    Known,
+    Mapping,
+    Method,
+    Mixed,
+    Number,
+    OneOf,
+    Operator,
+    Record,
+    Seq,
+    Tensor,
+    Type,
+    data,
+    element_of,
+    is_number,
+    is_python,
+    is_strong,
+    join,
+    join_all,
+    length_of,
+    mapping,
+    may_be_tensor,
+    number_kind,
+    of_data,
+    sequence,
+    sizes_of,
+    weaken,
+)
+from transpile.passes.tree import Node
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    getattr(gast, node): getattr(operator, function)
+    for node, function in (
+        pair.split(":")
+        for pair in (
+            "Add:add Sub:sub Mult:mul Div:truediv FloorDiv:floordiv Mod:mod Pow:pow LShift:lshift"
+            " RShift:rshift BitAnd:and_ BitOr:or_ BitXor:xor MatMult:matmul USub:neg UAdd:pos"
+            " Invert:invert Not:not_ Eq:eq NotEq:ne Lt:lt LtE:le Gt:gt GtE:ge"
+        ).split()
+    )
+}
+_OPERATORS[gast.In] = lambda item, within: item in within
+_OPERATORS[gast.NotIn] = lambda item, within: item not in within
+_ORDERINGS = (gast.Lt, gast.LtE, gast.Gt, gast.GtE)
+_DTYPES = frozenset(
+    "bool bool_ float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 complex64".split()
+)
+_CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}
+_LARGEST_FOLD = 100_000
+
+
+def fold(function: Callable[..., Any], *kinds: Type) -> Type | None:
+    """Apply a pure function to plain data. None if the data isn't known or the function fails."""
+    values = [data(kind) for kind in kinds]
+    if any(value is UNKNOWN for value in values):
+        return None
+    if function in (operator.pow, operator.lshift, operator.mul, pow):
+        huge = 64 if function is not operator.mul else _LARGEST_FOLD
+        grows = function is not operator.mul or not all(map(is_number, kinds))
+        if grows and type(values[0]) is not float and type(values[1]) is int and values[1] > huge:
+            return None
+    try:
+        return of_data(function(*values))
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        return None
+
+
+def arithmetic_kind(op: Node, left: Type, right: Type) -> type | None:
+    """Whether Python gives a bool, an int or a float."""
+    kinds = {number_kind(left), number_kind(right)}
+    if isinstance(op, gast.Div) or float in kinds:
+        return float
+    if None in kinds or (isinstance(op, gast.Pow) and not isinstance(right, Known)):
+        return None
+    if isinstance(op, gast.Pow) and data(right) < 0:
+        return float
+    logical = isinstance(op, gast.BitAnd | gast.BitOr | gast.BitXor)
+    return bool if logical and kinds == {bool} else int
+
+
+def _numeric(kind: Type) -> bool:
+    return is_number(kind) or (isinstance(kind, Tensor) and kind.weak == "number")
+
+
+class Expressions:
+    """Evaluates expressions over types, in the environment `env`."""
+
+    def __init__(self, function: Node, scope: Scope, facts: Facts) -> None:
+        self.function, self.scope, self.facts = function, scope, facts
+        self.env: dict[str, Type] = {}
+        self.types: dict[Node, Type] = {}
+        self.effects: dict[Node, list[Effect]] = {}
+        self.frameworks: set[str] = set()
+        self.locals = tree.local_names(function)
+        self.read_unbound: set[str] = set()
+
+    def type(self, node: Node) -> Type:
+        return self.types.get(node, UNKNOWN)
+
+    def note(self, node: Node, kind: str, why: str, about: Node = None) -> None:
+        """Record an effect. `{}` in `why` stands for the source of `about`, or else of `node`."""
+        effect = Effect(kind, why, getattr(node, "lineno", 0), about or node)
+        self.effects.setdefault(node, []).append(effect)
+
+    def evaluate(self, node: Node) -> Type:
+        self.effects.pop(node, None)
+        kind = getattr(self, "_" + type(node).__name__, self._other)(node)
+        self.types[node] = kind
+        if isinstance(kind, Api | Operator) and (framework := effects.framework_of(kind.name)):
+            self.frameworks.add(framework)
+        return kind
+
+    def truth(self, node: Node) -> bool | None:
+        """Evaluate a condition, and give its truth if that is known."""
+        return self.known_truth(self.evaluate(node))
+
+    @staticmethod
+    def known_truth(kind: Type) -> bool | None:
+        if isinstance(kind, Seq | Mapping):
+            return None if length_of(kind) is None else bool(length_of(kind))
+        if isinstance(kind, Function | Api | DType):
+            return True
+        return None if data(kind) is UNKNOWN else bool(data(kind))
+
+    def tests_tensor(self, test: Node) -> bool:
+        """Whether a condition is a tensor, or compares values that are likely to be."""
+        kind = self.type(test)
+        if isinstance(kind, Tensor | Mixed):
+            return True
+        if kind is not UNKNOWN:
+            return False
+        if self.facts.sees_values:
+            return True  # so what is still unknown came out of the graph
+        if isinstance(test, gast.BoolOp | gast.UnaryOp):
+            return any(map(self.tests_tensor, tree.children(test)))
+        if isinstance(test, gast.Compare):
+            sides = [test.left, *test.comparators]
+            computed = any(not isinstance(s, gast.Attribute | gast.Constant) for s in sides)
+            return computed and any(isinstance(op, _ORDERINGS) for op in test.ops)
+        return False
+
+    def contents(self, value: Type) -> Type:
+        """A container of layers as a `Seq`. Anything else stays as it is."""
+        if isinstance(value, Operator) and value.chain:
+            return sequence(list, value.children) if value.instance else Seq(list, join_all(value.children))
+        return value
+
+    def bind(self, target: Node, kind: Type) -> None:
+        raise NotImplementedError
+
+    def call(self, node: Node, callee: Type, args: list[Any], keywords: dict[str, Any]) -> Type:
+        raise NotImplementedError
+
+    def _other(self, node: Node) -> Type:
+        for child in tree.children(node):
+            self.evaluate(child)
+        if isinstance(node, gast.Yield | gast.YieldFrom | gast.Await):
+            self.note(node, effects.PYTHON, "a graph can't be suspended")
+        return UNKNOWN
+
+    def _Constant(self, node: Node) -> Type:
+        return Known(node.value)
+
+    def _Name(self, node: Node) -> Type:
+        if node.id in self.env:
+            return self.env[node.id]
+        if node.id in self.locals:
+            self.read_unbound.add(node.id)
+            return UNKNOWN
+        return Api("form") if node.id == tree.FORMS else self.scope.lookup(node.id)
+
+    def _NamedExpr(self, node: Node) -> Type:
+        self.bind(node.target, self.evaluate(node.value))
+        return self.type(node.value)
+
+    def _Lambda(self, node: Node) -> Type:
+        return Function(node, enclosing=self)
+
+    def _JoinedStr(self, node: Node) -> Type:
+        pieces = []
+        for part in node.values:
+            if isinstance(part, gast.Constant):
+                pieces.append(part.value)
+                continue
+            kind = self.evaluate(part.value)
+            if not is_python(kind):
+                self.note(node, effects.PYTHON, f"it formats {tree.quote(part.value)} as text")
+            spec = data(self.evaluate(part.format_spec)) if part.format_spec else ""
+            plain = part.conversion == -1 and spec is not UNKNOWN
+            formatted = fold(format, kind, Known(spec)) if plain else None
+            pieces.append(data(formatted or UNKNOWN))
+        return PYTHON if UNKNOWN in pieces else Known("".join(pieces))
+
+    def spread(self, nodes: list[Node]) -> list[tuple[Type, Node | None]] | None:
+        """Evaluate a list in which stars may stand. None if its length isn't known."""
+        found: list[tuple[Type, Node | None]] | None = []
+        for node in nodes:
+            starred = isinstance(node, gast.Starred)
+            kind = self.evaluate(node.value if starred else node)
+            if found is None:
+                continue
+            if not starred:
+                found.append((kind, node))
+            elif isinstance(kind, Seq) and kind.length is not None:
+                found += [(item, None) for item in kind.items or [kind.item] * kind.length]
+            else:
+                found = None
+        return found
+
+    def _List(self, node: Node, kind: Any = list) -> Type:
+        items = self.spread(node.elts)
+        return Seq(kind) if items is None else sequence(kind, (item for item, _ in items))
+
+    def _Tuple(self, node: Node) -> Type:
+        return self._List(node, tuple)
+
+    def _Dict(self, node: Node) -> Type:
+        keys = [UNKNOWN if key is None else data(self.evaluate(key)) for key in node.keys]
+        values = [self.evaluate(value) for value in node.values]
+        if any(key is UNKNOWN or type(key) is list for key in keys):
+            return Mapping(UNKNOWN if None in node.keys else join_all(values))
+        return mapping(dict(zip(keys, values)).items())
+
+    def _Slice(self, node: Node) -> Type:
+        bounds = [
+            self.evaluate(bound) if bound else Known(None)
+            for bound in (node.lower, node.upper, node.step)
+        ]
+        return fold(slice, *bounds) or Number(slice)
+
+    def _comprehension(self, node: Node, parts: list[Node]) -> tuple[Type, int | None]:
+        outside, count = self.env, 1
+        self.env = dict(outside)
+        for clause in node.generators:
+            source = self.contents(self.evaluate(clause.iter))
+            self.bind(clause.target, element_of(source))
+            for test in clause.ifs:
+                self.evaluate(test)
+            length = length_of(source)
+            count = -1 if length is None or clause.ifs or count < 0 else count * length
+        item = [self.evaluate(part) for part in parts][-1]
+        self.env = outside
+        return item, None if count < 0 else count
+
+    def _ListComp(self, node: Node) -> Type:
+        return Seq(list, *self._comprehension(node, [node.elt]))
+
+    _GeneratorExp = _ListComp
+
+    def _SetComp(self, node: Node) -> Type:
+        return PYTHON if is_python(self._comprehension(node, [node.elt])[0]) else UNKNOWN
+
+    def _DictComp(self, node: Node) -> Type:
+        return Mapping(self._comprehension(node, [node.key, node.value])[0])
+
+    def _IfExp(self, node: Node) -> Type:
+        decided = self.truth(node.test)
+        if decided is not None:
+            return self.evaluate(node.body if decided else node.orelse)
+        kind = join(self.evaluate(node.body), self.evaluate(node.orelse))
+        return weaken(kind) if self.tests_tensor(node.test) else kind
+
+    def _BoolOp(self, node: Node) -> Type:
+        kind: Type = UNSET
+        for value in node.values:
+            decided = self.truth(value)
+            stops = decided is isinstance(node.op, gast.Or)
+            if decided is None or stops or value is node.values[-1]:
+                kind = join(kind, self.type(value))
+            if stops:
+                break
+        return kind
+
+    def _UnaryOp(self, node: Node) -> Type:
+        kind = self.evaluate(node.operand)
+        if isinstance(node.op, gast.Not):
+            if (decided := self.known_truth(kind)) is not None:
+                return Known(not decided)
+            if isinstance(kind, Tensor | Mixed):
+                return Tensor((), "bool", "number")
+            return UNKNOWN if kind is UNKNOWN else Number(bool)
+        if is_number(kind):
+            usual = Number(int if number_kind(kind) is bool else number_kind(kind))
+            return fold(_OPERATORS[type(node.op)], kind) or usual
+        if isinstance(kind, Tensor):
+            return kind.shaped(kind.shape)
+        return kind if isinstance(kind, Mixed) else UNKNOWN
+
+    def _BinOp(self, node: Node) -> Type:
+        return self.combine(node, node.op, self.evaluate(node.left), self.evaluate(node.right))
+
+    def combine(self, node: Node, op: Node, left: Type, right: Type) -> Type:
+        if isinstance(left, Seq) or isinstance(right, Seq):
+            if not isinstance(left, Tensor) and not isinstance(right, Tensor):
+                return _combine_sequences(op, left, right)
+        if is_number(left) and is_number(right):
+            folded = fold(_OPERATORS[type(op)], left, right)
+            if folded is None and isinstance(op, gast.Div | gast.FloorDiv | gast.Mod):
+                self.note(node, effects.PARTIAL, "{} may divide by zero")
+            return folded or Number(arithmetic_kind(op, left, right))
+        if is_python(left) and is_python(right):
+            return fold(_OPERATORS[type(op)], left, right) or PYTHON
+        if any(isinstance(side, Known) and not is_python(side) for side in (left, right)):
+            self.note(node, effects.PYTHON, "{} calls an object's own operator")
+        result = _combine_tensors(op, left, right)
+        if isinstance(op, gast.MatMult):
+            self.note(node, effects.COSTLY, "{} is a matrix product")
+        elif isinstance(op, gast.FloorDiv | gast.Mod | gast.Pow) and not isinstance(right, Known):
+            if not getattr(result, "floating", False):
+                self.note(node, effects.PARTIAL, "{} fails for some integers")
+        return result
+
+    def _Compare(self, node: Node) -> Type:
+        sides = [self.evaluate(side) for side in (node.left, *node.comparators)]
+        results = [_compare(*each) for each in zip(node.ops, sides, sides[1:])]
+        if all(isinstance(one, Known) for one in results):
+            return Known(all(data(one) for one in results))
+        return join_all(one for one in results if not isinstance(one, Known) or not one.value)
+
+    def _Subscript(self, node: Node) -> Type:
+        owner, key = self.evaluate(node.value), self.evaluate(node.slice)
+        parts = list(key.items or [UNKNOWN]) if getattr(key, "kind", 0) is tuple else [key]  # type: ignore[attr-defined]
+        owner = self.contents(owner)
+        if isinstance(owner, Record):
+            owner = sequence(tuple, (value for _, value in owner.fields))
+        if isinstance(owner, Tensor) or owner is UNKNOWN:
+            result = shapes.index(owner, parts) if isinstance(owner, Tensor) else UNKNOWN
+            slices = (one for one in tree.index_parts(node) if isinstance(one, gast.Slice))
+            bounds = [self.type(bound) for one in slices for bound in tree.children(one)]
+            if any(map(may_be_tensor, parts)) or any(isinstance(b, Tensor) for b in bounds):
+                self.note(node, effects.PARTIAL, "{} may be out of range")
+                if sizes_of(result) is None:
+                    self.note(node, effects.FOREIGN, "the shape of {} may vary")
+            return result
+        if isinstance(owner, Known) and not is_python(owner):
+            self.note(node, effects.PYTHON, "{} calls an object's `__getitem__`")
+        if isinstance(key, Tensor):
+            self.note(node, effects.PARTIAL, "{} may be out of range")
+            return weaken(_item(owner, key))
+        return _item(owner, key)
+
+    def _Attribute(self, node: Node) -> Type:
+        kind = self.attribute(self.evaluate(node.value), node.attr)
+        if isinstance(kind, Function) and kind.via == "property":
+            return self.call(node, kind, [], {})
+        return kind
+
+    def attribute(self, owner: Type, name: str) -> Type:
+        if isinstance(owner, OneOf):
+            return join_all(self.attribute(option, name) for option in owner.options)
+        if isinstance(owner, Api):
+            if owner.name == "form" and name == "UNSET":
+                return UNSET
+            if name in _DTYPES:
+                return DType(name.rstrip("_"))
+            return Known(_CONSTANTS[name]) if name in _CONSTANTS else Api(f"{owner.name}.{name}")
+        if isinstance(owner, Operator):
+            if owner.instance is not None:
+                return self.facts.attribute(owner.instance, name)
+            return Api(f"{owner.name}.{name}")
+        if isinstance(owner, Known) and not is_python(owner):
+            return self.facts.attribute(owner, name)
+        if isinstance(owner, Record):
+            if name in dict(owner.fields):
+                return dict(owner.fields)[name]
+            member = self.facts.attribute(Known(owner.cls), name)
+            if isinstance(member, Function) and member.receiver is None:
+                return Function(member.node, member.scope, owner, member.via)
+            return member
+        if isinstance(owner, DType):
+            return PYTHON
+        x = owner if isinstance(owner, Tensor) else Tensor()
+        if isinstance(owner, Tensor) or owner is UNKNOWN:
+            if name == "shape":
+                return shapes.shape_of(x)
+            if name == "dtype":
+                return DType(x.dtype) if x.dtype else PYTHON
+            if name in ("ndim", "size"):
+                value = x.sizes and math.prod(x.sizes) if name == "size" else x.shape and len(x.shape)
+                return Known(value) if value else Number(int)
+        if isinstance(owner, Tensor) and name == "T":
+            return x.shaped(None if x.shape is None else x.shape[::-1])
+        if isinstance(owner, Seq) and name in ("rank", "ndims"):
+            return Number(int) if owner.length is None else Known(owner.length)
+        return UNKNOWN if owner is UNKNOWN else Method(owner, name)
+
+
+def _item(owner: Type, key: Type) -> Type:
+    wanted = data(key)
+    if isinstance(owner, Seq):
+        if type(wanted) is slice and owner.length is not None and wanted.step != 0:
+            if owner.items is not None:
+                return sequence(owner.kind, owner.items[wanted])
+            return Seq(owner.kind, owner.item, len(range(owner.length)[wanted]))
+        if type(wanted) is slice or key == Number(slice):
+            return Seq(owner.kind, owner.item)
+        if type(wanted) is int and owner.items and -len(owner.items) <= wanted < len(owner.items):
+            return owner.items[wanted]
+        return UNKNOWN if owner.item is UNSET else owner.item
+    if isinstance(owner, Mapping):
+        found = [value for name, value in owner.items or () if name == wanted]
+        return found[0] if found else owner.item
+    return fold(operator.getitem, owner, key) or (PYTHON if is_python(owner) else UNKNOWN)
+
+
+def _combine_sequences(op: Node, left: Type, right: Type) -> Type:
+    if isinstance(op, gast.Add) and isinstance(left, Seq) and isinstance(right, Seq):
+        if left.items is not None and right.items is not None:
+            return sequence(left.kind, left.items + right.items)
+        lengths = (left.length, right.length)
+        total = None if None in lengths else sum(size or 0 for size in lengths)
+        return Seq(left.kind, join(left.item, right.item), total)
+    rows, times = (left, right) if isinstance(left, Seq) else (right, left)
+    if isinstance(op, gast.Mult) and isinstance(rows, Seq) and is_number(times):
+        count = data(times)
+        if rows.items is not None and type(count) is int and count <= _LARGEST_FOLD:
+            return Seq(rows.kind, rows.item, len(rows.items * count), rows.items * count)
+        return Seq(rows.kind, rows.item)
+    return UNKNOWN
+
+
+def _combine_tensors(op: Node, left: Type, right: Type, *, test: bool = False) -> Type:
+    divides = isinstance(op, gast.Div)
+    if is_strong(left) or is_strong(right):
+        if isinstance(op, gast.MatMult):
+            x, y = (side if isinstance(side, Tensor) else Tensor() for side in (left, right))
+            return shapes.matmul(x, y)
+        return shapes.elementwise([left, right], divides=divides, test=test)
+    if _numeric(left) and _numeric(right):
+        shape = shapes.broadcast([getattr(side, "shape", ()) for side in (left, right)])
+        kind = bool if test else arithmetic_kind(op, left, right)
+        return Tensor(shape, WEAK_DTYPES[kind] if kind else None, "number")
+    if all(isinstance(side, Tensor | Mixed) or is_number(side) for side in (left, right)):
+        if Mixed in (type(left), type(right)):
+            return Mixed(shapes.elementwise([left, right], divides=divides, test=test))
+        plain = [Tensor(s.shape, s.dtype) if isinstance(s, Tensor) else s for s in (left, right)]
+        result = shapes.elementwise(plain, divides=divides, test=test)
+        return Tensor(result.shape, result.dtype, "array")
+    return UNKNOWN
+
+
+def _compare(op: Node, left: Type, right: Type) -> Type:
+    if isinstance(op, gast.Is | gast.IsNot):
+        for this, other in ((left, right), (right, left)):
+            if this == Known(None) and other not in (UNKNOWN, PYTHON, UNSET):
+                options = other.options if isinstance(other, OneOf) else (other,)
+                answers = {option == this for option in options}
+                if len(answers) == 1:
+                    return Known(answers.pop() is isinstance(op, gast.Is))
+        return Number(bool)
+    if isinstance(left, DType) and isinstance(right, DType) and isinstance(op, gast.Eq | gast.NotEq):
+        return Known((left == right) is isinstance(op, gast.Eq))
+    if isinstance(op, gast.In | gast.NotIn):
+        if isinstance(right, Mapping) and right.items is not None:
+            right = of_data([key for key, _ in right.items])
+        on_tensor = isinstance(left, Tensor) or isinstance(right, Tensor)
+        return fold(_OPERATORS[type(op)], left, right) or (UNKNOWN if on_tensor else Number(bool))
+    if is_python(left) and is_python(right):
+        shapes_compared = isinstance(left, Seq) and isinstance(right, Seq) and left.kind is not right.kind
+        return (None if shapes_compared else fold(_OPERATORS[type(op)], left, right)) or Number(bool)
+    if any(isinstance(side, Known) and not is_number(side) for side in (left, right)):
+        return Number(bool)
+    return _combine_tensors(op, left, right, test=True)

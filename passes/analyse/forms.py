@@ -1,0 +1,91 @@
+"""The types that the neutral forms give. `runtime/plain.py` defines what they do."""
+
+from __future__ import annotations
+
+from transpile.passes.analyse import shapes
+from transpile.passes.analyse.builtins import listed, zipped
+from transpile.passes.analyse.types import (
+    UNKNOWN,
+    WEAK_DTYPES,
+    Known,
+    Seq,
+    Tensor,
+    Type,
+    data,
+    element_of,
+    is_number,
+    is_strong,
+    length_of,
+    number_kind,
+    weaken,
+)
+
+_SCALAR_BOOL = Tensor((), "bool", "number")
+
+
+def call_form(name: str, args: list[Type]) -> Type | None:
+    """None leaves the form to the catalogue of operators."""
+    first = args[0] if args else UNKNOWN
+    x = first if isinstance(first, Tensor) else Tensor()
+    if name == "rounds":
+        return zipped(args)
+    if name == "take":
+        return _take(first, args[1], data(args[2]) if len(args) > 2 else 0)
+    if name == "numbers":
+        kind = number_kind(element_of(first))
+        return Tensor((length_of(first),), WEAK_DTYPES[kind], "number")
+    if name == "number":
+        dtype = data(args[1]) if len(args) > 1 else getattr(weaken(first), "dtype", None)
+        return Tensor(() if is_number(first) else x.shape, dtype, "number")
+    if name == "item":
+        return Tensor((), data(args[1]), "number")
+    if name == "like":
+        other = args[1] if isinstance(args[1], Tensor) else Tensor()
+        fits = other.floating or (not x.floating and other.dtype != "bool")
+        return Tensor(() if is_number(first) else x.shape, other.dtype if fits else None)
+    if name == "truth":
+        return _SCALAR_BOOL
+    if name in ("both", "either", "negate"):
+        shape = shapes.broadcast([one.shape if isinstance(one, Tensor) else () for one in args])
+        return Tensor(shape, "bool", "number")
+    if name == "detach":
+        return first
+    if name == "cast":
+        return Tensor(() if is_number(first) else x.shape, data(args[1]))
+    if name == "rows":
+        return listed(tuple if len(args) > 1 else list, first)
+    if name == "compress":
+        return Seq(list, element_of(first))
+    if name == "broadcast_to":
+        return x.shaped(data(args[1]))
+    if name == "lookup":
+        picks = getattr(args[1], "shape", None)
+        return x.shaped(None if picks is None or not x.shape else (*picks, *x.shape[1:]))
+    if name == "filled":
+        return Tensor(data(first), data(args[2]))
+    if name == "reduce":
+        start, term = args[1], element_of(args[2])
+        if data(first) in ("any", "all"):
+            return _SCALAR_BOOL
+        if is_strong(term) and length_of(args[2]):
+            return term if start == Known(None) else shapes.elementwise([start, term])
+        return UNKNOWN
+    if name in ("as_list", "as_tuple", "as_number", "checked", "writing", "table"):
+        return UNKNOWN
+    return None
+
+
+def _take(source: Type, keys: Type, axis: int) -> Type:
+    key, count = element_of(keys), length_of(keys)
+    if isinstance(source, Tensor):
+        item = shapes.index(source, [*[Known(slice(None))] * axis, key])
+        if item.sizes is not None and count is not None:
+            return item.shaped((count, *item.sizes))
+        return Seq(list, item, count)
+    if isinstance(source, Seq) and is_number(key) and number_kind(key) is not slice:
+        wanted = data(keys)
+        if source.items is not None and type(wanted) is range:
+            if all(-len(source.items) <= end < len(source.items) for end in (*wanted[:1], *wanted[-1:])):
+                return Seq(list, source.item, count, tuple(source.items[k] for k in wanted))
+        return Seq(list, source.item, count)
+    return Seq(list, UNKNOWN, count)

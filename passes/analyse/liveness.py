@@ -1,0 +1,75 @@
+"""Which variables may still be read, at each statement."""
+
+from __future__ import annotations
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.tree import Block, Node
+
+Names = frozenset[str]
+
+
+class Liveness:
+    """`before` and `after` each statement, and at the start of each loop's round (`entering`)."""
+
+    def __init__(self, function: Node) -> None:
+        self.before: dict[Node, Names] = {}
+        self.after: dict[Node, Names] = {}
+        self.entering: dict[Node, Names] = {}
+        nested = (n for n in tree.walk(function.body) if isinstance(n, tree.FUNCTIONS))
+        self.captured = frozenset(one for node in nested for one in tree.reads(node))
+        """Read by a nested function, which may be called at any time."""
+        self._used: dict[Node, tuple[Names, Names]] = {}
+        self._block(function.body, frozenset(), frozenset(), frozenset())
+
+    def _block(self, block: Block, live: Names, at_break: Names, at_continue: Names) -> Names:
+        for node in reversed(block):
+            self.after[node] = live
+            live = self.before[node] = self._statement(node, live, at_break, at_continue)
+        return live
+
+    def _statement(self, node: Node, live: Names, at_break: Names, at_continue: Names) -> Names:
+        if isinstance(node, gast.If):
+            arms = [self._block(arm, live, at_break, at_continue) for arm in tree.blocks(node)]
+            return self._uses(node.test)[0] | arms[0] | arms[1]
+        if isinstance(node, tree.LOOPS):
+            return self._loop(node, live, self._block(node.orelse, live, at_break, at_continue))
+        if isinstance(node, gast.Break | gast.Continue):
+            return at_break if isinstance(node, gast.Break) else at_continue
+        used, bound = self._uses(node)
+        if isinstance(node, gast.Return | gast.Raise):
+            return used
+        if tree.blocks(node):
+            for inner in tree.blocks(node):
+                self._block(inner, live | used, at_break, at_continue)
+            return live | used | at_break | at_continue
+        return (live - bound) | used
+
+    def _loop(self, loop: Node, after: Names, finished: Names) -> Names:
+        is_for = isinstance(loop, gast.For)
+        head = finished if is_for else finished | self._uses(loop.test)[0]
+        targets = self._uses(loop.target)[1] if is_for else frozenset()
+        while True:
+            self.entering[loop] = self._block(loop.body, head, after, head)
+            wider = head | (self.entering[loop] - targets)
+            if wider == head:
+                return head | self._uses(loop.iter)[0] if is_for else head
+            head = wider
+
+    def _uses(self, node: Node) -> tuple[Names, Names]:
+        if node not in self._used:
+            self._used[node] = frozenset(tree.reads(node)), frozenset(tree.stores(node))
+        return self._used[node]
+
+    def carried(self, loop: Node) -> list[str]:
+        """What a round sets and the next one reads, in source order."""
+        targets = tree.stores(loop.target) if isinstance(loop, gast.For) else []
+        live = self.entering[loop] | (tree.reads(loop.test) if not targets else set())
+        changed = dict.fromkeys([*tree.stores(loop.body), *tree.mutated(loop.body)])
+        return [one for one in changed if one in live and one not in targets]
+
+    def outliving(self, node: Node) -> list[str]:
+        """What a loop or branch sets and later code reads, in source order."""
+        changed = dict.fromkeys([*tree.stores(node), *tree.mutated(node)])
+        return [one for one in changed if one in self.after[node] or one in self.captured]

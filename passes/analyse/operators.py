@@ -1,0 +1,187 @@
+"""The catalogue of operators: which family a call belongs to, and its arguments by name."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from transpile.passes.analyse.types import UNKNOWN, Api, Method, Operator, Tensor, Type, data
+
+# family: (parameters, names). A parameter that ends in `*` takes all the remaining arguments.
+_FAMILIES = {
+    "unary": (
+        "x setting*",
+        "abs absolute neg negative square sign relu relu6 floor ceil round stop_gradient identity"
+        " tanh sigmoid exp expm1 log log1p log2 sqrt rsqrt sin cos tan sinh cosh asin acos atan"
+        " erf erfc gelu silu swish elu selu softplus softsign leaky_relu reciprocal log_sigmoid"
+        " logsigmoid mish zeros_like ones_like",
+    ),
+    "test": ("x", "isnan isinf isfinite is_nan is_inf is_finite logical_not"),
+    "clip": ("x low high", "clip clamp clip_by_value"),
+    "binary": (
+        "x y",
+        "add sub subtract mul multiply div divide truediv true_divide real_div pow power maximum"
+        " minimum squared_difference atan2 divide_no_nan",
+    ),
+    "compare": (
+        "x y",
+        "equal not_equal greater greater_equal less less_equal gt ge lt le eq ne"
+        " logical_and logical_or",
+    ),
+    "where": ("condition x y", "where select"),
+    "cast": ("x dtype", "cast astype to"),
+    "reduce": (
+        "x axis keepdims",
+        "sum mean prod amax amin max min any all logsumexp reduce_sum reduce_mean reduce_prod"
+        " reduce_max reduce_min reduce_any reduce_all reduce_logsumexp reduce_std reduce_variance",
+    ),
+    "arg": ("x axis", "argmax argmin"),
+    "along": ("x axis", "softmax log_softmax cumsum cumprod"),
+    "matmul": ("x y transpose_a transpose_b", "matmul mat_mul mm bmm batch_mat_mul"),
+    "matvec": ("x y transpose_a", "matvec mv"),
+    "tensordot": ("x y axes", "tensordot tensor_dot"),
+    "reshape": ("x shape*", "reshape view"),
+    "transpose": ("x perm*", "transpose permute t"),
+    "swap": ("x first second", "swapaxes"),
+    "expand": ("x axis", "expand_dims unsqueeze"),
+    "squeeze": ("x axis", "squeeze"),
+    "stack": ("x axis", "stack"),
+    "concat": ("x axis", "concat cat concatenate"),
+    "split": ("x parts axis", "split chunk"),
+    "unstack": ("x", "unstack unbind"),
+    "gather": ("x indices axis", "gather"),
+    "one_hot": ("x depth", "one_hot"),
+    "zeros": ("shape dtype", "zeros ones"),
+    "full": ("shape value dtype", "full fill"),
+    "eye": ("rows columns dtype", "eye"),
+    "constant": ("value dtype", "tensor constant convert_to_tensor"),
+    "shape": ("x", "shape"),
+    "dense": ("x", "dense"),
+    "norm": ("x", "layer_norm layer_normalization"),
+}
+_FAMILY_OF = {one: family for family, (_, names) in _FAMILIES.items() for one in names.split()}
+_KEYWORDS = {
+    "dim": "axis",
+    "keep_dims": "keepdims",
+    "keepdim": "keepdims",
+    "dims": "perm",
+    "input_perm": "perm",
+    "min": "low",
+    "max": "high",
+    "clip_value_min": "low",
+    "clip_value_max": "high",
+    "num_or_size_splits": "parts",
+    "alpha": "setting",
+    "approximate": "setting",
+    "negative_slope": "setting",
+}
+_CLASS_NAMES = {"re_lu": "relu", "si_lu": "silu", "leaky_re_lu": "leaky_relu", "ge_lu": "gelu"}
+SETTINGS = {
+    "reduce": ("keepdims",),
+    "matmul": ("transpose_a", "transpose_b"),
+    **dict.fromkeys(("along", "stack", "concat", "squeeze"), ("axis",)),
+}
+"""What an operator class of each family takes when it is constructed."""
+
+# Namespaces where a catalogued name means something else, or takes other arguments.
+_ELSEWHERE = re.compile(r"\.(sparse|ragged|strings|sets|image|signal|raw_ops|random|losses)\.")
+
+
+@dataclass
+class Call:
+    """A call of a catalogued operator. Each argument has a type and the node that gives it."""
+
+    family: str
+    name: str
+    library: str
+    """"ops", "mint", "numpy", "tf", "method", "object" or "form"."""
+    types: dict[str, Any]
+    nodes: dict[str, Any]
+
+    def tensor(self, parameter: str = "x") -> Tensor:
+        kind = self.types.get(parameter)
+        return kind if isinstance(kind, Tensor) else Tensor()
+
+    def value(self, parameter: str, default: Any = None) -> Any:
+        """The plain value of an argument, or `UNKNOWN`."""
+        if parameter not in self.types:
+            return default
+        given = self.types[parameter]
+        if not isinstance(given, list):
+            return data(given)
+        values = [data(one) for one in given]
+        if any(one is UNKNOWN for one in values):
+            return UNKNOWN
+        return values[0] if len(values) == 1 and type(values[0]) is not int else tuple(values)
+
+
+@functools.cache
+def short_name(dotted: str) -> str:
+    """`reduce_sum`, for both `tensorflow.reduce_sum` and `mindspore.ops.ReduceSum`."""
+    leaf = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", dotted.rpartition(".")[2]).lower()
+    return _CLASS_NAMES.get(leaf, leaf)
+
+
+def family_of(dotted: str) -> str | None:
+    return None if _ELSEWHERE.search(dotted) else _FAMILY_OF.get(short_name(dotted))
+
+
+def setting_name(keyword: str) -> str:
+    return _KEYWORDS.get(keyword, keyword)
+
+
+def _library(dotted: str) -> str:
+    if dotted.startswith("form."):
+        return "form"
+    if ".numpy." in dotted or ".numpy_ops." in dotted or dotted.startswith("keras."):
+        return "numpy"
+    if dotted.startswith("tensorflow."):
+        return "tf"
+    return "mint" if ".mint." in dotted else "ops"
+
+
+def match(
+    callee: Type,
+    args: list[tuple[Type, Any]],
+    keywords: dict[str, tuple[Type, Any]],
+    receiver: Any = None,
+) -> Call | None:
+    """Bind a call to the catalogue. Anything unusual about it gives None."""
+    if isinstance(callee, Method):
+        dotted, library, args = callee.name, "method", [(callee.receiver, receiver), *args]
+    elif isinstance(callee, Api | Operator):
+        dotted = callee.name
+        library = "object" if isinstance(callee, Operator) else _library(dotted)
+    else:
+        return None
+    family = family_of(dotted)
+    if family is None or (family in ("dense", "norm") and library != "object"):
+        return None
+    call = Call(family, short_name(dotted), library, {}, {})
+    if library == "method" and family in ("where", "zeros", "full", "eye", "shape"):
+        return None
+    parameters = _FAMILIES[family][0].split()
+    if family == "reduce" and call.name in ("sum", "prod") and library in ("method", "numpy"):
+        parameters = parameters[:2] if len(args) > 2 else parameters  # the third is a dtype
+    for position, (kind, node) in enumerate(args):
+        parameter = parameters[min(position, len(parameters) - 1)]
+        if parameter.endswith("*"):
+            call.types.setdefault(parameter[:-1], []).append(kind)
+            call.nodes.setdefault(parameter[:-1], []).append(node)
+        elif position >= len(parameters):
+            return None
+        else:
+            call.types[parameter], call.nodes[parameter] = kind, node
+    for keyword, (kind, node) in keywords.items():
+        parameter = setting_name(keyword)
+        if parameter + "*" in parameters:
+            call.types[parameter], call.nodes[parameter] = [kind], [node]
+        elif parameter in parameters:
+            call.types[parameter], call.nodes[parameter] = kind, node
+        elif keyword != "name":
+            return None
+    if isinstance(callee, Operator):
+        call.types.update(callee.settings)
+    return call if parameters[0] in call.types else None

@@ -1,0 +1,1 @@
+"""Spell the neutral forms for one framework, and print the result."""

@@ -1,0 +1,72 @@
+"""What the emitters share: each neutral form becomes a native call or a runtime helper's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.analyse.types import Api
+from transpile.passes.job import Job
+from transpile.passes.tree import Node
+
+
+@dataclass(frozen=True)
+class Emitter:
+    modules: dict[str, str]
+    """The name that templates give each module, and its dotted name."""
+    dtype: Callable[[str], str]
+    """The template for a dtype."""
+    native: Callable[[str, list[Node]], str | None]
+    """The template for a form, in which `a`, `b` and `c` are its arguments, and `more` all but the
+    first. None leaves the form to the helper of the same name."""
+
+
+def emit(job: Job, emitter: Emitter) -> dict[str, str]:
+    """Rewrite the function and its prelude in place. Gives the imports that they now need."""
+    imports: dict[str, str] = {}
+    aliases: dict[str, str] = {}
+    taken = {*tree.parameters(job.function), *(n for f in tree.walk(job.function) if isinstance(f, tree.FUNCTIONS) for n in tree.local_names(f))}
+
+    def alias(usual: str) -> str:
+        if usual not in aliases:
+            dotted, name = emitter.modules[usual], usual
+            while name in taken or (
+                (job.scope.defines(name) or name in job.names) and job.scope.lookup(name) != Api(dotted)
+            ):
+                name += "_"
+            aliases[usual] = name
+            if not job.scope.defines(name):
+                imports[name] = dotted
+        return aliases[usual]
+
+    def fill(template: str, at: Node, **holes: object) -> Node:
+        used = {usual: alias(usual) for usual in emitter.modules if f"{usual}." in template}
+        return tree.expression(template, at, **used, **holes)
+
+    roots = [*job.prelude, job.function]
+    for node in list(tree.walk(roots))[::-1]:
+        form = tree.form(node)
+        template = emitter.native(form, node.args) if form else None
+        if template is not None:
+            holes = dict(zip("abc", node.args)) | {"more": node.args[1:], "rest": node.args[3:]}
+            if "dtype" in template:
+                holes["dtype"] = fill(emitter.dtype(node.args[-1].value), node)
+            tree.become(node, fill(template, node, **holes))
+    for node in tree.walk(roots):
+        if type(node) is gast.Name and node.id == tree.FORMS:
+            node.id = alias("rt")
+    job.runtime_name = alias("rt") if job.target.door == "file" and job.has_boundary else aliases.get("rt", "")
+    return imports
+
+
+def import_line(name: str, dotted: str) -> str:
+    package, _, module = dotted.rpartition(".")
+    start = f"from {package} import {module}" if package else f"import {module}"
+    return start if module == name else f"{start} as {name}"
+
+
+def is_display(node: Node) -> bool:
+    return isinstance(node, gast.List | gast.Tuple)

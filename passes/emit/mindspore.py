@@ -1,0 +1,38 @@
+"""The neutral forms in MindSpore's words."""
+
+from __future__ import annotations
+
+from transpile.passes.emit.emitter import Emitter, is_display
+from transpile.passes.tree import Node
+
+_NATIVE = {
+    "where": "ops.select(a, b, c)",
+    "detach": "ops.stop_gradient(a)",
+    "reshape": "ops.reshape(a, b)",
+    "transpose": "ops.transpose(a, b)",
+    "broadcast_to": "ops.broadcast_to(a, b)",
+    "matmul": "ops.matmul(a, b)",
+    "lookup": "ops.gather(a, b, 0)",
+    "cast": "ops.cast(a, dtype)",
+    "filled": "ops.full(a, b, dtype=dtype)",
+    "reduce_sum": "ops.ReduceSum()(a, b)",
+    "reduce_prod": "ops.ReduceProd()(a, b)",
+    "reduce_max": "ops.amax(a, b)",
+    "reduce_min": "ops.amin(a, b)",
+    "reduce_any": "ops.ReduceAny()(a, b)",
+    "reduce_all": "ops.ReduceAll()(a, b)",
+    "native_vmap": "ops.vmap(a)(more)",
+}
+
+
+def _native(form: str, args: list[Node]) -> str | None:
+    if form in ("stack", "concat") and is_display(args[0]):
+        return f"ops.{form}(a, more)"
+    return _NATIVE.get(form)
+
+
+EMITTER = Emitter(
+    modules={"ops": "mindspore.ops", "ms": "mindspore", "rt": "transpile.runtime.mindspore"},
+    dtype=lambda name: "ms.bool_" if name == "bool" else f"ms.{name}",
+    native=_native,
+)

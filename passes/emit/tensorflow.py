@@ -1,0 +1,35 @@
+"""The neutral forms in TensorFlow's words."""
+
+from __future__ import annotations
+
+from transpile.passes.emit.emitter import Emitter, is_display
+from transpile.passes.tree import Node
+
+_NATIVE = {
+    "where": "tf.where(a, b, c)",
+    "detach": "tf.stop_gradient(a)",
+    "cast": "tf.cast(a, dtype)",
+    "filled": "tf.fill(a, tf.constant(b, dtype))",
+    **{name: f"tf.{name}(a, b)" for name in ("reshape", "transpose", "broadcast_to", "matmul")},
+    **{f"reduce_{kind}": f"tf.reduce_{kind}(a, b)" for kind in "sum prod max min any all".split()},
+}
+
+
+def _native(form: str, args: list[Node]) -> str | None:
+    if form == "stack" and is_display(args[0]):
+        return "tf.stack(a, more)"
+    if form == "concat" and is_display(args[0]):
+        return "tf.concat(a, b)" if args[1:] else "tf.concat(a, 0)"
+    if form == "native_cond":
+        return "tf.cond(a, lambda: b(rest), lambda: c(rest))" if args[3:] else "tf.cond(a, b, c)"
+    if form == "native_vmap":
+        mapped = "lambda items: a(*items), (more,)" if args[2:] else "a, b"
+        return f"tf.vectorized_map({mapped}, fallback_to_while_loop=False)"
+    return _NATIVE.get(form)
+
+
+EMITTER = Emitter(
+    modules={"tf": "tensorflow", "rt": "transpile.runtime.tensorflow"},
+    dtype=lambda name: f"tf.{name}",
+    native=_native,
+)

@@ -1,0 +1,191 @@
+"""One attempt at one function: the tree, the analyses of it, and what the passes have decided."""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import gast
+
+from transpile.passes import sites, tree
+from transpile.passes.analyse.facts import Facts, Scope
+from transpile.passes.analyse.flow import Env, Flow
+from transpile.passes.analyse.liveness import Liveness
+from transpile.passes.analyse.types import UNKNOWN, Effect
+from transpile.passes.sites import Key, Plan, Site, StaysEager
+from transpile.passes.tree import Block, Node
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the generated code is for."""
+
+    framework: str | None
+    door: str
+    """"call": the decorator, which has a ladder and the original to fall back on. "nested": the
+    decorator inside someone else's graph. "file": an emitted file, with no planner behind it."""
+    boundary: bool = True
+    """False for a function in a file that has the framework's own jit on it."""
+    replays: bool = False
+    """Whether a call can run again eagerly, should the graph's checks fail."""
+    gradient: bool = True
+    """Whether a gradient may be taken of the result."""
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Captured:
+    """A tensor from outside that became a parameter: `root.attributes`."""
+
+    parameter: str
+    root: str
+    attributes: tuple[str, ...]
+
+
+@dataclass
+class Job:
+    function: Node
+    arguments: Env
+    scope: Scope
+    facts: Facts
+    target: Target
+    plan: Plan
+    framework: str = ""
+    jitted: bool = True
+    restart: bool = False
+    """A site was given up, so the passes must start again and leave it as written."""
+    declared: Env = field(default_factory=dict)
+    """The types of generated names whose values come from code that isn't analysed."""
+    prelude: Block = field(default_factory=list)
+    """Generated statements that stand before the function, at module level."""
+    sites: dict[Key, Site] = field(default_factory=dict)
+    used: dict[Key, list[str]] = field(default_factory=dict)
+    """The rungs in use at each site, for the ladder to rule out."""
+    spans: dict[Key, range] = field(default_factory=dict)
+    rolled: set[Key] = field(default_factory=set)
+    """The loops that are being rewritten."""
+    captured: list[Captured] = field(default_factory=list)
+    stacked: list[str] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    checked: str | None = None
+    """The variable that says whether every `assert` on a tensor held."""
+    outlined: dict[Node, str] = field(default_factory=dict)
+    """The rung of each loop and branch that is to become functions and a helper's call."""
+    effect: Effect | None = None
+    """The Python effect that keeps a function in a file from being jitted."""
+    graph_effects: list[Effect] = field(default_factory=list)
+    xla: bool = False
+    """Whether XLA is safe here, and pays."""
+    small: bool = False
+    """Whether there is too little here to repay a graph."""
+    imports: dict[str, str] = field(default_factory=dict)
+    runtime_name: str = ""
+    names: set[str] = field(default_factory=set)
+    inlined: list[Node] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        nodes = list(tree.walk(self.function))
+        self.names |= {node.id for node in nodes if type(node) is gast.Name}
+        self.names |= {node.name for node in nodes if type(node) is gast.FunctionDef}
+
+    @property
+    def has_boundary(self) -> bool:
+        """Whether our call boundary stands between the function and its caller."""
+        return self.jitted and self.target.boundary and self.target.door != "nested"
+
+    @property
+    def returns_numbers(self) -> bool:
+        """Whether the boundary can read a result's value, as it can't inside another graph."""
+        return self.has_boundary and (self.target.replays or self.target.door == "file")
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.function, self.arguments, self.scope, self.facts, self.declared)
+
+    @cached_property
+    def live(self) -> Liveness:
+        return Liveness(self.function)
+
+    def changed(self) -> None:
+        """Drop the analyses. A pass calls this after it has edited the tree."""
+        self.__dict__.pop("flow", None)
+        self.__dict__.pop("live", None)
+
+    def fresh(self, stem: str) -> str:
+        name, count = stem, 1
+        while name in self.names or self.scope.defines(name) or keyword.iskeyword(name) or hasattr(builtins, name):
+            count += 1
+            name = f"{stem}_{count}"
+        self.names.add(name)
+        return name
+
+    def statements(self, kinds: type | tuple[type, ...], **order: bool) -> list[tuple[Block, Node]]:
+        """The reachable statements of some kinds, each with the list that holds it."""
+        found = tree.each_statement(self.function.body, **order)
+        found_kinds = [(block, node) for block, node in found if isinstance(node, kinds)]
+        return [(block, node) for block, node in found_kinds if node in self.flow.before]
+
+    def loops(self, kinds: type | tuple[type, ...] = gast.For, **order: bool) -> list[tuple[Block, Node]]:
+        """The loops that are being rewritten."""
+        return [pair for pair in self.statements(kinds, **order) if self.is_rolled(pair[1])]
+
+    def is_rolled(self, node: Node) -> bool:
+        return isinstance(node, tree.LOOPS) and sites.key_of(node) in self.rolled
+
+    def is_kept(self, node: Node) -> bool:
+        key = sites.key_of(node)
+        if self.plan.comments.get(key[1]) == "keep":
+            self.report(node, "K001", "kept", "a `# transpile: keep` comment asks for it")
+        elif key in self.plan.kept:
+            self.report(node, self.plan.kept[key][0], "kept", self.plan.kept[key][1])
+        else:
+            return False
+        return True
+
+    def report(self, node: Node, code: str, strategy: str, reason: str) -> None:
+        key = sites.key_of(node)
+        self.sites[key] = sites.site(key, code, strategy, reason)
+
+    def use(self, node: Node, code: str, rung: str, reason: str) -> None:
+        """Record a rung that may fail to build. One loop may use several, if it was split."""
+        key = sites.key_of(node)
+        self.used.setdefault(key, []).append(rung)
+        self.spans[key] = range(node.lineno, max(node.end_lineno or 0, node.lineno) + 1)
+        reason += self.plan.history(key)
+        earlier = self.sites.get(key)
+        if earlier is None or earlier.code not in ("L103", "L104") or code in ("L102", "L105"):
+            self.report(node, code, rung, reason)
+        elif earlier.code == "L103":
+            self.report(node, "L103", "reduce", f"its terms are computed by {rung}: {reason}")
+        else:
+            self.report(node, "L104", rung, f"its writes are disjoint, and {reason}")
+
+    def keep(self, node: Node, reason: str, code: str = "") -> None:
+        """Give a site up."""
+        key = sites.key_of(node)
+        code = code or ("L202" if key[0] == "L" else "B201")
+        self.plan.kept.setdefault(key, (code, reason + self.plan.history(key)))
+        self.restart = True
+
+    def refuse(self, node: Node, reason: str) -> None:
+        """Give up whatever needs `node` to be in a graph: the loop around it, or the function."""
+        parents = tree.parents(self.function)
+        outer = parents.get(node)
+        while outer is not None and not self.is_rolled(outer):
+            outer = parents.get(outer)
+        if outer is not None:
+            return self.keep(outer, reason)
+        wanted = tree.reads(node)
+        for _, earlier in reversed(self.statements((gast.For, gast.If))):
+            doubtful = isinstance(earlier, gast.If) and self.flow.tests_tensor(earlier.test)
+            doubtful = doubtful and self.flow.type(earlier.test) is UNKNOWN
+            if doubtful or self.is_rolled(earlier):
+                if earlier is node or wanted & tree.writes(earlier):
+                    if sites.key_of(earlier) not in self.plan.kept or self.restart:
+                        return self.keep(earlier, reason)
+        if not self.restart:
+            fix = "give the value one type on every path, or move this out of the function"
+            raise StaysEager("F304", getattr(node, "lineno", 0), reason, fix)
+        return None

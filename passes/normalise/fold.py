@@ -1,0 +1,121 @@
+"""Use the facts to simplify: drop the arms that can't run, and spell updates one way.
+
+    if self.training:  # False
+        x = drop(x)                 →     h = h + x
+    h += x
+"""
+
+from __future__ import annotations
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.analyse.types import (
+    Known,
+    Mixed,
+    Seq,
+    Tensor,
+    is_number,
+    is_strong,
+    number_kind,
+)
+from transpile.passes.job import Job
+from transpile.passes.tree import Block, Node
+
+
+def once(job: Job) -> bool:
+    """Whether anything changed."""
+    changed = False
+    for block, node in job.statements(gast.stmt, inner_first=True):
+        for child in tree.children(node):
+            if isinstance(child, gast.expr):
+                changed |= _expressions(job, child)
+        replacement = _statement(job, node)
+        if replacement is not None:
+            tree.splice(block, node, replacement or tree.statements("pass", node)[: len(block) == 1])
+            changed = True
+    for block, node in list(tree.each_statement(job.function.body)):
+        if isinstance(node, gast.Return | gast.Raise) and node is not block[-1]:
+            del block[block.index(node) + 1 :]
+    return changed
+
+
+def _decided(job: Job, test: Node) -> bool | None:
+    """The truth of a test that may be dropped."""
+    if job.flow.effects_in(test, ("python", "random", "state")) or tree.stores(test):
+        return None
+    return job.flow.known_truth(job.flow.type(test))
+
+
+def _statement(job: Job, node: Node) -> Block | None:
+    flow = job.flow
+    if isinstance(node, gast.If):
+        decided = _decided(job, node.test)
+        if decided is not None:
+            job.report(node, "B200", "kept", "its condition is known before the graph is built")
+            return node.body if decided else node.orelse
+        raises = [type(one) for one in node.body] == [gast.Raise]
+        if raises and isinstance(flow.type(node.test), Tensor) and job.target.replays:
+            return [tree.statement("assert not test", node, test=node.test), *node.orelse]
+    elif isinstance(node, gast.Assert) and _decided(job, node.test):
+        return []
+    elif isinstance(node, gast.AugAssign):
+        kind = flow.type(node.target)
+        in_place = getattr(kind, "variable", False) or getattr(kind, "weak", "") == "array"
+        in_place |= job.target.device == "ascend" and isinstance(kind, Tensor)
+        if (isinstance(kind, Tensor | Mixed) or is_number(kind)) and not in_place:
+            if not flow.effects_in(node.target, ("random", "state")):
+                old = tree.with_context(tree.clone(node.target), gast.Load)
+                value = tree.locate(gast.BinOp(old, node.op, node.value), node)
+                return [tree.assign(node.target, value, node)]
+    elif isinstance(node, gast.Assign) and isinstance(node.targets[0], gast.Subscript):
+        outer, inner = node.targets[0], node.targets[0].value
+        if isinstance(inner, gast.Subscript) and is_strong(flow.type(inner.value)):
+            kinds = [flow.type(part) for part in tree.index_parts(inner)]
+            if all(is_number(kind) and number_kind(kind) is int for kind in kinds):
+                outer.slice = tree.pack(tree.index_parts(inner) + tree.index_parts(outer), node)
+                outer.value = inner.value
+                return [node]
+    return None
+
+
+def _expressions(job: Job, root: Node) -> bool:
+    flow, changed = job.flow, False
+    for node in list(tree.walk(root))[::-1]:
+        if node not in flow.types:
+            continue
+        other = None
+        if isinstance(node, gast.IfExp) and (decided := _decided(job, node.test)) is not None:
+            job.report(node, "B200", "kept", "its condition is known before the graph is built")
+            other = node.body if decided else node.orelse
+        elif isinstance(node, gast.BoolOp) and (decided := _decided(job, node.values[0])) is not None:
+            rest = node.values[1:]
+            other = rest[0] if len(rest) == 1 else tree.locate(gast.BoolOp(node.op, rest), node)
+            other = node.values[0] if decided is isinstance(node.op, gast.Or) else other
+        elif isinstance(node, gast.JoinedStr) and isinstance(flow.type(node), Known):
+            if not any(node is getattr(one, "format_spec", None) for one in tree.walk(root)):
+                other = tree.literal(flow.type(node).value, node)  # type: ignore[attr-defined]
+        elif isinstance(node, gast.Compare) and len(node.ops) > 1 and flow.tests_tensor(node):
+            other = _unchained(job, node)
+        elif isinstance(node, gast.Call) and tree.identifier(node.func) in ("list", "tuple"):
+            same = isinstance(flow.type(node), Seq) and len(node.args) == 1 and node.func.id == "list"
+            if same and isinstance(node.args[0], gast.GeneratorExp | gast.ListComp):
+                other = tree.locate(gast.ListComp(node.args[0].elt, node.args[0].generators), node.args[0])
+        if other is not None:
+            tree.become(node, other)
+            flow.types.pop(node)
+            flow.effects[node] = flow.effects.get(other, [])
+            changed = True
+    return changed
+
+
+def _unchained(job: Job, node: Node) -> Node:
+    sides, tests = [node.left, *node.comparators], []
+    for position, op in enumerate(node.ops):
+        left, right = sides[position], sides[position + 1]
+        if position + 1 < len(node.ops) and job.flow.effects_in(right, ("random", "state")):
+            holder = job.fresh("middle")
+            sides[position + 1] = tree.name(holder, node)
+            right = tree.expression("(x := value)", node, x=holder, value=right)
+        tests.append(tree.locate(gast.Compare(tree.clone(left), [op], [tree.clone(right)]), node))
+    return tree.locate(gast.BoolOp(gast.And(), tests), node)

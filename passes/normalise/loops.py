@@ -1,0 +1,259 @@
+"""Choose the loops to rewrite, and bring each `for` to one form: plain names over a list of sources.
+
+    for i, (a, b) in enumerate(zip(xs, reversed(ys))):
+        →  for i, a, b in rounds(range(n), xs, ys[::-1]):
+
+`rounds` is `zip`. A `while` that counts becomes such a `for`, and a `for` over a range that ends at
+a tensor becomes a `while`.
+"""
+
+from __future__ import annotations
+
+import gast
+
+from transpile.passes import sites, tree
+from transpile.passes.analyse import effects
+from transpile.passes.analyse.types import (
+    UNKNOWN,
+    Api,
+    Known,
+    Mapping,
+    Method,
+    Mixed,
+    Seq,
+    Tensor,
+    Type,
+    data,
+    element_of,
+    is_number,
+    is_python,
+    length_of,
+    number_kind,
+)
+from transpile.passes.job import Job
+from transpile.passes.tree import Block, Node
+
+Source = tuple[str, Node]
+
+
+def sources(loop: Node) -> list[Source]:
+    """Each variable of a normalised loop, with what it walks."""
+    return [(target.id, source) for target, source in zip(loop.target.elts, loop.iter.args)]
+
+
+def set_sources(loop: Node, pairs: list[Source]) -> None:
+    loop.target = tree.with_context(tree.pack([name for name, _ in pairs], loop), gast.Store)
+    loop.iter = tree.expression("RT.rounds()", loop)
+    loop.iter.args = [source for _, source in pairs]
+
+
+def range_literal(span: range, at: Node) -> Node:
+    bounds = [span.start, span.stop, span.step]
+    bounds = bounds if span.step != 1 else bounds[:2] if span.start else bounds[1:2]
+    return tree.expression("range(bounds)", at, bounds=[tree.literal(one) for one in bounds])
+
+
+def choose(job: Job) -> None:
+    flow = job.flow
+    for _, loop in job.statements(tree.LOOPS):
+        if job.is_kept(loop):
+            continue
+        kinds = [flow.type(node) for node in tree.walk(loop.body) if node in flow.types]
+        computes = any(isinstance(kind, Tensor | Mixed) for kind in kinds) or UNKNOWN in kinds
+        effect = flow.effects_in(loop, (effects.PYTHON,))
+        shared = job.live.captured & set(tree.stores(loop))
+        if flow.trip_count(loop) == 0 or loop not in flow.head:
+            job.report(loop, "L200", "kept", "it has no rounds")
+        elif not computes:
+            job.report(loop, "L200", "kept", "it runs in Python while the graph is built")
+        elif effect:
+            job.keep(loop, effect[0].why, "L201")
+        elif shared:
+            job.keep(loop, f"a nested function reads `{min(shared)}`, which the loop sets")
+        elif tree.contains(loop.body, (gast.With, gast.Raise, gast.Delete)):
+            job.keep(loop, "its body holds a `with`, `raise` or `del` statement")
+        else:
+            job.rolled.add(sites.key_of(loop))
+
+
+def run(job: Job) -> None:
+    for block, loop in job.loops(gast.While):
+        _count_while(job, block, loop)
+    for block, loop in job.loops():
+        if not tree.form(loop.iter) and not _range_of_tensor(job, block, loop):
+            _Flattener(job, block, loop).run()
+    job.changed()
+
+
+def uncount(job: Job) -> None:
+    """Ranges whose bounds came to depend on a tensor when an outer loop was rewritten."""
+    for block, loop in job.statements(gast.For):
+        walked = loop.iter.args if tree.form(loop.iter) else [loop.iter]
+        if len(walked) == 1 and tree.form(loop.iter) and _ends_at_tensor(job, walked[0]):
+            loop.target, loop.iter = loop.target.elts[0], walked[0]
+            _range_of_tensor(job, block, loop)
+            job.changed()
+
+
+def _is_call(job: Job, node: Node, name: str) -> bool:
+    return isinstance(node, gast.Call) and job.flow.type(node.func) == Api(name)
+
+
+def _ends_at_tensor(job: Job, node: Node) -> bool:
+    counted = _is_call(job, node, "builtins.range")
+    return counted and any(isinstance(job.flow.type(bound), Tensor) for bound in node.args)
+
+
+def _range_of_tensor(job: Job, block: Block, loop: Node) -> bool:
+    if not _ends_at_tensor(job, loop.iter):
+        return False
+    bounds = loop.iter.args
+    start, stop = (tree.literal(0, loop), bounds[0]) if len(bounds) == 1 else bounds[:2]
+    step = data(job.flow.type(bounds[2])) if len(bounds) == 3 else 1
+    if type(step) is not int or not tree.identifier(loop.target):
+        job.refuse(loop.iter, "the step of the range depends on a tensor")
+        return True
+    holes = {"k": job.fresh("position"), "end": job.fresh("end"), "i": loop.target}
+    template = (
+        f"k = int(start)\nend = int(stop)\nwhile k {'<' if step > 0 else '>'} end:\n"
+        " i = k\n k = k + step\n body"
+    )
+    holes |= {"start": start, "stop": stop, "step": tree.literal(step), "body": loop.body}
+    new = tree.statements(template, loop, **holes)
+    new[-1].orelse = loop.orelse
+    tree.splice(block, loop, new)
+    return True
+
+
+def _count_while(job: Job, block: Block, loop: Node) -> None:
+    """`while i < n: ...; i = i + 1`, with Python integers, is a `for`."""
+    flow, test, rest = job.flow, loop.test, None
+    if tree.form(test) == "both" and tree.form(test.args[0]) == "truth":
+        test, rest = test.args[0].args[0], test.args[1]
+    if not isinstance(test, gast.Compare) or len(test.ops) != 1:
+        return
+    counter, bound = tree.identifier(test.left), test.comparators[0]
+    updates = [node for node in loop.body if tree.assigned_name(node) == counter]
+    if not counter or len(updates) != 1 or tree.stores(loop.body).count(counter) != 1:
+        return
+    update = updates[0].value
+    if not isinstance(update, gast.BinOp) or tree.identifier(update.left) != counter:
+        return
+    step = data(flow.type(update.right))
+    sign = {gast.Add: 1, gast.Sub: -1}.get(type(update.op), 0)
+    step = step * sign if type(step) is int else 0
+    ahead = {gast.Lt: (1, 0), gast.LtE: (1, 1), gast.Gt: (-1, 0), gast.GtE: (-1, -1)}
+    direction, extra = ahead.get(type(test.ops[0]), (0, 0))
+    ends = (flow.before[loop].get(counter, UNKNOWN), flow.type(bound))
+    if step * direction <= 0 or not all(is_number(k) and number_kind(k) is int for k in ends):
+        return
+    jumps = tree.contains(loop.body, gast.Continue) or (loop.orelse and rest is not None)
+    if jumps or tree.reads(bound) & tree.writes(loop.body):
+        return
+    appends = tree.mutated(loop.body)
+    if rest is not None and not appends:
+        return  # a real `while` needs no table as long as its bound
+    stop = tree.expression("n + k", loop, n=bound, k=tree.literal(extra)) if extra else bound
+    holes = {"i": counter, "stop": stop, "step": tree.literal(step), "body": loop.body}
+    if rest is not None:
+        loop.body.insert(0, tree.statement("if RT.negate(go):\n break", rest, go=rest))
+    new = tree.statement("for i in range(i, stop, step):\n body", loop, **holes)
+    new.orelse = loop.orelse
+    tree.splice(block, loop, [new])
+    job.changed()
+
+
+class _Flattener:
+    def __init__(self, job: Job, block: Block, loop: Node) -> None:
+        self.job, self.flow, self.block, self.loop = job, job.flow, block, loop
+        self.found: list[tuple[str, Node, Type]] = []
+        self.counters: list[tuple[str, Node]] = []
+        self.unpacking: Block = []
+
+    def run(self) -> None:
+        job, loop = self.job, self.loop
+        count = self.flow.trip_count(loop)
+        self._add(loop.target, loop.iter, backwards=False)
+        before: Block = []
+        pairs, lengths = [], []
+        for name, source, kind in self.found:
+            item = element_of(kind)
+            if not (isinstance(item, Tensor | Mixed) or item is UNKNOWN or is_python(item)):
+                return job.keep(loop, f"it walks {tree.quote(source)}, whose items aren't tensors")
+            if isinstance(kind, Known) and type(kind.value) is range:
+                source = range_literal(kind.value[:count], source)
+            elif count is not None and length_of(kind) != count:
+                source = tree.expression("s[:n]", source, s=source, n=tree.literal(count))
+            elif not self._is_steady(source):
+                holder = job.fresh(f"{name}_values")
+                before.append(tree.assign(holder, source, loop))
+                source = tree.name(holder, loop)
+            pairs.append((name, source))
+            lengths.append(tree.expression("len(s)", loop, s=source))
+        total = tree.literal(count, loop) if count is not None else lengths[0]
+        if count is None and len(lengths) > 1:
+            total = tree.expression("min(lengths)", loop, lengths=lengths)
+            for position, (name, source, kind) in enumerate(self.found):
+                if is_python(element_of(kind)):
+                    source = tree.expression("s[:n]", loop, s=pairs[position][1], n=total)
+                    pairs[position] = name, source
+        for name, start in self.counters:
+            span = "range(n)" if start is None else "range(k, k + n)"
+            pairs.insert(0, (name, tree.expression(span, loop, n=total, k=start)))
+        set_sources(loop, pairs)
+        loop.body[:0] = self.unpacking
+        return tree.splice(self.block, loop, [*before, loop])
+
+    def _is_steady(self, source: Node) -> bool:
+        """Whether the expression is cheap to repeat, and means the same after the loop."""
+        calls = [n for n in tree.walk(source) if isinstance(n, gast.Call)]
+        plain = all(tree.identifier(call.func) in ("range", "len") or tree.form(call) for call in calls)
+        return plain and not tree.reads(source) & set(tree.stores(self.loop))
+
+    def _add(self, target: Node, source: Node, backwards: bool) -> None:
+        job, flow = self.job, self.flow
+        width = len(target.elts) if isinstance(target, gast.Tuple | gast.List) else 0
+        width = 0 if tree.contains(target, gast.Starred) else width
+        plain = isinstance(source, gast.Call) and not tree.contains(source, gast.Starred)
+        if plain and _is_call(job, source, "builtins.enumerate") and width == 2 and not backwards:
+            start = [*source.args[1:], *(keyword.value for keyword in source.keywords), None][0]
+            self.counters.append((self._name(target.elts[0]), start))
+            return self._add(target.elts[1], source.args[0], False)
+        if plain and _is_call(job, source, "builtins.zip") and width == len(source.args):
+            lengths = {length_of(flow.type(one)) for one in source.args}
+            if not (backwards or source.keywords) or (len(lengths) == 1 and None not in lengths):
+                for inner, walked in zip(target.elts, source.args):
+                    self._add(inner, walked, backwards)
+                return None
+        for name in ("reversed", "list", "tuple"):
+            if plain and _is_call(job, source, f"builtins.{name}") and len(source.args) == 1:
+                if not tree.reads(source) & set(tree.mutated(self.loop.body)):
+                    return self._add(target, source.args[0], backwards != (name == "reversed"))
+        method = flow.type(source.func) if plain else None
+        if isinstance(method, Method) and method.name == "items" and width == 2:
+            for inner, part in zip(target.elts, ("keys", "values")):
+                view = tree.expression(f"list(d.{part}())", source, d=source.func.value)
+                kind = Seq(list, flow.type(inner), length_of(flow.type(source)))
+                self._found(inner, view, kind, backwards)
+            return None
+        kind = flow.type(source)
+        if isinstance(method, Method) and not isinstance(kind, Tensor) or isinstance(kind, Mapping):
+            source = tree.expression("list(s)", source, s=source)
+        return self._found(target, source, kind, backwards)
+
+    def _found(self, target: Node, source: Node, kind: Type, backwards: bool) -> None:
+        if backwards:
+            template = "s[::-1]"
+            if not is_python(element_of(kind)) and tree.is_path(source):
+                template = "RT.take(s, range(len(s) - 1, -1, -1))"
+            source = tree.expression(template, source, s=source)
+            kind = Known(kind.value[::-1]) if isinstance(kind, Known) else kind
+        self.found.append((self._name(target), source, kind))
+
+    def _name(self, target: Node) -> str:
+        taken = [entry[0] for entry in (*self.found, *self.counters)]
+        if tree.identifier(target) and target.id not in taken:
+            return str(target.id)
+        holder = self.job.fresh("item")
+        self.unpacking.append(tree.assign(target, holder, self.loop))
+        return holder

@@ -1,0 +1,108 @@
+"""The passes, in order. A new rewrite is one file and one line here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+import gast
+
+from transpile.passes import sites, tree
+from transpile.passes.analyse.facts import Facts, Scope
+from transpile.passes.analyse.flow import Env
+from transpile.passes.emit import emitter, mindspore, tensorflow
+from transpile.passes.job import Job, Target
+from transpile.passes.normalise import exits, expand, loops, syntax
+from transpile.passes.rewrite import (
+    branches,
+    checks,
+    collections,
+    constants,
+    filters,
+    items,
+    ladder,
+    numbers,
+    outline,
+    precision,
+    promote,
+    reductions,
+    schedule,
+    split,
+    stacking,
+    survey,
+    tidy,
+    unrolled,
+)
+from transpile.passes.sites import Plan, StaysEager
+from transpile.passes.tree import Node
+
+PASSES: tuple[Callable[[Job], None], ...] = (
+    syntax.run,
+    survey.framework,
+    constants.hoist,
+    expand.run,
+    survey.framework,
+    survey.python_effects,
+    constants.hoist,
+    constants.capture,
+    constants.forward_aliases,
+    loops.choose,
+    exits.returns,
+    collections.reversals,
+    loops.run,
+    filters.run,
+    exits.run,
+    items.run,
+    expand.run,
+    schedule.run,
+    promote.run,
+    checks.run,
+    reductions.run,
+    collections.run,
+    collections.last_values,
+    stacking.collections,
+    numbers.run,
+    stacking.parameters,
+    split.run,
+    branches.run,
+    ladder.run,
+    tidy.run,
+    unrolled.run,
+    precision.run,
+    survey.graph_traits,
+    outline.run,
+)
+
+EMITTERS = {"mindspore": mindspore.EMITTER, "tensorflow": tensorflow.EMITTER}
+
+
+def transpile(
+    function: Node, arguments: Env, scope: Scope, facts: Facts, target: Target, plan: Plan, taken: Collection[str] = ()
+) -> Job:
+    """Rewrite a copy of the function. Raises `StaysEager` if it must not become a graph."""
+    while True:
+        job = Job(tree.clone(function), dict(arguments), scope, facts, target, plan, names=set(taken))
+        given_up = len(plan.kept)
+        try:
+            for one in PASSES:
+                one(job)
+                if job.restart:
+                    break
+            else:
+                job.imports = emitter.emit(job, EMITTERS[job.framework])
+                return job
+            if len(plan.kept) == given_up:
+                (_, line, _), (_, reason) = list(plan.kept.items())[-1]
+                raise StaysEager("F304", line, reason, "move this code out of the function")
+        except StaysEager as error:
+            error.sites = _all_kept(job, function, error)
+            raise
+
+
+def _all_kept(job: Job, function: Node, error: StaysEager) -> list[sites.Site]:
+    found = []
+    for node in tree.walk(function.body):
+        if isinstance(node, (gast.If, gast.IfExp, *tree.LOOPS, *tree.COMPREHENSIONS)):
+            key = sites.key_of(node)
+            code, reason = job.plan.kept.get(key, (error.code, f"the function runs eagerly: {error}"))
+            found.append(sites.site(key, code, "kept", reason))
+    return found

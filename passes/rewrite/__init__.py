@@ -1,0 +1,1 @@
+"""Passes that turn loops, branches and constants into the framework-neutral forms."""

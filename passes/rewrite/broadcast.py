@@ -1,0 +1,123 @@
+"""Turn a loop whose rounds are independent into whole-tensor code.
+
+    for row in rounds(rows):                     h = tanh(rows @ w)
+        h = tanh(row @ w)                 →      out = h / reshape(h.sum(1), (n, 1))
+        out.append(h / h.sum())
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.analyse.flow import appended
+from transpile.passes.analyse.types import Known, Tensor, Type, data, is_stackable, sizes_of
+from transpile.passes.job import Job
+from transpile.passes.normalise import loops
+from transpile.passes.rewrite.batching import Batcher, NoRule
+from transpile.passes.tree import Block, Node
+
+
+def can_stack(kind: Type) -> bool:
+    return sizes_of(kind) is not None or is_stackable(kind)
+
+
+def supports(job: Job, node: Node, batched: Collection[str]) -> bool:
+    try:
+        Batcher(job.flow, 2, batched).batch(node)
+    except NoRule:
+        return False
+    return True
+
+
+def whole_tensor_code(job: Job, loop: Node) -> Block | None:
+    """The statements that replace the loop, or None if some operator has no rule."""
+    flow, count = job.flow, job.flow.trip_count(loop)
+    pairs = loops.sources(loop)
+    if not count or not all(can_stack(flow.type(source)) or tree.stem(source) == "range" for _, source in pairs):
+        return None
+    pairs = [pair for pair in pairs if pair[0] in tree.reads(loop.body)]
+    batcher = Batcher(flow, count, [name for name, _ in pairs])
+    out: Block = []
+    aliases = {}
+    for name, source in pairs:
+        whole = as_one_tensor(job, source)
+        if tree.identifier(whole) and not {name, whole.id} & tree.writes(loop.body):
+            aliases[name] = whole.id
+        else:
+            out.append(tree.assign(name, whole, loop))
+    start = len(out)
+    try:
+        for node in loop.body:
+            out += _statement(batcher, node)
+    except NoRule:
+        return None
+    tree.rename(out[start:], aliases)
+    return _without_copies(out)
+
+
+def as_one_tensor(job: Job, source: Node) -> Node:
+    kind = job.flow.type(source)
+    if not isinstance(kind, Tensor):
+        return tree.expression("RT.stack(x)", source, x=source)
+    if tree.form(source) == "take" and source.args[2:]:
+        x, keys, axis = source.args[0], data(job.flow.type(source.args[1])), source.args[2].value
+        sizes = sizes_of(job.flow.type(x))
+        if sizes is not None and keys == range(sizes[axis]):
+            order = tree.literal((axis, *(k for k in range(len(sizes)) if k != axis)))
+            return tree.expression("RT.transpose(x, order)", source, x=x, order=order)
+    return tree.clone(source)
+
+
+def _statement(batcher: Batcher, node: Node) -> Block:
+    if isinstance(node, gast.Pass):
+        return []
+    if found := appended(node):
+        return [tree.assign(found[0], batcher.spread(found[1]), node)]
+    if not isinstance(node, gast.Assign) or tree.mutated(node):
+        raise NoRule(node)
+    value, varies = batcher.batch(node.value), batcher.varies(node.value)
+    target = node.targets[0]
+    if varies and not tree.identifier(target) and isinstance(batcher.flow.type(node.value), Tensor):
+        raise NoRule(node)
+    batcher.batched -= set(tree.stores(target))
+    batcher.batched |= set(tree.stores(target)) if varies else set()
+    return [tree.assign(tree.clone(target), value, node)]
+
+
+def _without_copies(block: Block) -> Block:
+    """`item = f(x)` and then `out = item` is `out = f(x)`."""
+    if len(block) > 1 and tree.identifier(block[-1].value) == (tree.assigned_name(block[-2]) or 0):
+        return [*block[:-2], tree.assign(block[-1].targets[0], block[-2].value, block[-2])]
+    return block
+
+
+def settle(job: Job, block: Block, position: int, name: str, item: Type) -> None:
+    """From `position` on, `name` is one tensor: drop the helpers that would find that out."""
+    for node in block[position:]:
+        for inner in list(tree.walk(node))[::-1]:
+            if tree.form(inner) == "stack" and list(map(tree.identifier, inner.args)) == [name]:
+                tree.become(inner, inner.args[0])
+            elif tree.form(inner) == "reduce" and tree.identifier(inner.args[2]) == name:
+                _native_reduction(job, inner, item)
+        if name in tree.stores(node):
+            break
+
+
+def _native_reduction(job: Job, node: Node, item: Type) -> None:
+    kind, start, terms = node.args[0].value, node.args[1], node.args[2]
+    first = job.flow.type(start)
+    whole = tree.expression(f"RT.reduce_{kind}(t, 0)", node, t=terms)
+    alike = isinstance(item, Tensor) and item.dtype is not None
+    if kind in ("any", "all"):
+        template = "RT.either(a, b)" if kind == "any" else "RT.both(a, b)"
+    elif kind in ("sum", "prod") and alike and getattr(first, "dtype", item.dtype) == item.dtype:  # type: ignore[attr-defined]
+        template = "a + b" if kind == "sum" else "a * b"
+    else:
+        return
+    neutral = {"sum": Known(0), "prod": Known(1), "any": Known(False), "all": Known(True)}[kind]
+    if first in (Known(None), neutral):
+        template = "b"
+    tree.become(node, tree.expression(template, node, a=start, b=whole))

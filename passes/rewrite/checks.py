@@ -1,0 +1,47 @@
+"""Gather the `assert`s on tensors into one flag, which the call boundary reads.
+
+    assert x.sum() > 0          holds = both(holds, x.sum() > 0)
+    return y              →     return checked(holds, y)
+
+When the flag is false the call runs again eagerly, and so raises what eager code raises. XLA drops
+a real assert, and a vmap can't hold one.
+"""
+
+from __future__ import annotations
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.analyse import effects
+from transpile.passes.job import Job
+
+
+def run(job: Job) -> None:
+    found = [pair for pair in job.statements(gast.Assert) if job.flow.tests_tensor(pair[1].test)]
+    for block, node in found:
+        flag = flag_of(job, node)
+        if flag is None:
+            return
+        template = "holds = RT.both(holds, RT.truth(test))"
+        tree.splice(block, node, tree.statements(template, node, holds=flag, test=node.test))
+    if found:
+        job.changed()
+
+
+def flag_of(job: Job, node: tree.Node) -> str | None:
+    """The function's flag, made on first use. None if a call can't be run twice."""
+    if job.checked is None:
+        if not job.target.replays or job.flow.effects_in(job.function, (effects.STATE,)):
+            job.refuse(node, "it needs a check on a tensor's value, which this graph can't hold")
+            return None
+        job.checked = job.fresh("holds")
+        body = job.function.body
+        first = isinstance(body[0], gast.Expr) and isinstance(body[0].value, gast.Constant)
+        body.insert(first, tree.statement("holds = True", body[first], holds=job.checked))
+        if not isinstance(body[-1], gast.Return):
+            body.append(tree.statement("return None", body[-1]))
+        for _, leave in tree.each_statement(body):
+            if isinstance(leave, gast.Return):
+                value = leave.value or tree.literal(None, leave)
+                leave.value = tree.expression("RT.checked(h, v)", leave, h=job.checked, v=value)
+    return job.checked

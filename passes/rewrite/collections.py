@@ -1,0 +1,192 @@
+"""Bring the ways of filling a list in a loop to one: a new list, and one `append` that ends the round.
+
+    for x in xs:                      more = []
+        if x > 0:                     for x in xs:
+            out += (f(x),)     →          ...
+        else:                             more.append(item)
+            out += (g(x),)            out = out + rows(more, tuple)
+
+Inside the loop such a list may become a stacked tensor, so `rows` makes a list of it again.
+"""
+
+from __future__ import annotations
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.analyse.flow import appended
+from transpile.passes.analyse.types import UNKNOWN, Mixed, Seq, Tensor, Type
+from transpile.passes.job import Job
+from transpile.passes.normalise import exits
+from transpile.passes.tree import Block, Node
+
+
+def collected(loop: Node) -> dict[str, Node]:
+    """The item that each round of a normalised loop adds to each collection."""
+    return dict(found for node in loop.body if (found := appended(node)))
+
+
+def reversals(job: Job) -> None:
+    """`out.reverse()` and `out.insert(0, x)`, which backward loops use, as slices and appends."""
+    for block, node in job.statements(gast.Expr):
+        name, method = tree.method_call(node.value)
+        if name and method == "reverse" and isinstance(job.flow.before[node].get(name), Seq):
+            tree.splice(block, node, tree.statements("c = c[::-1]", node, c=name))
+            job.changed()
+    for block, loop in job.loops():
+        for node in loop.body:
+            name, method = tree.method_call(getattr(node, "value", None))
+            args = node.value.args if method == "insert" else []
+            if name and len(args) == 2 and tree.text(args[0]) == "0":
+                if len(tree.mentions(loop.body, name)) == 1:
+                    holes = {"c": name, "more": job.fresh(f"{name}_backwards"), "item": args[1]}
+                    tree.become(node, tree.statement("more.append(item)", node, **holes))
+                    start, end = tree.statements("more = []\nc = more[::-1] + c", node, **holes)
+                    if getattr(job.flow.before[loop].get(name), "length", None) == 0:
+                        end = tree.statement("c = more[::-1]", node, **holes)
+                    tree.splice(block, loop, [start, loop, end])
+                    job.changed()
+
+
+def run(job: Job) -> None:
+    for block, loop in job.loops(tree.LOOPS):
+        start = job.flow.before[loop]
+        for name in job.live.carried(loop):
+            if isinstance(start.get(name), Seq) and _grows(loop, name) and not job.restart:
+                _collect(job, block, loop, name)
+
+
+def _grows(loop: Node, name: str) -> bool:
+    adds = (appended(node) for _, node in tree.each_statement(loop.body))
+    return name in tree.mutated(loop.body) or any(found and found[0] == name for found in adds)
+
+
+def _counts(block: Block, name: str) -> set[int]:
+    """How many items the paths through a block add. -1 stands for a loop's worth."""
+    totals = {0}
+    for node in block:
+        more = {0}
+        if (appended(node) or ("",))[0] == name:
+            more = {1}
+        elif isinstance(node, gast.If):
+            more = _counts(node.body, name) | _counts(node.orelse, name)
+        elif tree.mentions(node, name):
+            more = {-1}
+        totals = {-1 if -1 in (a, b) else a + b for a in totals for b in more}
+    return totals
+
+
+def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
+    flow = job.flow
+    adds = [(b, n, found[1]) for b, n in tree.each_statement(loop.body) if (found := appended(n)) and found[0] == name]
+    own = sum(len(tree.mentions(node, name)) - len(tree.mentions(item, name)) for _, node, item in adds)
+    if own != len(tree.mentions(loop.body, name)):
+        return job.keep(loop, f"a round reads or changes `{name}`, which the loop is filling")
+    if isinstance(loop, gast.While):
+        return job.refuse(loop.test, f"`{name}` has no bound on its length")
+    kinds = [flow.type(item) for _, _, item in adds]
+    counts, before = _counts(loop.body, name), flow.before[loop][name]
+    assert isinstance(before, Seq)
+    if all(isinstance(item, gast.Tuple) for _, _, item in adds) and counts == {1} and not adds[1:]:
+        return _unzip(job, block, loop, name, adds[0][1])
+    for kind in kinds:
+        if not (isinstance(kind, Tensor | Mixed) or kind is UNKNOWN):
+            return job.keep(loop, f"what it adds to `{name}` isn't a tensor")
+    rows = name if before.length == 0 else job.fresh(f"more_{name}")
+    start, end = tree.statements("c = []", loop, c=rows), list[Node]()
+    stop = [loop.body.pop()] if exits.stop_flag(loop) else []
+    item = job.fresh(f"{name}_item")
+    if counts == {1} and not stop and len(adds) == 1:
+        holder, node, value = adds[0]
+        later = loop.body[loop.body.index(node) + 1 :]
+        if tree.identifier(value) and value.id not in tree.writes(later):
+            holder.remove(node)
+            item = value.id
+        else:
+            tree.splice(holder, node, [tree.assign(item, value, node)])
+    elif counts <= {0, 1}:
+        mask, added = job.fresh(f"{name}_mask"), job.fresh(f"{name}_added")
+        masked = bool(stop) or 0 in counts
+        for holder, node, value in adds:
+            marks = tree.statements("added = True", node, added=added) if masked else []
+            tree.splice(holder, node, [tree.assign(item, value, node), *marks])
+        if masked:
+            if not job.target.replays:
+                return job.keep(loop, f"the length of `{name}` depends on a condition")
+            holes = {"item": item, "added": added, "mask": mask, "c": rows}
+            if 0 in counts:
+                loop.body[:0] = tree.statements("item = RT.UNSET\nadded = False", loop, **holes)
+            loop.body += tree.statements("added = RT.number(added)\nmask.append(added)", loop, **holes)
+            start += tree.statements("mask = []", loop, **holes)
+            end += tree.statements("c = RT.compress(c, mask)", loop, **holes)
+    elif not stop and _is_regular(job, loop, name, kinds):
+        inner = job.fresh(f"{name}_of_round")
+        tree.rename(loop.body, {name: inner})
+        for holder, node, value in adds:
+            tree.splice(holder, node, tree.statements("c.append(v)", node, c=inner, v=value))
+        loop.body[:0] = tree.statements("c = []", loop, c=inner)
+        loop.body += tree.statements("item = RT.stack(c)", loop, item=item, c=inner)
+        end += tree.statements("c = RT.concat(c)", loop, c=rows)
+    else:
+        loop.body += stop
+        return job.keep(loop, f"its rounds add differing numbers of items to `{name}`")
+    loop.body += [tree.statement("c.append(item)", adds[-1][1], c=rows, item=item), *stop]
+    end += _restore(name, rows, before, loop)
+    _drop_empty_start(block, loop, rows)
+    tree.splice(block, loop, [*start, loop, *end])
+    return job.changed()
+
+
+def _restore(name: str, rows: str, before: Seq, at: Node) -> Block:
+    template = "more = RT.rows(more)" if before.kind is list else "more = RT.rows(more, tuple)"
+    template += "" if rows == name else "\nc = c + more"
+    return tree.statements(template, at, c=name, more=rows)
+
+
+def _drop_empty_start(block: Block, loop: Node, name: str) -> None:
+    for node in reversed(block[: block.index(loop)]):
+        if tree.mentions(node, name):
+            if tree.assigned_name(node) == name and getattr(node.value, "elts", None) == []:
+                block.remove(node)
+            return
+
+
+def _is_regular(job: Job, loop: Node, name: str, kinds: list[Type]) -> bool:
+    """Whether every round adds the same number of like tensors."""
+    if len(set(kinds)) != 1 or not getattr(kinds[0], "settled", False):
+        return False
+    for _, node in tree.each_statement(loop.body):
+        if tree.blocks(node) and tree.mentions(node, name):
+            if not job.flow.trip_count(node) or tree.contains(node, gast.Break):
+                return False
+    return True
+
+
+def _unzip(job: Job, block: Block, loop: Node, name: str, node: Node) -> None:
+    """A list of tuples is filled as one list for each position."""
+    before, parts = job.flow.before[loop][name], (appended(node) or ("", None))[1].elts
+    names = [job.fresh(f"{name}_{tree.stem(part)}") for part in parts]
+    adds = [tree.statement("c.append(v)", node, c=c, v=v) for c, v in zip(names, parts)]
+    tree.splice(loop.body, node, adds)
+    kind = "list" if getattr(before, "kind", list) is list else "tuple"
+    end = tree.statement(f"c = c + {kind}(zip(parts))", node, c=name, parts=names)
+    tree.splice(block, loop, [*(tree.statement("c = []", loop, c=c) for c in names), loop, end])
+    job.changed()
+    for one in names:
+        _collect(job, block, loop, one)
+
+
+def last_values(job: Job) -> None:
+    """A variable that is read after the loop, and not by the next round, is collected too."""
+    for block, loop in job.loops():
+        flow, carried = job.flow, job.live.carried(loop)
+        if not flow.trip_count(loop) or exits.stop_flag(loop) or set(carried) - set(collected(loop)):
+            continue
+        end = flow.arms[loop][0] or {}
+        for name in job.live.outliving(loop):
+            if name not in carried and isinstance(end.get(name), Tensor):
+                holes = {"x": name, "c": job.fresh(f"every_{name}")}
+                loop.body += tree.statements("c.append(x)", loop, **holes)
+                start, last = tree.statements("c = []\nx = c[-1]", loop, **holes)
+                tree.splice(block, loop, [start, loop, last])
+                job.changed()

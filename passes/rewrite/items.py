@@ -1,0 +1,136 @@
+"""Turn writes to a different slot in each round into a collection and one write after the loop.
+
+    for i in rounds(range(n)):            for i in rounds(range(n)):
+        out[i] = f(x[i])           →          rows.append(f(x[i]))
+                                          out[0:n] = stack(rows)
+
+The same goes for a list, a dict, `array = array.write(i, v)` and `variable[i].assign(v)`. Any other
+write stays in the loop, which then carries what it writes to.
+"""
+
+from __future__ import annotations
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.analyse import shapes
+from transpile.passes.analyse.types import (
+    Known,
+    Mapping,
+    Method,
+    Seq,
+    Tensor,
+    data,
+    element_of,
+    is_number,
+    is_python,
+    is_strong,
+)
+from transpile.passes.job import Job
+from transpile.passes.normalise import exits, loops
+from transpile.passes.tree import Block, Node
+
+
+def run(job: Job) -> None:
+    for block, loop in job.loops(inner_first=True):
+        for node in [] if exits.stop_flag(loop) else list(loop.body):
+            write = _Write.match(job, loop, node)
+            rows = write and job.fresh(f"{tree.stem(write.base)}_rows")
+            after = write and rows and write.afterwards(rows)
+            if write and rows and after:
+                tree.become(node, tree.statement("c.append(v)", node, c=rows, v=write.value))
+                tree.splice(block, loop, [tree.statement("c = []", loop, c=rows), loop, *after])
+                job.report(loop, "L104", "kept", "its writes are disjoint")
+                job.changed()
+
+
+class _Write:
+    def __init__(self, job: Job, loop: Node, node: Node, base: Node, parts: list[Node], value: Node):
+        self.job, self.flow, self.loop, self.node = job, job.flow, loop, node
+        self.base, self.parts, self.value = base, parts, value
+
+    @classmethod
+    def match(cls, job: Job, loop: Node, node: Node) -> _Write | None:
+        value = getattr(node, "value", None)
+        receiver, method = tree.method_call(value)
+        slot = None
+        if isinstance(node, gast.Assign) and isinstance(node.targets[0], gast.Subscript):
+            slot = node.targets[0]
+        elif isinstance(node, gast.Expr) and method == "assign" and len(value.args) == 1:
+            slot, value = value.func.value, value.args[0]
+        elif method == "write" and receiver == tree.assigned_name(node) and len(value.args) == 2:
+            if receiver and len(tree.mentions(loop.body, receiver)) == 2:
+                return cls(job, loop, node, value.func.value, value.args[:1], value.args[1])
+        if not isinstance(slot, gast.Subscript) or not tree.is_path(slot.value):
+            return None
+        name = tree.base_name(slot) or ""
+        earlier = loop.body[: loop.body.index(node) + 1]
+        own = [n for n in tree.walk(earlier) if isinstance(n, gast.Subscript) and n is not slot]
+        own = [n for n in own if isinstance(n.ctx, gast.Load) and tree.same(n, slot)]
+        if getattr(job.flow.type(slot.value), "variable", False):
+            used = [job.flow.type(n) for n in tree.walk(loop.body) if n in job.flow.types]
+            readers = sum(getattr(kind, "variable", False) for kind in used)
+            opaque = any(n in job.flow.callees for n in tree.walk(loop.body))
+            if readers > 1 + len(own) or opaque:
+                return None  # another name may be the same variable
+        elif len(tree.mentions(loop.body, name)) > 1 + len(own):
+            return None
+        return cls(job, loop, node, slot.value, tree.index_parts(slot), value)
+
+    def afterwards(self, rows: str) -> Block | None:
+        walked, changing = dict(loops.sources(self.loop)), tree.writes(self.loop)
+        moving = [part for part in self.parts if tree.reads(part) & changing]
+        if len(moving) != 1 or tree.identifier(moving[0]) not in walked:
+            return None
+        if moving[0].id in tree.stores(self.loop.body):
+            return None
+        owner, keys = self.flow.type(self.base), walked[moving[0].id]
+        if not is_python(element_of(self.flow.type(keys))):
+            return None
+        span, item = data(self.flow.type(keys)), self.flow.type(self.value)
+        holes = {"out": self.base, "rows": rows, "keys": keys}
+        if isinstance(owner, Mapping | Seq):
+            distinct = type(span) in (range, list, tuple) and len(set(span)) == len(span)
+            if not is_strong(item) or not distinct or (isinstance(owner, Seq) and min(span) < 0):
+                return None
+            if isinstance(owner, Seq) and span == range(owner.length or 0):
+                return tree.statements("out = rows", self.node, **holes)
+            holes |= {"k": self.job.fresh("key"), "v": self.job.fresh("value")}
+            return tree.statements("for k, v in zip(keys, rows):\n out[k] = v", self.node, **holes)
+        if type(span) is not range or span.start < 0 or span.step < 0:
+            return None
+        if isinstance(owner, Method):
+            holes["keys"] = tree.expression("list(k)", keys, k=keys)
+            template = "out = out.scatter(keys, RT.stack(rows))"
+            fits = is_strong(item) and item.settled  # type: ignore[attr-defined]
+            return tree.statements(template, self.node, **holes) if fits else None
+        return self._into_tensor(owner, self.parts.index(moving[0]), span, rows)
+
+    def _into_tensor(self, owner: object, position: int, span: range, rows: str) -> Block | None:
+        kinds = [self.flow.type(part) for part in self.parts]
+        item = self.flow.type(self.value)
+        if not isinstance(owner, Tensor) or not owner.settled or not is_strong(item):
+            return None
+        assert isinstance(item, Tensor) and owner.sizes is not None
+        slot = shapes.index(owner, kinds).sizes
+        basic = all(is_number(kind) or type(data(kind)) is slice for kind in kinds)
+        if slot is None or item.sizes is None or not basic or span[-1] >= owner.sizes[position]:
+            return None
+        if item.sizes != slot:
+            if shapes.broadcast([item.sizes, slot]) != slot or isinstance(self.node, gast.Expr):
+                return None
+            self.value = tree.expression("RT.broadcast_to(v, s)", self.node, v=self.value, s=tree.literal(slot))
+        axis = sum(isinstance(kind, Known) and type(kind.value) is slice for kind in kinds[:position])
+        template = "RT.stack(rows, axis)" if axis else "RT.stack(rows)"
+        stacked = tree.expression(template, self.node, rows=rows, axis=tree.literal(axis))
+        if item.dtype != owner.dtype and not isinstance(self.node, gast.Expr):
+            stacked = tree.expression("RT.cast(x, d)", self.node, x=stacked, d=tree.literal(owner.dtype))
+        covered = len(span) == owner.sizes[position] and (*slot[:axis], len(span), *slot[axis:]) == owner.sizes
+        bounds = [span.start or None, span.stop, None if span.step == 1 else span.step]
+        parts = list(self.parts)
+        parts[position] = gast.Slice(*(bound and tree.literal(bound, self.node) for bound in bounds))
+        target = self.base
+        if not covered or owner.variable and not isinstance(self.node, gast.Expr):
+            target = gast.Subscript(self.base, tree.pack_if_many(parts, self.node), gast.Load())
+        template = "out.assign(rows)" if isinstance(self.node, gast.Expr) else "out = rows"
+        return tree.statements(template, self.node, out=target, rows=stacked)

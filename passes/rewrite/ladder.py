@@ -1,0 +1,171 @@
+"""Pick each loop's rung: the best one that is safe and hasn't failed to build."""
+
+from __future__ import annotations
+
+import math
+
+import gast
+
+from transpile.passes import sites, tree
+from transpile.passes.analyse import effects
+from transpile.passes.analyse.types import (
+    UNKNOWN,
+    UNSET,
+    Known,
+    Mixed,
+    Seq,
+    is_number,
+    is_ragged,
+    is_weak,
+    sizes_of,
+)
+from transpile.passes.job import Job
+from transpile.passes.normalise import exits, loops
+from transpile.passes.rewrite import broadcast
+from transpile.passes.rewrite.branches import as_tensor, is_graph_value
+from transpile.passes.rewrite.collections import collected
+from transpile.passes.tree import Block, Node
+
+ROLLED = ("while", "scan", "map_fn")
+_MOST_BATCHED_ELEMENTS = 1 << 26
+
+
+def run(job: Job) -> None:
+    for block, loop in job.loops(tree.LOOPS, inner_first=True):
+        if job.restart:
+            return
+        if isinstance(loop, gast.While) or state_of(job, loop):
+            _carried(job, block, loop)
+        else:
+            _independent(job, block, loop)
+
+
+def state_of(job: Job, loop: Node) -> list[str]:
+    """The variables that a rolled loop hands from round to round."""
+    names = dict.fromkeys([*job.live.carried(loop), *job.live.outliving(loop)])
+    return [name for name in names if name not in collected(loop)]
+
+
+def _rolled_name(job: Job, loop: Node, stateless: bool) -> str:
+    if job.framework == "mindspore" or isinstance(loop, gast.While):
+        return "while"
+    return "map_fn" if stateless else "scan"
+
+
+def _give_up(job: Job, loop: Node, reason: str) -> None:
+    failed = sites.key_of(loop) in job.plan.failed
+    job.keep(loop, "no rewrite of it builds" if failed else reason, "L203" if failed else "")
+
+
+def _carried(job: Job, block: Block, loop: Node) -> None:
+    flow, state = job.flow, state_of(job, loop)
+    start, head, end = flow.before[loop], flow.head[loop], flow.arms[loop][0] or {}
+    rung = _rolled_name(job, loop, stateless=False)
+    if not job.plan.rungs(sites.key_of(loop), [rung]):
+        return _give_up(job, loop, "")
+    if isinstance(loop, gast.While) and loop not in flow.dynamic:
+        return job.keep(loop, "its condition is on Python values, and isn't a plain count")
+    walked = [flow.type(s) for _, s in loops.sources(loop)] if isinstance(loop, gast.For) else []
+    if any(map(is_ragged, walked)):
+        return job.keep(loop, f"it carries `{state[0]}` over tensors that differ in shape or dtype")
+    after = flow.after.get(loop, {})
+    for name in state:
+        kind = end.get(name, UNKNOWN)
+        if is_number(kind) and is_weak(after.get(name, UNKNOWN)):
+            continue
+        if not (is_graph_value(kind) or isinstance(kind, Mixed)):
+            return job.keep(loop, f"it carries `{name}`, which isn't made of tensors alone")
+    entering = [start.get(name, UNSET) for name in state]
+    peels = any(
+        kind is UNSET or kind == Known(None) or isinstance(head.get(name), Mixed)
+        for name, kind in zip(state, entering)
+    )
+    before: Block = []
+    for name, kind in zip(state, entering):
+        wanted = after.get(name, UNKNOWN)
+        if not (peels and isinstance(loop, gast.While)):
+            before += as_tensor(name, kind, wanted, loop)
+        last = Known(0) if peels and is_weak(wanted) else end[name]
+        position = len(loop.body) - bool(exits.stop_flag(loop))
+        loop.body[position:position] = as_tensor(name, last, wanted, loop)
+    tree.splice(block, loop, [*before, loop])
+    job.outlined[loop] = rung
+    carried = job.live.carried(loop)
+    names = ", ".join(f"`{one}`" for one in [n for n in state if n in carried] or state)
+    code = "L105" if isinstance(loop, gast.While) else "L102"
+    job.use(loop, code, rung, f"it carries {names}")
+    return job.changed()
+
+
+def _unbatchable(job: Job, loop: Node) -> str | None:
+    """Why the rounds can't all run at once."""
+    flow = job.flow
+    kinds = {effects.RANDOM, effects.STATE}
+    if job.framework == "mindspore" or job.target.door != "call":
+        kinds.add(effects.FOREIGN)  # MindSpore's vmap unrolls what it can't batch, in silence
+    found = flow.effects_in(loop.body, kinds)
+    if found:
+        return found[0].why
+    inner = [job.outlined[node] for node in tree.walk(loop.body) if node in job.outlined]
+    if any(rung in ("cond", "hypermap", *ROLLED) for rung in inner):
+        return "its body holds a real conditional or a rolled loop"
+    targets = (n for n in tree.walk(loop.body) if isinstance(n, gast.Subscript))
+    if any(isinstance(n.ctx, gast.Store) and not isinstance(flow.type(n.value), Seq) for n in targets):
+        return "its body writes into a tensor"
+    computed = (n for n in tree.walk(loop.body) if isinstance(n, gast.Call | gast.BinOp))
+    largest = max((math.prod(sizes_of(flow.type(node)) or ()) for node in computed), default=0)
+    if largest * (flow.trip_count(loop) or 0) > _MOST_BATCHED_ELEMENTS:
+        return "all rounds at once would take too much memory"
+    return None
+
+
+def _independent(job: Job, block: Block, loop: Node) -> None:
+    flow, key = job.flow, sites.key_of(loop)
+    walked = [flow.type(source) for _, source in loops.sources(loop)]
+    ordered = flow.effects_in(loop.body, (effects.RANDOM, effects.STATE))
+    if not collected(loop) and not ordered:
+        return job.keep(loop, "nothing that it computes is used")
+    if any(one.kind == effects.STATE for one in ordered):
+        items = [getattr(kind, "item", kind) for kind in walked]
+        if any(item is UNKNOWN or getattr(item, "variable", False) for item in items):
+            return job.keep(loop, f"it walks weights, and {ordered[0].why}")
+    obstacle = _unbatchable(job, loop)
+    rolled = _rolled_name(job, loop, stateless=True)
+    hypermap = ["hypermap"] if job.framework == "mindspore" and not ordered else []
+    reason = obstacle or "its rounds are independent"
+    if any(map(is_ragged, walked)):
+        columns = [kind.items for kind in walked if isinstance(kind, Seq) and kind.items]
+        groups = len(set(zip(*columns))) < min(map(len, columns))
+        ladder = hypermap or (["vmap"] if job.framework == "tensorflow" and groups and not obstacle else [])
+        reason = "its tensors differ in shape or dtype" + ("" if hypermap else ", so like ones are grouped")
+    else:
+        ladder = [*([] if obstacle else ["broadcast", "vmap"]), rolled, *hypermap]
+    rungs = job.plan.rungs(key, ladder)
+    if job.plan.forced(key) in ROLLED:
+        rungs.sort(key=lambda rung: rung != rolled)
+    if rungs[:1] == ["broadcast"]:
+        code = None if any(n in job.outlined for n in tree.walk(loop)) else broadcast.whole_tensor_code(job, loop)
+        if code is not None:
+            job.use(loop, "L101", "broadcast", reason)
+            return _replace(job, block, loop, code)
+        rungs.pop(0)
+    if not rungs:
+        return _give_up(job, loop, obstacle or "no two of its tensors have the same shape")
+    job.outlined[loop] = rungs[0]
+    return job.use(loop, "L101", rungs[0], reason)
+
+
+def _replace(job: Job, block: Block, loop: Node, code: Block) -> None:
+    drop_starts(block, loop)
+    position = block.index(loop) + len(code)
+    tree.splice(block, loop, code)
+    for name, item in collected(loop).items():
+        broadcast.settle(job, block, position, name, job.flow.type(item))
+    job.changed()
+
+
+def drop_starts(block: Block, loop: Node) -> None:
+    """Remove the `c = []` of each of the loop's collections."""
+    for name in collected(loop):
+        starts = [n for n in block[: block.index(loop)] if tree.assigned_name(n) == name]
+        block.remove(starts[-1])

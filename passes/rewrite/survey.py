@@ -1,0 +1,77 @@
+"""Decide what holds for the function as a whole: its framework, its effects, its kind of graph."""
+
+from __future__ import annotations
+
+import gast
+
+from transpile.passes import sites, tree
+from transpile.passes.analyse import aliases, effects
+from transpile.passes.analyse.types import Tensor, is_python
+from transpile.passes.job import Job
+from transpile.passes.sites import StaysEager
+
+_HANDFUL = 4
+
+
+def framework(job: Job) -> None:
+    found = job.flow.frameworks | job.facts.frameworks
+    line = job.function.lineno
+    if len(found) > 1:
+        cause = "it uses both MindSpore and TensorFlow, and a graph belongs to one"
+        raise StaysEager("F305", line, cause, "split it into one function for each framework")
+    if found and job.target.framework not in (None, *found):
+        cause = f"it uses {min(found)}, but the framework is set to {job.target.framework}"
+        raise StaysEager("F305", line, cause, "leave the framework to be detected")
+    job.framework = min(found, default=job.target.framework or job.facts.usual_framework)
+    if not job.framework:
+        cause = "it uses neither MindSpore nor TensorFlow"
+        raise StaysEager("F305", line, cause, "pass it tensors, or name the framework")
+
+
+def python_effects(job: Job) -> None:
+    flow, body = job.flow, job.function.body
+    if tree.mutated(body) or tree.contains(body, gast.AugAssign):
+        writable = job.arguments if job.has_boundary else ()
+        job.written = sorted(aliases.check(job.function, flow, job.live, writable))
+    found = flow.effects_in(body, (effects.PYTHON,))
+    if found:
+        fix = "move it out of the function, or into the caller"
+        if "analysed" in found[0].why:
+            fix = "call something whose Python source is available, or move the call out"
+        if job.target.door != "file":
+            raise StaysEager("F301", found[0].line, found[0].why, fix)
+        job.jitted, job.effect = False, found[0]
+        if any("changes" in one.why for one in found):
+            raise StaysEager("F301", found[0].line, found[0].why, fix)  # the facts may be wrong
+    if job.written and job.jitted:
+        _return_written(job)
+
+
+def _return_written(job: Job) -> None:
+    """A graph can't write into its input, so the boundary copies the new value back."""
+    body = job.function.body
+    if not isinstance(body[-1], gast.Return):
+        body.append(tree.statement("return None", body[-1]))
+    for _, node in tree.each_statement(body):
+        if isinstance(node, gast.Return):
+            holes = {"written": tree.pack(job.written, node), "v": node.value or tree.literal(None)}
+            node.value = tree.expression("RT.writing(written, v)", node, **holes)
+    job.changed()
+
+
+def graph_traits(job: Job) -> None:
+    flow, body = job.flow, job.function.body
+    job.graph_effects = flow.effects_in(body, (effects.RANDOM, effects.STATE))
+    unrolled = any(one.kind == "loop" and one.strategy == "kept" and one.code not in sites.QUIET for one in job.sites.values())
+    risky = job.graph_effects or flow.effects_in(body, (effects.PARTIAL, effects.FOREIGN))
+    rolls = any(rung in ("while", "scan", "map_fn") for rung in job.outlined.values())
+    job.xla = rolls and not (risky or unrolled or flow.differentiates)
+    computed = [n for n in tree.walk(body) if isinstance(n, gast.Call | gast.BinOp | gast.Compare)]
+    operators = sum(not is_python(flow.type(node)) for node in computed)
+    cheap = not flow.effects_in(body, (effects.COSTLY, effects.FOREIGN))
+    quiet = all(one.code in sites.QUIET for one in job.sites.values())
+    job.small = operators <= _HANDFUL and cheap and quiet
+    for node in tree.walk(body):
+        if isinstance(node, tree.COMPREHENSIONS) and sites.key_of(node) not in job.sites:
+            if not isinstance(getattr(flow.type(node), "item", None), Tensor):
+                job.report(node, "L200", "kept", "it runs in Python while the graph is built")

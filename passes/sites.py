@@ -1,0 +1,109 @@
+"""What a report says about each loop, branch and constant, and the plan that steers them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.tree import Node
+
+STRATEGIES = tuple(
+    "broadcast vmap hypermap map_fn scan while reduce select cond stack parameter hoist".split()
+)
+
+RULES = {
+    "L101": "loop with independent rounds",
+    "L102": "loop that carries state",
+    "L103": "reduction",
+    "L104": "item assignment in a loop",
+    "L105": "loop on a tensor condition",
+    "L200": "loop over Python values",
+    "L201": "loop with a Python effect",
+    "L202": "loop that can't be proved safe to rewrite",
+    "L203": "loop whose rewrites failed to build",
+    "B101": "branch computed as a select",
+    "B102": "branch that stays a real conditional",
+    "B200": "branch on Python values",
+    "B201": "branch that can't be proved safe to rewrite",
+    "C101": "list of tensors, stacked",
+    "C102": "list of tensors, held in a weight",
+    "C103": "constant built once",
+    "K001": "kept by a comment",
+    "F301": "function with a Python effect",
+    "F302": "function whose graph failed to build",
+    "F303": "function without source",
+    "F304": "function that a graph can't express",
+    "F305": "function with no framework, or with two",
+}
+QUIET = frozenset(("L200", "B200"))
+"""Sites that the graph builder settles on its own."""
+
+_NOUNS = {"L": "loop", "B": "branch", "C": "constant"}
+
+Key = tuple[str, int, int]
+"""A site's kind, line and column. It is the same in every attempt at a function."""
+
+
+def key_of(node: Node) -> Key:
+    if isinstance(node, (*tree.LOOPS, *tree.COMPREHENSIONS)):
+        kind = "L"
+    else:
+        kind = "B" if isinstance(node, gast.If | gast.IfExp | gast.BoolOp) else "C"
+    return kind, node.lineno, node.col_offset
+
+
+@dataclass(frozen=True)
+class Site:
+    """One loop, branch or constant, and what became of it."""
+
+    line: int
+    code: str
+    strategy: str
+    reason: str
+    column: int = 0
+    file: str = ""
+    kind: str = "loop"
+
+    def __str__(self) -> str:
+        outcome = "kept as written" if self.strategy == "kept" else f"became {self.strategy}"
+        place = f"{self.file}:{self.line}:{self.column + 1}"
+        return f"{place}: {self.code} {self.kind} {outcome}: {self.reason}"
+
+
+def site(key: Key, code: str, strategy: str, reason: str) -> Site:
+    return Site(key[1], code, strategy, reason, key[2], kind=_NOUNS[key[0]])
+
+
+class StaysEager(Exception):
+    """The function must not be compiled."""
+
+    def __init__(self, code: str, line: int, cause: str, fix: str) -> None:
+        super().__init__(cause)
+        self.code, self.line, self.cause, self.fix = code, line, cause, fix
+        self.sites: list[Site] = []
+
+
+@dataclass
+class Plan:
+    """The choices that outlive one attempt: the user's, and what earlier attempts ruled out."""
+
+    strategy: str | None = None
+    constants: str = "stack"
+    comments: dict[int, str] = field(default_factory=dict)
+    """The word after `# transpile:`, by the line of the statement that it steers."""
+    kept: dict[Key, tuple[str, str]] = field(default_factory=dict)
+    failed: dict[Key, dict[str, str]] = field(default_factory=dict)
+
+    def forced(self, key: Key) -> str | None:
+        return self.comments.get(key[1], self.strategy)
+
+    def rungs(self, key: Key, ladder: list[str]) -> list[str]:
+        """What is left of a ladder, with the strategy that the user asked for first."""
+        left = [rung for rung in ladder if rung not in self.failed.get(key, ())]
+        return sorted(left, key=lambda rung: rung != self.forced(key))
+
+    def history(self, key: Key) -> str:
+        failures = self.failed.get(key, {}).items()
+        return "".join(f"; {rung} failed to build: {cause}" for rung, cause in failures)

@@ -1,0 +1,381 @@
+"""The toolkit for gast trees: templates, walks, names and edits."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import gast
+
+Node = Any
+Block = list[Node]
+
+FORMS = "__rt__"
+"""The receiver of every neutral form. Templates spell it `RT`, and the emitters replace it."""
+
+LINES_PER_FILE = 10_000_000
+"""A node inlined from file number `k` has `k * LINES_PER_FILE` added to its line."""
+
+LOOPS = (gast.For, gast.While)
+FUNCTIONS = (gast.FunctionDef, gast.AsyncFunctionDef, gast.Lambda)
+COMPREHENSIONS = (gast.ListComp, gast.GeneratorExp, gast.SetComp, gast.DictComp)
+MUTATORS = frozenset(
+    "append extend insert pop remove clear reverse sort update setdefault popitem".split()
+)
+_POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
+_LEAVES = (gast.expr_context, gast.operator, gast.unaryop, gast.cmpop, gast.boolop)
+
+
+def children(node: Node) -> list[Node]:
+    found = []
+    for field in node._fields:
+        value = getattr(node, field, None)
+        if type(value) is list:
+            if field != "ops":
+                found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST) and not isinstance(value, _LEAVES):
+            found.append(value)
+    return found
+
+
+def walk(root: Node | Block, *, into_functions: bool = True) -> Iterator[Node]:
+    """Every node, parents first and in source order."""
+    pending = root[::-1] if isinstance(root, list) else [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        if type(node) is not gast.Name and (into_functions or not isinstance(node, FUNCTIONS)):
+            pending += children(node)[::-1]
+
+
+def contains(root: Node | Block, kinds: type | tuple[type, ...]) -> bool:
+    return any(isinstance(node, kinds) for node in walk(root, into_functions=False))
+
+
+def parents(root: Node | Block) -> dict[Node, Node]:
+    return {child: node for node in walk(root) for child in children(node)}
+
+
+def clone(node: Any) -> Any:
+    if type(node) is list:
+        return [clone(item) for item in node]
+    if not isinstance(node, ast.AST) or isinstance(node, _LEAVES):
+        return node
+    copy = type(node).__new__(type(node))
+    copy.__dict__.update({key: clone(value) for key, value in node.__dict__.items()})
+    return copy
+
+
+def locate(node: Node, at: Node) -> Node:
+    """Give `node` the position of `at`, which is how reports and errors find the user's line."""
+    for field in _POSITION:
+        setattr(node, field, getattr(at, field, 0))
+    return node
+
+
+def become(node: Node, other: Node) -> None:
+    """Replace `node` in place. Copy it first if `other` is to contain it."""
+    node.__class__, node.__dict__ = other.__class__, dict(other.__dict__)
+
+
+def wrap(node: Node, template: str, **holes: Any) -> None:
+    """Replace `node` in place by `template`, in which `_` stands for what it was."""
+    become(node, expression(template, node, _=clone(node), **holes))
+
+
+def replace(root: Any, change: Callable[[Node], Node | None]) -> Any:
+    """Swap each outermost node for which `change` gives another."""
+    if type(root) is list:
+        root[:] = [replace(item, change) for item in root]
+    elif isinstance(root, ast.AST) and not isinstance(root, _LEAVES):
+        other = change(root)
+        if other is not None:
+            return other
+        for field in root._fields:
+            setattr(root, field, replace(getattr(root, field, None), change))
+    return root
+
+
+def name(identifier: str, at: Node = None) -> Node:
+    return locate(gast.Name(identifier, gast.Load(), None, None), at)
+
+
+def literal(value: Any, at: Node = None) -> Node:
+    """The source of plain data."""
+    if isinstance(value, tuple | list):
+        kind = gast.Tuple if isinstance(value, tuple) else gast.List
+        return locate(kind([literal(item, at) for item in value], gast.Load()), at)
+    if isinstance(value, float) and repr(value) in ("inf", "-inf", "nan"):
+        return expression("float(text)", at, text=literal(repr(value)))
+    if isinstance(value, int | float) and repr(value).startswith("-"):
+        return locate(gast.UnaryOp(gast.USub(), literal(-value, at)), at)
+    return locate(gast.Constant(value, None), at)
+
+
+def pack(items: Iterable[Node | str], at: Node = None) -> Node:
+    """A tuple display."""
+    elements = [name(item, at) if isinstance(item, str) else item for item in items]
+    return locate(gast.Tuple(elements, gast.Load()), at)
+
+
+def pack_if_many(items: list[Any], at: Node = None) -> Node:
+    packed = pack(items, at)
+    return packed.elts[0] if len(items) == 1 else packed
+
+
+def with_context(node: Node, context: type) -> Node:
+    node.ctx = context()
+    if isinstance(node, gast.Tuple | gast.List):
+        for element in node.elts:
+            with_context(element, context)
+    elif isinstance(node, gast.Starred):
+        with_context(node.value, context)
+    return node
+
+
+@functools.cache
+def _parsed(template: str) -> Block:
+    return gast.parse(template).body
+
+
+def statements(template: str, at: Node, **holes: Any) -> Block:
+    """Fill a template. A hole takes a name, a node, or a list of nodes to splice in."""
+
+    def fill(node: Any) -> Any:
+        if type(node) is list:
+            filled = [fill(item) for item in node]
+            return [one for item in filled for one in (item if type(item) is list else [item])]
+        if not isinstance(node, ast.AST) or isinstance(node, _LEAVES):
+            return node
+        if type(node) is gast.Expr and type(holes.get(getattr(node.value, "id", ""))) is list:
+            return holes[node.value.id]
+        if type(node) is gast.Name and (node.id in holes or node.id == "RT"):
+            return plug(holes.get(node.id, FORMS), type(node.ctx))
+        copy = type(node).__new__(type(node))
+        for field in node._fields:
+            setattr(copy, field, fill(getattr(node, field, None)))
+        if type(copy) is gast.FunctionDef:
+            copy.name = holes.get(copy.name, copy.name)
+        return locate(copy, at)
+
+    def plug(value: Any, context: type) -> Any:
+        if type(value) is list:
+            return [plug(item, context) for item in value]
+        value = name(value, at) if isinstance(value, str) else clone(value)
+        if not getattr(value, "lineno", 0):
+            locate(value, at)
+        return with_context(value, context) if hasattr(value, "ctx") else value
+
+    return fill(_parsed(template))
+
+
+def statement(template: str, at: Node, **holes: Any) -> Node:
+    return statements(template, at, **holes)[0]
+
+
+def expression(template: str, at: Node, **holes: Any) -> Node:
+    return statement(template, at, **holes).value
+
+
+def assign(target: Node | str, value: Node | str, at: Node) -> Node:
+    """`target = value`. Unlike a template, this keeps `value` itself, and so what is known of it."""
+    target = name(target, at) if isinstance(target, str) else target
+    value = name(value, at) if isinstance(value, str) else value
+    return locate(gast.Assign([with_context(target, gast.Store)], value, None), at)
+
+
+def assigned_name(node: Node) -> str | None:
+    """`x`, if the statement is `x = ...`."""
+    if type(node) is gast.Assign and len(node.targets) == 1:
+        return identifier(node.targets[0])
+    return None
+
+
+def identifier(node: Node) -> str | None:
+    return node.id if type(node) is gast.Name else None
+
+
+def form(node: Node) -> str | None:
+    """The name of the neutral form that `node` calls."""
+    if type(node) is gast.Call and type(node.func) is gast.Attribute:
+        if identifier(node.func.value) == FORMS:
+            return str(node.func.attr)
+    return None
+
+
+def method_call(node: Node) -> tuple[str | None, str | None]:
+    """The receiver and method of `x.m(...)`."""
+    if type(node) is gast.Call and type(node.func) is gast.Attribute:
+        return identifier(node.func.value), node.func.attr
+    return None, None
+
+
+def index_parts(subscript: Node) -> list[Node]:
+    key = subscript.slice
+    return list(key.elts) if type(key) is gast.Tuple else [key]
+
+
+def blocks(node: Node) -> list[Block]:
+    """The statement lists directly inside a statement, in the same scope."""
+    if isinstance(node, gast.FunctionDef | gast.AsyncFunctionDef | gast.ClassDef):
+        return []
+    found = [getattr(node, field, None) for field in ("body", "orelse", "finalbody")]
+    parts = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
+    return [block for block in found if type(block) is list] + [part.body for part in parts]
+
+
+def each_statement(block: Block, *, inner_first: bool = False) -> Iterator[tuple[Block, Node]]:
+    """Every statement of one scope, with the list that holds it. That list may be edited."""
+    for node in list(block):
+        if not inner_first:
+            yield block, node
+        for inner in blocks(node):
+            yield from each_statement(inner, inner_first=inner_first)
+        if inner_first:
+            yield block, node
+
+
+def splice(block: Block, old: Node, new: Block) -> None:
+    position = block.index(old)
+    block[position : position + 1] = new
+
+
+def parameters(function: Node) -> list[str]:
+    spec = function.args
+    listed = [*spec.posonlyargs, *spec.args, spec.vararg, *spec.kwonlyargs, spec.kwarg]
+    return [parameter.id for parameter in listed if parameter is not None]
+
+
+def literal_defaults(function: Node) -> dict[str, Any]:
+    """The values of those defaults that are immutable literals."""
+    spec, found = function.args, {}
+    pairs = [*zip([*spec.posonlyargs, *spec.args][::-1], spec.defaults[::-1])]
+    for parameter, default in [*pairs, *zip(spec.kwonlyargs, spec.kw_defaults)]:
+        simple = gast.Constant | gast.Tuple | gast.UnaryOp
+        if default is not None and all(isinstance(node, simple) for node in walk(default)):
+            found[parameter.id] = ast.literal_eval(gast.gast_to_ast(default))
+    return found
+
+
+def is_path(node: Node) -> bool:
+    """Whether the expression is a name or a chain of attributes, and so free to repeat."""
+    while type(node) is gast.Attribute:
+        node = node.value
+    return type(node) is gast.Name
+
+
+def stores(root: Node | Block) -> list[str]:
+    """The names that are bound in this scope, once for each binding."""
+    found = []
+    pending = root[::-1] if isinstance(root, list) else [root]
+    while pending:
+        node = pending.pop()
+        if type(node) is gast.Name:
+            if type(node.ctx) is not gast.Load:
+                found.append(node.id)
+        elif isinstance(node, gast.FunctionDef | gast.AsyncFunctionDef | gast.ClassDef):
+            found.append(node.name)
+        elif type(node) is gast.alias:
+            found.append(node.asname or node.name.partition(".")[0])
+        elif type(node) is gast.comprehension:
+            pending += [*node.ifs, node.iter]
+        elif type(node) is not gast.Lambda:
+            if isinstance(node, gast.MatchAs | gast.MatchStar) and node.name:
+                found.append(node.name)
+            pending += children(node)[::-1]
+    return found
+
+
+def base_name(node: Node) -> str | None:
+    """`x`, for `x[i].y[j]`."""
+    while isinstance(node, gast.Subscript | gast.Attribute):
+        node = node.value
+    return identifier(node)
+
+
+def mutated(root: Node | Block) -> list[str]:
+    """The names whose object is changed in place."""
+    found = []
+    for node in walk(root, into_functions=False):
+        if type(node) is gast.Subscript and type(node.ctx) is not gast.Load:
+            found.append(base_name(node))
+        elif type(node) is gast.Call and method_call(node)[1] in MUTATORS:
+            found.append(base_name(node.func))
+    return [one for one in found if one and one != FORMS]
+
+
+def writes(root: Node | Block) -> set[str]:
+    return {*stores(root), *mutated(root)}
+
+
+def local_names(function: Node) -> set[str]:
+    shared = {
+        one
+        for node in walk(function.body, into_functions=False)
+        if isinstance(node, gast.Nonlocal | gast.Global)
+        for one in node.names
+    }
+    return {*parameters(function), *stores(function.body)} - shared
+
+
+def free_names(root: Node | Block, bound: frozenset[str] = frozenset()) -> Iterator[Node]:
+    """The `Name` nodes that belong to the scope of `root`, and not to one nested in it."""
+    for node in root if isinstance(root, list) else [root]:
+        if type(node) is gast.Name:
+            if node.id not in bound and node.id != FORMS:
+                yield node
+        elif isinstance(node, FUNCTIONS):
+            outside = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+            yield from free_names([*getattr(node, "decorator_list", ()), *outside], bound)
+            yield from free_names(node.body, bound | local_names(node))
+        elif isinstance(node, COMPREHENSIONS):
+            first = node.generators[0]
+            inner = bound | {one for part in node.generators for one in stores(part.target)}
+            yield from free_names(first.iter, bound)
+            yield from free_names([c for c in children(node) if c is not first] + first.ifs, inner)
+        else:
+            yield from free_names(children(node), bound)
+
+
+def reads(root: Node | Block) -> set[str]:
+    found = {node.id for node in free_names(root) if type(node.ctx) is not gast.Store}
+    if isinstance(root, list | gast.stmt):
+        updates = (node.target for node in walk(root) if type(node) is gast.AugAssign)
+        found.update(target.id for target in updates if type(target) is gast.Name)
+    return found
+
+
+def mentions(root: Node | Block, variable: str) -> list[Node]:
+    return [node for node in free_names(root) if node.id == variable]
+
+
+def rename(root: Node | Block, names: dict[str, str]) -> None:
+    for node in list(free_names(root)):
+        node.id = names.get(node.id, node.id)
+    for node in walk(root, into_functions=False):
+        if type(node) is gast.FunctionDef:
+            node.name = names.get(node.name, node.name)
+
+
+def same(left: Node, right: Node) -> bool:
+    return text(left) == text(right)
+
+
+def text(node: Node) -> str:
+    """The source of an expression, for a message or a comparison."""
+    return ast.unparse(gast.gast_to_ast(node)).replace(FORMS + ".", "")
+
+
+def quote(node: Node) -> str:
+    source = text(node)
+    return f"`{source}`" if len(source) <= 48 else f"`{source[:45]}...`"
+
+
+def stem(node: Node, default: str = "value") -> str:
+    """A word of the user's own, to name something after."""
+    while isinstance(node, gast.Subscript | gast.Call):
+        node = node.value if type(node) is gast.Subscript else node.func
+    word = node.attr if type(node) is gast.Attribute else identifier(node)
+    return (word or default).strip("_") or default

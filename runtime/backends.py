@@ -1,0 +1,115 @@
+"""What the call boundary needs from a framework, and how it finds the framework."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from transpile.runtime.errors import TranspileError
+
+NAMES = ("mindspore", "tensorflow")
+PACKAGES = {"mindspore": "mindspore", "tensorflow": "tensorflow", "keras": "tensorflow"}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What, besides its arguments, decides the graph that a call needs."""
+
+    gradient: bool = False
+    nested: bool = False
+    training: bool = False
+
+
+@dataclass
+class Layer:
+    """What a framework knows about one of its layers or operator objects."""
+
+    name: str
+    forward: Callable[..., Any] | None = None
+    """The user's own `construct` or `call`, unbound."""
+    via: str = "opaque"
+    effects: list[tuple[str, str]] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    children: list[Any] = field(default_factory=list)
+    """The layers and functions that the framework's code calls."""
+    weights: list[Any] = field(default_factory=list)
+    chain: bool = False
+    """Whether it is a sequence of its children."""
+    watched: list[str] = field(default_factory=list)
+    """The attributes that the framework's code reads."""
+
+
+@dataclass
+class Recipe:
+    """What to compile: `body(*args, **kwargs)`, in which each `Input` stands for a tensor."""
+
+    body: Callable[..., Any]
+    args: list[Any]
+    kwargs: dict[str, Any]
+    inputs: list[Any]
+    context: Context
+    xla: bool = False
+    pure: bool = False
+    """Whether running the graph twice is harmless."""
+
+
+class Input:
+    def __init__(self, position: int) -> None:
+        self.position = position
+
+
+class Backend(Protocol):
+    """The `backend` module of a framework's package."""
+
+    NAME: str
+
+    def classify(self, cls: type) -> str | None:
+        """"tensor", "variable", "dtype" or None."""
+
+    def signature(self, tensor: Any) -> Hashable: ...
+    def describe(self, tensor: Any) -> tuple[tuple[int | None, ...] | None, str]: ...
+    def dtype_name(self, dtype: Any) -> str: ...
+    def context(self) -> Context: ...
+    def device(self) -> str: ...
+    def layer(self, value: Any) -> Layer | None: ...
+    def from_numpy(self, array: Any) -> Any: ...
+    def to_numpy(self, tensor: Any) -> Any: ...
+    def stack(self, tensors: Sequence[Any]) -> Any: ...
+    def unstack(self, tensor: Any) -> Sequence[Any]: ...
+    def hold(self, tensor: Any, weight: Any) -> Any: ...
+    def assign(self, target: Any, value: Any) -> None: ...
+    def record_class(self, cls: type) -> type: ...
+    def from_record(self, value: Any) -> Any: ...
+    def call_as_written(self, function: Callable[..., Any]) -> Callable[..., Any]: ...
+    def build(self, recipe: Recipe) -> Callable[..., Any]: ...
+
+
+_loaded: dict[str, Backend] = {}
+
+
+def load(name: str) -> Backend:
+    if name not in _loaded:
+        if name not in sys.modules and importlib.util.find_spec(name) is None:
+            raise TranspileError(
+                f"{name} isn't installed\n"
+                f'  help: in a clone of transpile, run: pip install ".[{name}]" -c constraints.txt'
+            )
+        _loaded[name] = importlib.import_module(f"transpile.runtime.{name}.backend")
+    return _loaded[name]
+
+
+def imported() -> list[str]:
+    """The frameworks that the program has imported. We never import one first."""
+    return [name for name in NAMES if name in sys.modules]
+
+
+def of_class(cls: type) -> Backend | None:
+    for base in cls.__mro__:
+        name = PACKAGES.get(str(base.__module__).removeprefix("transpile.runtime.").partition(".")[0])
+        if name is not None:
+            return load(name)
+    return None

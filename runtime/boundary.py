@@ -1,0 +1,192 @@
+"""The call boundary: find the graph for these arguments, or have one made. This is the hot path."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from transpile.runtime import backends, building, signature
+from transpile.runtime.compiled import CheckFailed, Compiled, Leaves
+from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError
+from transpile.runtime.guards import Watch
+
+MOST_SIGNATURES = 128
+MOST_STATES = 8
+"""How many states of its globals and attributes each signature keeps a graph for."""
+
+
+class CacheInfo(NamedTuple):
+    hits: int
+    compiles: int
+    eager_calls: int
+
+
+@dataclass
+class Entry:
+    """How to run one signature, in one state of the world."""
+
+    watch: Watch
+    values: list[Any]
+    """The arguments that are keyed by identity, kept alive so that no other takes their place."""
+    compiled: Compiled | None = None
+    problem: Problem | None = None
+    """Why it runs eagerly. None for a function that is quietly too small."""
+    fetch: Callable[[list[Any]], list[Any]] | None = None
+    """Gives the captured tensors that the graph takes as inputs."""
+    fetched: Hashable = None
+    details: Any = None
+    """Whatever else the maker of the entry keeps."""
+    ran: bool = False
+
+
+def disabled() -> bool:
+    return os.environ.get("TRANSPILE_DISABLE", "0") not in ("", "0")
+
+
+class Boundary:
+    """A subclass says how to make an entry, and how to run the function eagerly."""
+
+    strict = False
+    arrays = True
+    """Whether NumPy arrays are inputs of the graph."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.signature = inspect.Signature(_parameters(function))
+        self.names = list(self.signature.parameters)
+        kinds = [parameter.kind for parameter in self.signature.parameters.values()]
+        simple = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+        self._arity = len(kinds) if simple else -1
+        self._cache: dict[Hashable, list[Entry]] = {}
+        self._warned: set[Problem] = set()
+        self.hits = self.compiles = self.eager_calls = 0
+
+    def make(self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None) -> Entry:
+        raise NotImplementedError
+
+    def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def first_run(self, entry: Entry, run: Callable[[], Any], args: Any, kwargs: Any) -> Any:
+        return run()
+
+    def explain_error(self, entry: Entry, error: Exception) -> None:
+        """Add what is known to an error that a graph raised as it ran."""
+
+    def cache_info(self) -> CacheInfo:
+        return CacheInfo(self.hits, self.compiles, self.eager_calls)
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        """One value for each parameter."""
+        if not kwargs and len(args) == self._arity:
+            return list(args)
+        try:
+            bound = self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.function.__qualname__}() {error}") from None
+        bound.apply_defaults()
+        return list(bound.arguments.values())
+
+    def find(self, values: list[Any], failed: tuple[Entry, BuildError] | None = None) -> tuple[Entry, Leaves]:
+        leaves: Leaves = [[] for _ in values]
+        arrays, flatten = self.arrays, signature.flatten
+        keys = [flatten(value, found, arrays) for value, found in zip(values, leaves)]
+        key = (*keys, *[backends.load(name).context() for name in backends.imported()])
+        found = self._match(key, values)
+        if found is None:
+            with building.LOCK:
+                found = self._match(key, values)
+                if found is None:
+                    entry = self.make(values, keys, failed)
+                    self._store(key, entry)
+                    return entry, leaves + self._captured(entry, values)[0]
+        return found[0], leaves + found[1]
+
+    def _match(self, key: Hashable, values: list[Any]) -> tuple[Entry, Leaves] | None:
+        for entry in self._cache.get(key, ()):
+            if entry.watch.holds():
+                more, fetched = self._captured(entry, values)
+                if fetched == entry.fetched:
+                    return entry, more
+        return None
+
+    @staticmethod
+    def _captured(entry: Entry, values: list[Any]) -> tuple[Leaves, Hashable]:
+        if entry.fetch is None:
+            return [], None
+        captured = entry.fetch(values)
+        leaves: Leaves = [[] for _ in captured]
+        return leaves, tuple([signature.flatten(*pair) for pair in zip(captured, leaves)])
+
+    def _store(self, key: Hashable, entry: Entry) -> None:
+        self._cache[key] = [entry, *self._cache.pop(key, ())][:MOST_STATES]
+        if len(self._cache) > MOST_SIGNATURES:
+            del self._cache[next(iter(self._cache))]
+
+    def _forget(self, entry: Entry) -> None:
+        with building.LOCK:
+            for key, entries in self._cache.items():
+                self._cache[key] = [other for other in entries if other is not entry]
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if disabled():
+            self.eager_calls += 1
+            return self.eager(args, kwargs)
+        values, failed = self.bind(args, kwargs), None
+        while True:
+            entry, leaves = self.find(values, failed)
+            compiled = entry.compiled
+            if compiled is None:
+                self.warn(entry.problem)
+                break
+            try:
+                if entry.ran:
+                    result = compiled(values, leaves)
+                    self.hits += 1
+                    return result
+                result = self.first_run(entry, lambda: compiled(values, leaves), args, kwargs)  # noqa: B023
+                entry.ran = True
+                return result
+            except CheckFailed:
+                break
+            except BuildError as error:
+                self._forget(entry)
+                self.compiles -= 1
+                failed = entry, error
+            except Exception as error:
+                if compiled.backend.NAME == "mindspore":
+                    self._forget(entry)  # a graph that raised inside a loop can't run again
+                self.explain_error(entry, error)
+                raise
+        self.eager_calls += 1
+        return self.eager(args, kwargs)
+
+    def warn(self, problem: Problem | None) -> None:
+        if problem is not None and self.strict and not problem.passing:
+            raise TranspileError(problem)
+        if problem is not None and problem not in self._warned and not problem.passing:
+            warnings.warn(FallbackWarning(problem), stacklevel=4)
+            self._warned.add(problem)
+
+
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    """The parameters of the function's own code, whatever it claims to wrap."""
+    bare = type(function)(function.__code__, {}, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return list(inspect.signature(bare).parameters.values())
+
+
+def identities(values: list[Any]) -> list[Any]:
+    """The objects among the arguments that the signature knows only by their `id`."""
+    found: list[Any] = []
+
+    def note(value: Any) -> None:
+        if signature.kind_of(value) in (signature.OBJECT, signature.VARIABLE):
+            found.append(value)
+
+    signature.rebuild(values, note)
+    return found

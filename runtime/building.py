@@ -1,0 +1,45 @@
+"""How the helpers are to behave in the graph that is being built.
+
+The state is the process's and not a thread's, because MindSpore infers on threads of its own.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+STRICT = "strict"
+"""A helper whose conditions fail raises, so that the planner can pick another rung and say so."""
+ADAPTIVE = "adaptive"
+"""A helper whose conditions fail runs the plain loop."""
+PLAIN = "plain"
+"""Every helper runs the plain loop."""
+
+LOCK = threading.RLock()
+_modes = [ADAPTIVE]
+
+
+class ConditionFailed(TypeError):
+    pass
+
+
+@contextlib.contextmanager
+def mode(chosen: str) -> Iterator[None]:
+    with LOCK:
+        _modes.append(chosen)
+        try:
+            yield
+        finally:
+            _modes.pop()
+
+
+def current() -> str:
+    return _modes[-1]
+
+
+def give_up(reason: str) -> bool:
+    """Called by a helper before it falls back. Returns False, for use as its answer."""
+    if current() == STRICT:
+        raise ConditionFailed(reason)
+    return False

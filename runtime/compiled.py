@@ -1,0 +1,139 @@
+"""One graph, with the work that is done outside it: stacking on the way in, containers on the way out."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any
+
+from transpile.runtime import results, signature
+from transpile.runtime.backends import Backend, Context, Input, Recipe
+
+Leaves = list[list[Any]]
+"""The tensors in each argument."""
+
+
+class CheckFailed(Exception):
+    """Something that the graph assumed is false for these values. It has had no effect."""
+
+
+def is_like_list(key: Hashable, value: Any) -> bool:
+    """Whether an argument is a list of tensors of one shape and dtype."""
+    if signature.kind_of(value) != signature.SEQUENCE or not len(value):
+        return False
+    tensors = signature.kind_of(value[0]) in (signature.TENSOR, signature.ARRAY)
+    return tensors and len(set(key[1])) == 1  # type: ignore[index]
+
+
+class Compiled:
+    def __init__(
+        self,
+        backend: Backend,
+        values: Sequence[Any],
+        *,
+        stacked: Collection[int] = (),
+        held: bool = False,
+        written: Sequence[int] = (),
+        arrays: bool = True,
+    ) -> None:
+        self.backend, self.stacked, self.written = backend, frozenset(stacked), written
+        self.weights: dict[int, Any] | None = {} if held else None
+        self.run: Callable[..., Any]
+        self._arrays = arrays
+        self._converts = [
+            any(signature.kind_of(leaf) == signature.ARRAY for leaf in self._leaves(value))
+            for value in values
+        ]
+
+    def _leaves(self, value: Any) -> list[Any]:
+        found: list[Any] = []
+        signature.flatten(value, found, self._arrays)
+        return found
+
+    def recipe(self, values: Sequence[Any], body: Callable[..., Any], context: Context) -> Recipe:
+        """The body's arguments, with an `Input` for each tensor."""
+        inputs = self._inputs([self._leaves(value) for value in values])
+        positions = iter(range(len(inputs)))
+
+        def slot(leaf: Any) -> Any:
+            if signature.is_leaf(leaf, self._arrays):
+                return Input(next(positions))
+            return leaf.item() if type(leaf).__module__ == "numpy" and not leaf.shape and self._arrays else leaf
+
+        args = [
+            Input(next(positions)) if k in self.stacked else signature.rebuild(value, slot)
+            for k, value in enumerate(values)
+        ]
+        return Recipe(body, args, {}, inputs, context)
+
+    def _inputs(self, leaves: Leaves) -> list[Any]:
+        backend, inputs = self.backend, []
+        for position, tensors in enumerate(leaves):
+            if self._converts[position]:
+                tensors = self._converted(tensors, position in self.stacked)
+            elif position in self.stacked:
+                tensors = [backend.stack(tensors)]
+            if self.weights is not None and position in self.stacked:
+                self.weights[position] = backend.hold(tensors[0], self.weights.get(position))
+                tensors = [self.weights[position]]
+            inputs += tensors
+        return inputs
+
+    def _converted(self, leaves: list[Any], stacked: bool) -> list[Any]:
+        import numpy
+
+        if stacked:
+            return [self.backend.from_numpy(numpy.stack(leaves))]
+        is_array = [signature.kind_of(leaf) == signature.ARRAY for leaf in leaves]
+        return [self.backend.from_numpy(x) if array else x for x, array in zip(leaves, is_array)]
+
+    def __call__(self, values: Sequence[Any], leaves: Leaves) -> Any:
+        if self.written and self._overlap(values, leaves):
+            raise CheckFailed
+        return finish(self.backend, self.run(*self._inputs(leaves)), [values[k] for k in self.written])
+
+    def _overlap(self, values: Sequence[Any], leaves: Leaves) -> bool:
+        """Whether a write into an argument would show through another."""
+        import numpy
+
+        tensors = [leaf for group in leaves for leaf in group]
+        arrays = [x if type(x) is numpy.ndarray else self.backend.to_numpy(x) for x in tensors]
+        targets = [self.backend.to_numpy(values[k]) for k in self.written]
+        return any(sum(numpy.may_share_memory(t, other) for other in arrays) > 1 for t in targets)
+
+
+def finish(backend: Backend, value: Any, targets: Sequence[Any]) -> Any:
+    """Turn a graph's result into the function's."""
+    cls = type(value)
+    if cls is tuple:
+        mark = results.mark_of(value)
+        if mark is not None:
+            return _unmark(backend, mark, value, targets)
+        return tuple([finish(backend, item, targets) for item in value])
+    if cls is list:
+        return [finish(backend, item, targets) for item in value]
+    if cls is dict:
+        return {key: finish(backend, item, targets) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        items = [finish(backend, item, targets) for item in value]
+        return backend.from_record(signature.make_record(cls, items))
+    return value
+
+
+def _unmark(backend: Backend, mark: int, value: Any, targets: Sequence[Any]) -> Any:
+    first = value[1]
+    is_tensor = signature.kind_of(first) == signature.TENSOR
+    if mark in (results.LIST, results.TUPLE):
+        rows = backend.unstack(first) if is_tensor else first
+        return list(rows) if mark == results.LIST else tuple(rows)
+    if mark == results.NUMBER:
+        return signature.rebuild(first, lambda x: backend.to_numpy(x).tolist() if signature.is_leaf(x) else x)
+    if mark == results.STASHED:
+        return copy.deepcopy(results.stashed(first))
+    if mark == results.CHECKED and not (backend.to_numpy(first) if is_tensor else first):
+        raise CheckFailed
+    if mark == results.WRITING:
+        for target, contents in zip(targets, first):
+            if target is not contents:
+                backend.assign(target, contents)
+    return finish(backend, value[2], targets)

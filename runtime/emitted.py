@@ -1,0 +1,106 @@
+"""The `jit` decorator of emitted files. It has no planner, only three rungs.
+
+First the helpers roll and batch what they can, then they all run their plain loops, and then the
+function runs eagerly.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from transpile.runtime import backends, building, signature, wrappers
+from transpile.runtime.boundary import Boundary, Entry, identities
+from transpile.runtime.compiled import Compiled, finish, is_like_list
+from transpile.runtime.errors import BuildError, Problem, summary
+from transpile.runtime.guards import Watch
+
+_RUNGS = ((building.ADAPTIVE, True), (building.ADAPTIVE, False), (building.PLAIN, False))
+
+
+def decorator(framework: str) -> Callable[..., Any]:
+    def jit(
+        function: Callable[..., Any] | None = None,
+        *,
+        stack: Sequence[str] = (),
+        writes: Sequence[str] = (),
+        xla: bool = False,
+    ) -> Any:
+        """Compile a rewritten function once for each signature.
+
+        `stack` names the arguments that may enter the graph as one tensor, if they are lists of
+        like tensors. `writes` names those that the function writes into.
+        """
+        if function is None:
+            return lambda function: jit(function, stack=stack, writes=writes, xla=xla)
+        boundary = _Emitted(function, backends.load(framework), stack, writes, xla)
+
+        def extras(bound: tuple[Any, ...]) -> dict[str, Any]:
+            def eager(*args: Any, **kwargs: Any) -> Any:
+                return boundary.eager((*bound, *args), kwargs)
+
+            return {"eager": eager, "cache_info": boundary.cache_info}
+
+        return wrappers.wrap(boundary, lambda *_: function, extras)
+
+    return jit
+
+
+class _Emitted(Boundary):
+    arrays = False  # nothing has checked that the function treats them as it would tensors
+
+    def __init__(
+        self, function: Any, backend: backends.Backend, stack: Sequence[str], writes: Sequence[str], xla: bool
+    ) -> None:
+        super().__init__(function)
+        self.backend, self.xla = backend, xla
+        self.stack = [self.names.index(name) for name in stack]
+        self.writes = [self.names.index(name) for name in writes]
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.stack:  # the rewritten loops may ask for a length
+            walked = {self.names[position] for position in self.stack}
+            args = tuple(_sized(x) if k in self.stack else x for k, x in enumerate(args))
+            kwargs = {name: _sized(x) if name in walked else x for name, x in kwargs.items()}
+        return super().call(args, kwargs)
+
+    def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        targets = [self.bind(args, kwargs)[k] for k in self.writes] if self.writes else []
+        function = self.backend.call_as_written(self.function)
+        return finish(self.backend, function(*args, **kwargs), targets)
+
+    def make(self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None) -> Entry:
+        entry = Entry(Watch(), identities(values))
+        entry.watch.add([self.function, *values], baked=True)
+        leaves: list[Any] = []
+        signature.flatten(values, leaves, arrays=False)
+        if not leaves and not entry.watch.frameworks:
+            return entry  # Python values alone, for which a graph would only add rounding
+        stacked = [k for k in self.stack if is_like_list(keys[k], values[k]) and signature.is_leaf(values[k][0], False)]
+        compiled = Compiled(self.backend, values, stacked=stacked, written=self.writes, arrays=False)
+        cause = failed[1] if failed else None
+        for rung in range(failed[0].details + 1 if failed else int(not self.xla), len(_RUNGS)):
+            recipe = compiled.recipe(values, self.function, self.backend.context())
+            call = inspect.BoundArguments(self.signature, dict(zip(self.names, recipe.args)))  # type: ignore[arg-type]
+            recipe.args, recipe.kwargs = list(call.args), call.kwargs
+            mode, recipe.xla = _RUNGS[rung]
+            try:
+                with building.mode(mode):
+                    compiled.run = self.backend.build(recipe)
+            except BuildError as error:
+                cause = error
+                continue
+            entry.compiled, entry.details = compiled, rung
+            self.compiles += 1
+            return entry
+        code = self.function.__code__
+        why = f"`{self.function.__name__}` runs eagerly: its graph failed to build"
+        why += f" ({summary(cause.__cause__ or cause)})" if cause else ""
+        fix = "put `@auto_graph` on the original, which has the facts to do more"
+        entry.problem = Problem(code.co_filename, code.co_firstlineno, "F302", why, fix)
+        return entry
+
+
+def _sized(value: Any) -> Any:
+    return list(value) if signature.kind_of(value) == signature.ITERATOR else value

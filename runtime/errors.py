@@ -1,0 +1,42 @@
+"""What can go wrong, and how it is said."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    line: int
+    code: str
+    cause: str
+    fix: str
+    passing: bool = False
+    """Whether it ends with this call, as when a layer builds its weights."""
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{place}: {self.code + ' ' if self.code else ''}{self.cause}\n  help: {self.fix}"
+
+
+class TranspileError(Exception):
+    """The input can't be transpiled, or `strict` or `verify` found something."""
+
+
+class FallbackWarning(UserWarning):
+    """A function runs eagerly. The message says where, why, and what would fix it."""
+
+
+class BuildError(Exception):
+    """A graph failed to build, so none of it has run. The framework's error is the `__cause__`."""
+
+
+def summary(error: BaseException) -> str:
+    """The gist of a framework's error, in one line."""
+    lines = [line.strip() for line in str(error).splitlines()]
+    telling = [line for line in lines if re.search(r"\w", line) and not line.endswith(":")]
+    text = telling[0] if telling else ""
+    text = text if len(text) <= 200 else text[:197] + "..."
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,40 @@
+"""The names that generated MindSpore code uses. `runtime/plain.py` defines what the forms do."""
+
+from transpile.runtime.emitted import decorator
+from transpile.runtime.mindspore.branches import cond, select
+from transpile.runtime.mindspore.loops import hypermap, repeat, scan
+from transpile.runtime.mindspore.loops import map_rounds as map
+from transpile.runtime.mindspore.rows import (
+    compress,
+    concat,
+    max_of as max,
+    min_of as min,
+    reduce,
+    rows,
+    stack,
+    sum_of as sum,
+    take,
+)
+from transpile.runtime.mindspore.staging import constant, python
+from transpile.runtime.mindspore.values import (
+    as_number,
+    both,
+    either,
+    item,
+    like,
+    negate,
+    number,
+    numbers,
+    truth,
+)
+from transpile.runtime.plain import UNSET
+from transpile.runtime.results import as_list, as_tuple, checked, writing
+
+jit = decorator("mindspore")
+
+__all__ = [
+    *("UNSET", "as_list", "as_number", "as_tuple", "both", "checked", "compress", "concat", "cond"),
+    *("constant", "either", "hypermap", "item", "jit", "like", "map", "max", "min", "negate"),
+    *("number", "numbers", "python", "reduce", "repeat", "rows", "scan", "select", "stack", "sum"),
+    *("take", "truth", "writing"),
+]

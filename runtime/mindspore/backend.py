@@ -1,0 +1,212 @@
+"""MindSpore, as the call boundary sees it."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import itertools
+import time
+import types
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, nn, ops
+from mindspore.graph.api import _JitExecutor, _pynative_executor
+
+from transpile.runtime import modules
+from transpile.runtime import signature as structure
+from transpile.runtime.backends import Context, Input, Recipe
+from transpile.runtime.errors import BuildError, TranspileError
+from transpile.runtime.mindspore.layers import layer
+from transpile.runtime.mindspore.staging import Abstract
+
+__all__ = ["layer"]
+
+NAME = "mindspore"
+
+_EAGER, _GRADIENT = Context(), Context(gradient=True)
+_twins: dict[type, type] = {}
+_originals: dict[str, type] = {}
+_numbers = itertools.count()
+
+
+def classify(cls: type) -> str | None:
+    if issubclass(cls, ms.Parameter):
+        return "variable"
+    if issubclass(cls, Tensor | Abstract):
+        return "tensor"
+    return "dtype" if issubclass(cls, ms.Type) else None
+
+
+def signature(tensor: Any) -> Hashable:
+    return tensor.shape, tensor.dtype
+
+
+def describe(tensor: Any) -> tuple[tuple[int | None, ...] | None, str]:
+    shape = tuple(None if size < 0 else size for size in tensor.shape)
+    return None if -2 in tensor.shape else shape, dtype_name(tensor.dtype)
+
+
+def dtype_name(dtype: Any) -> str:
+    return str(dtype).lower().removeprefix("mindspore.").rstrip("_")
+
+
+def context() -> Context:
+    return _GRADIENT if _pynative_executor.requires_grad() else _EAGER
+
+
+def device() -> str:
+    return str(ms.get_context("device_target")).lower()
+
+
+def from_numpy(array: Any) -> Any:
+    return Tensor(np.asarray(array))
+
+
+def to_numpy(tensor: Any) -> Any:
+    return (tensor.float() if tensor.dtype == ms.bfloat16 else tensor).asnumpy()
+
+
+def stack(tensors: Sequence[Any]) -> Any:
+    return ops.stack(tensors)
+
+
+def unstack(tensor: Any) -> Sequence[Any]:
+    return ops.unstack(tensor) if tensor.shape[0] else ()
+
+
+def hold(tensor: Any, weight: Any) -> Any:
+    if weight is None:
+        return ms.Parameter(tensor, name=f"constants_{next(_numbers)}", requires_grad=False)
+    weight.set_data(tensor)
+    return weight
+
+
+def assign(target: Any, value: Any) -> None:
+    if isinstance(target, ms.Parameter):
+        target.set_data(value)
+    else:
+        target[...] = value
+
+
+def record_class(cls: type) -> type:
+    """A named tuple to stand for a dataclass, whose instances can't hold a graph's tensors."""
+    if cls not in _twins and dataclasses.is_dataclass(cls):
+        fields = dataclasses.fields(cls)
+        defaults = [one.default for one in fields if one.default is not dataclasses.MISSING]
+        name = f"{cls.__name__}_{next(_numbers)}"
+        _twins[cls] = collections.namedtuple(name, [one.name for one in fields], defaults=defaults)
+    twin = _twins.get(cls, cls)
+    _originals[twin.__name__] = cls
+    return twin
+
+
+def from_record(value: Any) -> Any:
+    """MindSpore returns a named tuple as a new class of the same name."""
+    cls = _originals.get(type(value).__name__)
+    if cls is None or structure.fields(cls) != list(value._fields):
+        return value
+    return structure.make_record(cls, list(value))
+
+
+def call_as_written(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+def build(recipe: Recipe) -> Callable[..., Any]:
+    if int(np.__version__.partition(".")[0]) > 1:
+        raise TranspileError(
+            f"MindSpore {ms.__version__} fails in eager mode with NumPy {np.__version__}\n"
+            '  help: pip install "numpy<2"'
+        )
+    try:
+        return _Graph(recipe)
+    except Exception as error:
+        raise BuildError from error
+
+
+def _entry(recipe: Recipe) -> types.ModuleType:
+    """A module whose `entry` takes the tensors one by one.
+
+    Tensors in a list argument would be constants, and each new value of them another compile.
+    """
+    namespace: dict[str, Any] = {"body": recipe.body}
+
+    def source(value: Any) -> str:
+        kind = structure.kind_of(value)
+        if type(value) is Input:
+            return f"input_{value.position}"
+        if kind == structure.SEQUENCE and any(map(_holds_input, value)):
+            items = "".join(f"{source(item)}, " for item in value)
+            return f"({items})" if isinstance(value, tuple) else f"[{items}]"
+        if kind == structure.MAPPING:
+            return "{" + ", ".join(f"{source(k)}: {source(v)}" for k, v in value.items()) + "}"
+        if kind == structure.RECORD:
+            fields = (source(getattr(value, name)) for name in structure.fields(value))
+            return f"{source(record_class(type(value)))}({', '.join(fields)})"
+        namespace[f"value_{len(namespace)}"] = value
+        return f"value_{len(namespace) - 1}"
+
+    args = recipe.args
+    if args and isinstance(args[0], nn.Cell):
+        namespace["body"], args = types.MethodType(recipe.body, args[0]), args[1:]
+    given = [source(value) for value in args]
+    given += [f"**{source(recipe.kwargs)}"] if recipe.kwargs else []
+    parameters = ", ".join(f"input_{k}" for k in range(len(recipe.inputs)))
+    text = f"def entry({parameters}):\n    return body({', '.join(given)})\n"
+    return modules.load("entry", text, namespace)
+
+
+def _holds_input(value: Any) -> bool:
+    found: list[bool] = []
+    structure.rebuild(value, lambda leaf: found.append(type(leaf) is Input))
+    return any(found) or structure.kind_of(value) == structure.RECORD
+
+
+class _Graph:
+    def __init__(self, recipe: Recipe) -> None:
+        module = _entry(recipe)
+        weakref.finalize(self, modules.unload, module)
+        config = ms.JitConfig(jit_level="O0", jit_syntax_level="LAX", options="{}")
+        # `ms.jit` makes one of these on every call, and has no way to compile without running.
+        self.jitted = _JitExecutor(module.entry, time.time_ns(), jit_config=config)
+        self.retries = recipe.pure and recipe.context.gradient
+        self.first: list[Any] | None = None
+        self.shares: bool | None = None
+        """Whether a result is a constant of the graph, which a caller's write would corrupt."""
+        try:
+            self.jitted.compile("entry", *recipe.inputs)
+        except Exception:
+            _pynative_executor.clear_res()
+            raise
+
+    def __call__(self, *inputs: Any) -> Any:
+        try:
+            result = self.jitted(*inputs)
+        except RuntimeError as error:
+            if self.retries:  # the first run under a gradient builds the backward graph
+                raise BuildError from error
+            raise
+        self.retries = False
+        if self.shares is False:
+            return result
+        tensors: list[Any] = []
+        structure.flatten(result, tensors, arrays=False)
+        if self.shares is None and self.first is None:
+            self.first = tensors
+        elif self.shares is None:
+            pairs = zip(self.first or (), tensors)
+            self.shares = any(_address(a) == _address(b) for a, b in pairs)
+            self.first = None
+        return structure.rebuild(result, _copy)
+
+
+def _address(tensor: Any) -> int:
+    return int(to_numpy(tensor).ctypes.data) if device() == "cpu" else int(tensor.data_ptr())
+
+
+def _copy(value: Any) -> Any:
+    return ops.deepcopy(value) if structure.kind_of(value) == structure.TENSOR and value.size else value

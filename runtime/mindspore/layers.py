@@ -1,0 +1,77 @@
+"""What Cells and operator objects do when they are called."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mindspore import nn, ops
+
+from transpile.runtime.backends import Layer
+from transpile.runtime.guards import is_library, unwrap
+
+_SIMPLE = (bool, int, float, str, tuple)
+_HOOKS = ("_forward_pre_hook", "_forward_hook", "_backward_pre_hook", "_backward_hook")
+_SETTINGS = ("axis", "keep_dims", "transpose_a", "transpose_b")
+_BOOKKEEPING = frozenset(vars(nn.Cell(auto_prefix=False))) | {"cell_init_args", "init_args"}
+
+
+def layer(value: Any) -> Layer | None:
+    if isinstance(value, ops.Primitive):
+        return _operator(value)
+    if not isinstance(value, nn.Cell):
+        return None
+    cls = next(base for base in type(value).__mro__ if "construct" in vars(base))
+    found = Layer(_name(cls), watched=["training", "has_bprop", "mixed_precision_type"])
+    found.watched += [name for name in _HOOKS if hasattr(value, name)]
+    if any(getattr(value, name, None) for name in _HOOKS):
+        found.effects.append(("python", "{} has a hook, which runs in Python"))
+    if not is_library(cls):
+        special = value.has_bprop or value.mixed_precision_type or value._recompute_cell
+        special = special or type(value).__call__ is not nn.Cell.__call__
+        found.forward, found.via = unwrap(vars(cls)["construct"]), "opaque" if special else "cell"
+        return found
+    own = vars(value).items()
+    found.watched += [k for k, v in own if type(v) in _SIMPLE and k not in _BOOKKEEPING and k[0] != "_"]
+    found.watched += ["_params", "_cells"]
+    found.weights = list(value.get_parameters()) + list(getattr(value, "parameters", None) or ()) if isinstance(value, nn.Optimizer) else []
+    found.chain = isinstance(value, nn.SequentialCell | nn.CellList)
+    found.children = [child for child in value._cells.values() if child is not None]
+    _add_behaviour(value, found)
+    return found
+
+
+def _name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__name__}"
+
+
+def _operator(value: Any) -> Layer:
+    found = Layer(_name(type(value)))
+    if not is_library(type(value)) or hasattr(value, "fn"):
+        found.effects.append(("python", "{} is a custom operator, and can't be analysed"))
+    elif any(value.attrs.get(flag) for flag in ("side_effect_mem", "side_effect_io")):
+        found.effects.append(("state", "{} updates state"))
+    elif value.attrs.get("side_effect_hidden"):
+        found.effects.append(("random", "{} draws random numbers"))
+    found.settings = {name: getattr(value, name) for name in _SETTINGS if hasattr(value, name)}
+    return found
+
+
+def _add_behaviour(value: Any, found: Layer) -> None:
+    name = type(value).__name__
+    drops = "Dropout" in name or name == "RReLU" or isinstance(getattr(value, "dropout", 0), float) and value.dropout > 0
+    if drops and (value.training or name == "RReLU"):
+        found.effects.append(("random", "{} draws random numbers in training mode"))
+    if hasattr(value, "moving_mean") or hasattr(value, "running_mean"):
+        if value.training or getattr(value, "use_batch_statistics", None):
+            found.effects.append(("state", "{} updates its statistics in training mode"))
+    if isinstance(value, nn.Optimizer) or ".optim." in found.name or ".wrap." in found.name:
+        found.effects.append(("state", "{} updates state"))
+    if "Embedding" in name:
+        found.effects.append(("partial", "{} fails for some values"))
+    if type(value) is nn.Dense and not value.mixed_precision_type:
+        if not found.children or type(found.children[0]).__name__ in ("ReLU", "Tanh", "Sigmoid", "GELU"):
+            found.settings = {"units": value.out_channels, "dtype": value.weight.dtype}
+    if type(value) is nn.LayerNorm and value.begin_norm_axis == value.begin_params_axis == -1:
+        found.settings = {"units": value.gamma.shape[-1], "dtype": value.gamma.dtype}
+    if hasattr(value, "axis") and "Softmax" in name:
+        found.settings = {"axis": value.axis}

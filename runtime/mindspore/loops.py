@@ -1,0 +1,236 @@
+"""Loops: `ops.vmap`, `ops.HyperMap`, and a `while` that counts in a tensor, so that it stays rolled.
+
+MindSpore compiles this file.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, ops
+
+from transpile.runtime import building, plain
+from transpile.runtime.mindspore import whiles
+from transpile.runtime.mindspore.branches import alike
+from transpile.runtime.mindspore.rows import are_like, is_fixed, rows
+from transpile.runtime.mindspore.shelf import FUNCTIONS
+from transpile.runtime.mindspore.staging import Abstract, decides, in_graph, is_tensor, python
+from transpile.runtime.mindspore.values import truth
+
+Step = Callable[..., Any]
+
+_LARGEST_BUFFER = 2 << 20
+_BLOCKS = 16
+
+_gather, _scatter = ops.Gather(), ops.TensorScatterUpdate()
+_hyper_map = ops.HyperMap()
+_by_type = ops.MultitypeFuncGraph("by_type")
+
+
+@_by_type.register("Function", "Tensor", "Number")
+@_by_type.register("Function", "Number", "Number")
+def _call_at(function: Step, first: Any, position: int) -> Any:
+    return function(first, position)
+
+
+def _length(source: Any) -> int:
+    return source.shape[0] if is_tensor(source) else len(source)
+
+
+@decides
+def _rolled_count(sources: Sequence[Any], length: Any) -> int:
+    """The trip count, or 0 if the sources can't be stacked."""
+    if not in_graph():
+        return 0
+    if not all((is_fixed(one) and one.shape) or are_like(one) for one in sources):
+        return int(building.give_up("the loop walks something other than like tensors"))
+    if length is not None and type(length) is not int:
+        return int(building.give_up("the trip count isn't fixed"))
+    return max(0, min([*(_length(one) for one in sources), *([] if length is None else [length])]))
+
+
+@decides
+def _is_longer(tensor: Any, count: int) -> bool:
+    return bool(tensor.shape[0] > count)
+
+
+def _stacked(source: Any, count: int) -> Any:
+    if not isinstance(source, Tensor):
+        source = ops.stack(source)
+    if _is_longer(source, count):
+        return source[:count]
+    return source
+
+
+@decides
+def _are_tensors(values: Any) -> bool:
+    fixed = all(is_fixed(one) for one in values)
+    return fixed or building.give_up("a round gives something other than a tensor of fixed shape")
+
+
+def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
+    count = _rolled_count(sources, None)
+    if not count:
+        return hypermap(function, *sources, outputs=outputs)
+    tensors = tuple([_stacked(source, count) for source in sources])
+    model = function(*_row(tensors, _ZERO))  # only its types are used, so it never runs
+    if _are_tensors((model,) if outputs == 1 else model):
+        return ops.vmap(function)(*tensors)
+    return plain.map(function, sources, outputs)
+
+
+@decides
+def _hyper_count(sources: Sequence[Any]) -> int:
+    """The trip count, or 0 if HyperMap would descend into an element."""
+    if not in_graph() or not all(is_fixed(one) or isinstance(one, list | tuple) for one in sources):
+        return 0
+    items = [item for one in sources if not is_tensor(one) for item in one]
+    if not all(is_tensor(item) or type(item) in (bool, int) for item in items):
+        return int(building.give_up("an element is neither a tensor nor an integer"))
+    return min(_length(one) for one in sources)
+
+
+@decides
+def _is_mixed(source: Any) -> bool:
+    return len({is_tensor(item) for item in source}) > 1
+
+
+def hypermap(function: Step, *sources: Any, outputs: int = 1) -> Any:
+    count = _hyper_count(sources)
+    if not count:
+        return plain.map(function, sources, outputs)
+    tuples = tuple([rows(source, tuple)[:count] for source in sources])
+    if not _is_mixed(tuples[0]):
+        return plain.columns(_hyper_map(function, *tuples), outputs)
+
+    def at(first: Any, position: int) -> Any:
+        return function(first, *[other[position] for other in tuples[1:]])
+
+    results = _hyper_map(ops.partial(_by_type, at), tuples[0], tuple(range(count)))
+    return plain.columns(results, outputs)
+
+
+_ZERO, _ONE = Tensor(0, ms.int32), Tensor(1, ms.int32)
+
+
+@python
+def _counter(count: int) -> Any:
+    return Tensor(count, ms.int32)
+
+
+def _row(tensors: Any, index: Any) -> Any:
+    return tuple([_gather(tensor, index, 0) for tensor in tensors])
+
+
+@decides
+def _buffers(models: Any, size: int) -> Any:
+    return tuple((size, *model.shape) for model in models), tuple(model.dtype for model in models)
+
+
+def _write(buffer: Any, index: Any, item: Any) -> Any:
+    return _scatter(buffer, ops.reshape(index, (1, 1)), ops.expand_dims(item, 0))
+
+
+def _loop(step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any) -> Any:
+    """Run the rounds from `span[0]` up to `span[1]`, and collect into buffers of `size` rows."""
+    shapes, dtypes = _buffers(models, size)
+    buffers = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
+    loop = getattr(FUNCTIONS, whiles.counted(state, tensors, buffers, stop))
+    return loop(step, state, tensors, buffers, models, span[0], span[1])
+
+
+@decides
+def _block_size(tensors: Any, models: Any, size: int) -> int:
+    """How many rounds an inner loop takes, or 0 for one flat loop.
+
+    Writing one row copies the whole buffer, and so does the gradient of reading one. Nesting the
+    loop keeps each buffer small, or else short, so that the cost of a round has a bound.
+    """
+    elements = [math.prod(x.shape[1:]) for x in tensors] + [math.prod(x.shape) for x in models]
+    if size <= _BLOCKS or 4 * size * max(elements, default=0) <= _LARGEST_BUFFER:
+        return 0
+    return -(-size // _BLOCKS)
+
+
+@decides
+def _blocking(size: int, block: int) -> Any:
+    blocks = -(-size // block)
+    positions = np.minimum(np.arange(blocks * block), size - 1).reshape(blocks, block)
+    return blocks, Tensor(positions, ms.int32), Tensor(np.arange(blocks) * block, ms.int32)
+
+
+def _roll(step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any) -> Any:
+    block = _block_size(tensors, models, size)
+    if not block:
+        return _loop(step, state, tensors, models, size, span, stop)
+    blocks, positions, starts = _blocking(size, block)
+    width = len(state)
+
+    def outer(*args: Any) -> Any:
+        first, last = span[0] - args[width], span[1] - args[width]
+        inner = (ops.maximum(first, _ZERO), ops.minimum(last, _counter(block)))
+        return _roll(step, args[:width], args[width + 1 :], models, block, inner, stop)
+
+    shapes, dtypes = _buffers(models, block)
+    wholes = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
+    split = (starts,) + _row(tensors, positions)
+    state, buffers = _loop(outer, state, split, wholes, blocks, (_ZERO, _counter(blocks)), stop)
+    return state, tuple([ops.reshape(one, (blocks * block,) + one.shape[2:])[:size] for one in buffers])
+
+
+@decides
+def _is_strict() -> bool:
+    return building.current() == building.STRICT
+
+
+def scan(
+    step: Step,
+    state: Any,
+    *sources: Any,
+    length: Any = None,
+    outputs: int = 0,
+    stop: Any = None,
+    ordered: bool = False,
+) -> Any:
+    count = _rolled_count(sources, length)
+    if not count:
+        return plain.scan(step, state, sources, length, outputs, stop)
+    tensors = tuple([_stacked(source, count) for source in sources])
+    end = _counter(count)
+    # Unless its values are used, this call gives types alone and never runs.
+    after, first = step(*(state + _row(tensors, _ZERO)))
+    if not ordered and not _are_tensors(first):
+        return plain.scan(step, state, sources, length, outputs, stop)
+    if not ordered and alike(state, after):
+        return _roll(step, state, tensors, first, count, (_ZERO, end), stop)
+    if not ordered and not _is_strict():
+        if not alike((after, first), step(*(after + _row(tensors, _ZERO)))):
+            return plain.scan(step, state, sources, length, outputs, stop)
+    # The state starts as something else, such as 0 or None, so the first round runs by itself.
+    state, buffers = _roll(step, after, tensors, first, count, (_ONE, end), stop)
+    return state, tuple([_write(buffer, _ZERO, item) for buffer, item in zip(buffers, first)])
+
+
+@decides
+def _is_symbolic(value: Any) -> bool:
+    return isinstance(value, Abstract)
+
+
+@decides
+def _is_eager() -> bool:
+    return not in_graph() and building.current() != building.PLAIN
+
+
+def repeat(test: Step, step: Step, state: Any) -> Any:
+    if _is_eager():
+        return plain.repeat(test, step, state)
+    going = test(*state)
+    if not _is_symbolic(going):
+        if not going:
+            return state
+        return repeat(test, step, step(*state))  # a round that is sure to run may change the types
+    return getattr(FUNCTIONS, whiles.open_ended(state))(test, step, state, truth(going))

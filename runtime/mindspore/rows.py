@@ -1,0 +1,175 @@
+"""Operations on rows: a list of tensors, or one tensor that stacks them. MindSpore compiles this file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, ops
+
+from transpile.runtime import plain, positions
+from transpile.runtime.mindspore.staging import decides, is_tensor
+from transpile.runtime.mindspore.values import both, either
+
+
+def look(tensor: Any) -> tuple[Any, Any]:
+    return tuple(tensor.shape), tensor.dtype
+
+
+def is_fixed(tensor: Any) -> bool:
+    return is_tensor(tensor) and all(size >= 0 for size in tensor.shape)
+
+
+@decides
+def are_like(items: Any) -> bool:
+    """Whether this is a list of tensors that can be stacked."""
+    if not isinstance(items, list | tuple) or not all(map(is_fixed, items)):
+        return False
+    return len(set(map(look, items))) == 1
+
+
+def rows(value: Any, kind: Any = list) -> Any:
+    if isinstance(value, Tensor):
+        value = ops.unstack(value)
+    return kind(value)
+
+
+@decides
+def _order(tensor: Any, source: int, destination: int) -> tuple[int, ...]:
+    """The permutation that moves one axis, or an empty one if it is in place."""
+    order = [axis for axis in range(len(tensor.shape)) if axis != source]
+    order.insert(destination % len(tensor.shape), source)
+    return () if order == sorted(order) else tuple(order)
+
+
+def _moved(tensor: Any, source: int, destination: int) -> Any:
+    order = _order(tensor, source, destination)
+    if order:
+        return ops.transpose(tensor, order)
+    return tensor
+
+
+def stack(value: Any, axis: int = 0) -> Any:
+    if isinstance(value, Tensor):
+        return _moved(value, 0, axis)
+    return ops.stack(value, axis)
+
+
+@decides
+def _merged(tensor: Any, axis: int) -> tuple[int, tuple[int, ...]]:
+    count, *shape = tensor.shape
+    axis = range(len(shape))[axis]
+    shape[axis] = shape[axis] * count if count >= 0 else -1
+    return axis, tuple(shape)
+
+
+def concat(value: Any, axis: int = 0) -> Any:
+    if not isinstance(value, Tensor):
+        return ops.concat(value, axis)
+    axis, shape = _merged(value, axis)
+    return ops.reshape(_moved(value, 0, axis), shape)
+
+
+@decides
+def _positions(source: Any, keys: Sequence[Any], axis: int) -> Any:
+    """A tensor of the positions, True if that is all of them in order, or False."""
+    fixed = is_tensor(source) and source.shape[axis] >= 0
+    found = positions.of(keys, source.shape[axis]) if fixed else None
+    if found is None:
+        return False
+    return found.tolist() == list(range(source.shape[axis])) or Tensor(found)
+
+
+def take(source: Any, keys: Sequence[Any], axis: int = 0) -> Any:
+    found = _positions(source, keys, axis)
+    if isinstance(found, Tensor):
+        return _moved(ops.gather(source, found, axis), axis, 0)
+    if found:
+        return _moved(source, axis, 0)
+    return plain.take(source, keys, axis)
+
+
+def compress(value: Any, mask: Any) -> Any:
+    return ops.gather(stack(value), ops.reshape(ops.nonzero(stack(mask)), (-1,)), 0)
+
+
+@decides
+def _is_float(tensor: Any) -> bool:
+    return is_tensor(tensor) and tensor.dtype in ms.dtype.float_type
+
+
+@decides
+def _axes(axis: Any) -> Any:
+    return () if axis is None else axis
+
+
+def sum_of(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """`x.sum(...)`, in an operator that vmap can batch."""
+    if _is_float(x):
+        return ops.ReduceSum(keepdims)(x, _axes(axis))
+    if isinstance(x, Tensor):
+        return ops.ReduceSum(keepdims)(ops.cast(x, ms.int64), _axes(axis))
+    return x.sum(axis, keepdims=keepdims)
+
+
+def max_of(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    return ops.amax(x, axis, keepdims)
+
+
+def min_of(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    return ops.amin(x, axis, keepdims)
+
+
+def _combine(kind: str, a: Any, b: Any) -> Any:
+    if kind == "sum":
+        return a + b
+    if kind == "prod":
+        return a * b
+    if kind == "max":
+        return ops.maximum(a, b)
+    if kind == "min":
+        return ops.minimum(a, b)
+    if kind == "any":
+        return either(a, b)
+    return both(a, b)
+
+
+def _whole(kind: str, terms: Any) -> Any:
+    if kind == "sum":
+        return ops.ReduceSum()(terms, 0)
+    if kind == "prod":
+        return ops.ReduceProd()(terms, 0)
+    if kind == "max":
+        return ops.amax(terms, 0)
+    if kind == "min":
+        return ops.amin(terms, 0)
+    if kind == "any":
+        return ops.ReduceAny()(terms, 0)
+    return ops.ReduceAll()(terms, 0)
+
+
+@decides
+def _reduces_whole(kind: str, terms: Any) -> bool:
+    if not (is_tensor(terms) or are_like(terms)):
+        return False
+    return kind in ("any", "all") or (terms if is_tensor(terms) else terms[0]).dtype != ms.bool_
+
+
+@decides
+def _widens(start: Any, terms: Any) -> bool:
+    """Whether the loop accumulates in a wider dtype than its terms have."""
+    return start is not None and (start.dtype != terms.dtype if is_tensor(start) else type(start) is float and not _is_float(terms))
+
+
+def reduce(kind: str, start: Any, terms: Any) -> Any:
+    if not _reduces_whole(kind, terms):
+        for term in terms:
+            start = term if start is None else _combine(kind, start, term)
+        return start
+    terms = stack(terms)
+    if start is None:
+        return _whole(kind, terms)
+    if _widens(start, terms):
+        terms = ops.cast(terms, _combine(kind, start, terms[0]).dtype)
+    return _combine(kind, start, _whole(kind, terms))

@@ -1,0 +1,120 @@
+"""Python numbers and truth values in a MindSpore graph. MindSpore compiles this file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, ops
+
+from transpile.runtime import results
+from transpile.runtime.mindspore.staging import decides, is_tensor, python
+
+_WEAK = {bool: "bool", int: "int64", float: "float64"}
+_NUMBER = results.NUMBER
+
+
+@python
+def numbers(values: Sequence[Any]) -> Any:
+    """One Python number for each round, at Python's precision."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "bif":
+        raise OverflowError("a Python number doesn't fit in 64 bits")
+    return Tensor(array)
+
+
+@python
+def _dtype(name: str) -> Any:
+    return ms.bool_ if name == "bool" else getattr(ms, name)
+
+
+@python
+def _scalar(value: Any, dtype: str | None) -> Any:
+    return Tensor(np.asarray(value, dtype or _WEAK[type(value)]))
+
+
+def number(value: Any, dtype: str | None = None) -> Any:
+    """The tensor that stands for a Python number."""
+    if not isinstance(value, Tensor):
+        return _scalar(value, dtype)
+    if dtype is None:
+        return value
+    return ops.cast(value, _dtype(dtype))
+
+
+def item(value: Any, dtype: str) -> Any:
+    """`int(value)` or `float(value)`."""
+    if not isinstance(value, Tensor):
+        return _scalar(value, dtype)
+    return ops.stop_gradient(ops.cast(ops.reshape(value, ()), _dtype(dtype)))
+
+
+@decides
+def _meeting_dtype(value: Any, other: Any) -> Any:
+    if value.dtype in ms.dtype.float_type and other.dtype not in ms.dtype.float_type:
+        return ms.float32
+    return value.dtype if other.dtype == ms.bool_ else other.dtype
+
+
+@decides
+def _python_number(value: Any) -> Any:
+    return value.item()  # fails in a graph, and the call then runs eagerly
+
+
+def like(value: Any, other: Any) -> Any:
+    """What stands for a Python number, as that number would be when it meets `other`."""
+    if not isinstance(value, Tensor):
+        return value
+    if not isinstance(other, Tensor):
+        return _python_number(value)
+    return ops.cast(value, _meeting_dtype(value, other))
+
+
+@decides
+def _is_flag(value: Any) -> bool:
+    return value.shape == () and value.dtype == ms.bool_
+
+
+def truth(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return bool(value)
+    if _is_flag(value):
+        return value
+    return ops.cast(ops.reshape(value, ()), ms.bool_)
+
+
+def both(a: Any, b: Any) -> Any:
+    if not isinstance(a, Tensor):
+        return a and b
+    return ops.logical_and(a, number(b))
+
+
+def either(a: Any, b: Any) -> Any:
+    if not isinstance(a, Tensor):
+        return a or b
+    return ops.logical_or(a, number(b))
+
+
+def negate(a: Any) -> Any:
+    if isinstance(a, Tensor):
+        return ops.logical_not(a)
+    return not a
+
+
+@decides
+def _holds_tensor(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_tensor, value))
+    return is_tensor(value)
+
+
+_stash = python(results.stash)
+
+
+def as_number(value: Any) -> Any:
+    """A result that the caller is to get as Python data."""
+    if _holds_tensor(value):
+        return _NUMBER, value
+    return _stash(value)

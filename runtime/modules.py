@@ -1,0 +1,48 @@
+"""Load generated code from a real file, which MindSpore's parser and every traceback need."""
+
+from __future__ import annotations
+
+import atexit
+import itertools
+import linecache
+import os
+import shutil
+import sys
+import tempfile
+import types
+from typing import Any
+
+_numbers = itertools.count(1)
+_folders: dict[int, str] = {}
+
+
+def _folder() -> str:
+    process = os.getpid()
+    if process not in _folders or not os.path.isdir(_folders[process]):
+        _folders[process] = tempfile.mkdtemp(prefix="transpile-")
+        atexit.register(_remove, process, _folders[process])
+    return _folders[process]
+
+
+def _remove(owner: int, folder: str) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def load(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:
+    word = "".join(c for c in stem if c.isascii() and (c.isalnum() or c == "_"))
+    name = f"transpiled_{word}_{next(_numbers)}"
+    path = os.path.join(_folder(), f"{name}.py")
+    with open(path, "w", encoding="utf-8") as file:
+        file.write(source)
+    module = types.ModuleType(name)
+    vars(module).update(namespace, __name__=name, __file__=path)
+    sys.modules[name] = module
+    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def unload(module: types.ModuleType) -> None:
+    """Let go of what the module holds. Its file stays, for tracebacks."""
+    sys.modules.pop(module.__name__, None)
+    linecache.cache.pop(module.__file__ or "", None)

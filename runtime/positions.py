@@ -1,0 +1,23 @@
+"""Check a loop's indices in Python, before any graph can clamp them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def of(keys: Sequence[Any], size: int) -> Any:
+    """The positions that integers or equally long slices pick, as an array. None for other keys."""
+    if len(keys) and all(type(key) is slice for key in keys):
+        windows = [range(size)[key] for key in keys]
+        same = len({len(window) for window in windows}) == 1 and len(windows[0])
+        return np.array(windows, np.int32) if same else None
+    found = np.asarray(keys) if all(isinstance(key, int | np.integer) for key in keys) else None
+    if found is None or found.dtype.kind != "i":
+        return None
+    outside = found[(found < -size) | (found >= size)]
+    if len(outside):
+        return None  # indexing one by one raises the framework's own error
+    return (found % size).astype(np.int32)

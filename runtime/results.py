@@ -1,0 +1,50 @@
+"""Marks on a graph's results, which tell the call boundary how to finish them outside the graph.
+
+A mark is a tuple that starts with one of these numbers, since a graph can return little else.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+_BASE = 0x7A115F00
+LIST, TUPLE, NUMBER, STASHED, CHECKED, WRITING = range(_BASE, _BASE + 6)
+
+_stash: dict[int, Any] = {}
+_stash_keys: dict[str, int] = {}
+
+
+def as_list(rows: Any) -> Any:
+    """A list, or a tensor whose rows are to be returned as one."""
+    return LIST, rows
+
+
+def as_tuple(rows: Any) -> Any:
+    return TUPLE, rows
+
+
+def checked(holds: Any, value: Any) -> Any:
+    """`value`, which is right only if `holds`."""
+    return CHECKED, holds, value
+
+
+def writing(arguments: Any, value: Any) -> Any:
+    """`value`, and the new contents of the arguments that the function writes into."""
+    return WRITING, arguments, value
+
+
+def stash(value: Any) -> Any:
+    """Plain data that must not pass through the graph, which would round its floats."""
+    key = _stash_keys.setdefault(repr(value), len(_stash_keys))
+    _stash[key] = value
+    return STASHED, key
+
+
+def stashed(key: int) -> Any:
+    return _stash[key]
+
+
+def mark_of(value: Any) -> int | None:
+    if type(value) is tuple and len(value) > 1 and type(value[0]) is int:
+        return value[0] if LIST <= value[0] <= WRITING else None
+    return None

@@ -1,0 +1,114 @@
+"""Take arguments apart: the tensors that a graph takes, and a key for everything else."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from transpile.runtime import backends
+
+TENSOR, VARIABLE, ARRAY, PLAIN, FLOAT, SEQUENCE, MAPPING, RECORD, ITERATOR, OBJECT = range(10)
+
+_kinds: dict[type, int] = dict.fromkeys((bool, int, str, bytes, range, type(None), type(...)), PLAIN)
+_kinds |= {float: FLOAT, list: SEQUENCE, tuple: SEQUENCE, dict: MAPPING}
+_signers: dict[type, Callable[[Any], Hashable]] = {}
+
+
+def kind_of(value: Any) -> int:
+    cls = type(value)
+    if cls not in _kinds:
+        _kinds[cls] = _classify(cls)
+    return _kinds[cls]
+
+
+def _classify(cls: type) -> int:
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return RECORD
+    backend = backends.of_class(cls)
+    if backend is not None:
+        _signers[cls] = backend.signature
+        found = {"tensor": TENSOR, "variable": VARIABLE, "dtype": PLAIN}.get(backend.classify(cls) or "")
+        if found is not None:
+            return found
+        if issubclass(cls, list | tuple | dict):  # the wrappers that track a layer's containers
+            return MAPPING if issubclass(cls, dict) else SEQUENCE
+    numpy: Any = sys.modules.get("numpy")
+    if numpy is not None and issubclass(cls, numpy.integer | numpy.float64):
+        return FLOAT if issubclass(cls, float) else PLAIN
+    if numpy is not None and (cls is numpy.ndarray or issubclass(cls, numpy.floating)):
+        return ARRAY
+    if cls.__name__ == "OrderedDict" and issubclass(cls, dict):
+        return MAPPING
+    if dataclasses.is_dataclass(cls) and backend is None:
+        return RECORD
+    return ITERATOR if issubclass(cls, Iterator) else OBJECT
+
+
+def fields(record: Any) -> list[str]:
+    return list(getattr(record, "_fields", None) or [f.name for f in dataclasses.fields(record)])
+
+
+def flatten(value: Any, leaves: list[Any], arrays: bool = True) -> Hashable:
+    """Add the tensors in `value` to `leaves`, and give a key that fixes the rest of it.
+
+    NumPy arrays count as tensors if `arrays`. Otherwise their contents are part of the key.
+    """
+    cls = type(value)
+    kind = _kinds.get(cls)
+    if kind is None:
+        kind = kind_of(value)
+    if kind == TENSOR:
+        leaves.append(value)
+        return _signers[cls](value)
+    if kind == PLAIN:
+        return cls, value
+    if kind == SEQUENCE:
+        return cls, tuple([flatten(item, leaves, arrays) for item in value])
+    if kind == FLOAT:
+        return cls, value.hex()
+    if kind == MAPPING:
+        return cls, tuple([(key, flatten(item, leaves, arrays)) for key, item in value.items()])
+    if kind == RECORD:
+        return cls, tuple([flatten(getattr(value, name), leaves, arrays) for name in fields(value)])
+    if kind == VARIABLE:
+        leaves.append(value)
+        return VARIABLE, id(value)
+    if kind == ARRAY:
+        if arrays and value.dtype.kind in "biuf":
+            leaves.append(value)
+            return cls, value.shape, value.dtype
+        return cls, value.shape, value.dtype, value.tobytes()
+    if cls.__name__ == "method":  # made anew on every look-up
+        return id(value.__func__), id(value.__self__)
+    return cls if kind == ITERATOR else (OBJECT, id(value))
+
+
+def is_leaf(value: Any, arrays: bool = True) -> bool:
+    kind = kind_of(value)
+    return kind in (TENSOR, VARIABLE) or (kind == ARRAY and arrays and value.dtype.kind in "biuf")
+
+
+def rebuild(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of the containers in `value`, with `change` applied to whatever else is in them."""
+    kind = kind_of(value)
+    if kind == SEQUENCE:
+        items = [rebuild(item, change) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    if kind == MAPPING:
+        pairs = {key: rebuild(item, change) for key, item in value.items()}
+        return type(value)(pairs) if type(value).__name__ == "OrderedDict" else pairs
+    if kind == RECORD:
+        return make_record(type(value), [rebuild(getattr(value, f), change) for f in fields(value)])
+    return change(value)
+
+
+def make_record(cls: Any, values: list[Any]) -> Any:
+    """An instance with these fields, made without running the user's code."""
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, values)
+    record = object.__new__(cls)
+    for name, value in zip(fields(cls), values):
+        object.__setattr__(record, name, value)
+    return record

@@ -1,0 +1,156 @@
+"""TensorFlow, as the call boundary sees it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.eager import record
+
+from transpile.runtime import signature as structure
+from transpile.runtime.backends import Context, Input, Recipe
+from transpile.runtime.errors import BuildError
+from transpile.runtime.tensorflow.layers import layer
+
+__all__ = ["layer"]
+
+NAME = "tensorflow"
+
+_EAGER = Context()
+
+
+def classify(cls: type) -> str | None:
+    if issubclass(cls, tf.Tensor):
+        return "tensor"
+    if issubclass(cls, tf.Variable) or (cls.__name__ == "Variable" and hasattr(cls, "__tf_tensor__")):
+        return "variable"
+    return "dtype" if issubclass(cls, tf.DType) else None
+
+
+def signature(tensor: Any) -> Hashable:
+    return tensor._shape_tuple(), tensor.dtype._type_enum
+
+
+def describe(tensor: Any) -> tuple[tuple[int | None, ...] | None, str]:
+    shape = tf.TensorShape(tensor.shape)
+    return None if shape.rank is None else tuple(shape), tf.as_dtype(tensor.dtype).name
+
+
+def dtype_name(dtype: Any) -> str:
+    return str(dtype.name)
+
+
+def context() -> Context:
+    nested, training = not tf.executing_eagerly(), False
+    state: Any = sys.modules.get("keras.src.backend.common.global_state")
+    if state is not None:
+        training = bool(getattr(state.get_global_attribute("current_call_ctx"), "training", False))
+    gradient = nested or record.could_possibly_record()
+    return Context(gradient, nested, training) if gradient or training else _EAGER
+
+
+def device() -> str:
+    return "gpu" if tf.config.list_logical_devices("GPU") else "cpu"
+
+
+def from_numpy(array: Any) -> Any:
+    return tf.constant(array)
+
+
+def to_numpy(tensor: Any) -> Any:
+    return tensor.numpy()
+
+
+def stack(tensors: Sequence[Any]) -> Any:
+    return tf.raw_ops.Pack(values=tensors)
+
+
+def unstack(tensor: Any) -> Sequence[Any]:
+    return tf.unstack(tensor)
+
+
+def hold(tensor: Any, weight: Any) -> Any:
+    if weight is None:
+        return tf.Variable(tensor, trainable=False)
+    weight.assign(tensor)
+    return weight
+
+
+def assign(target: Any, value: Any) -> None:
+    target.assign(value)
+
+
+def record_class(cls: type) -> type:
+    return cls
+
+
+def from_record(value: Any) -> Any:
+    return value
+
+
+def call_as_written(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Inside someone else's graph, the function gets the AutoGraph that it would have had."""
+    if tf.executing_eagerly():
+        return function
+    autograph = tf.__internal__.autograph
+    return autograph.tf_convert(function, autograph.control_status_ctx())
+
+
+def build(recipe: Recipe) -> Callable[..., Any]:
+    try:
+        return _Graph(recipe)
+    except Exception as error:
+        raise BuildError from error
+
+
+class _Graph:
+    """A concrete function over a flat list of tensors. Python values in the result stay outside."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        inputs = recipe.inputs
+        self.passed = [k for k, value in enumerate(inputs) if isinstance(value, tf.Tensor)]
+        self.all_passed = len(self.passed) == len(inputs)
+        # A tape outside a compiled loop can't take its gradient.
+        self.xla = recipe.xla and not recipe.context.gradient
+        self.ran = False
+        self.template: Any = None
+
+        def flat(*tensors: Any) -> list[Any]:
+            given = dict(zip(self.passed, tensors))
+
+            def fill(leaf: Any) -> Any:
+                return given.get(leaf.position, inputs[leaf.position]) if type(leaf) is Input else leaf
+
+            args, kwargs = structure.rebuild((recipe.args, recipe.kwargs), fill)
+            outputs: list[Any] = []
+
+            def slot(leaf: Any) -> Any:
+                if not tf.is_tensor(leaf) or isinstance(leaf, tf.Variable):
+                    return leaf
+                outputs.append(leaf)
+                return Input(len(outputs) - 1)
+
+            self.template = structure.rebuild(recipe.body(*args, **kwargs), slot)
+            return outputs
+
+        flat.__name__ = recipe.body.__name__
+        specs = [tf.TensorSpec(inputs[k].shape, inputs[k].dtype) for k in self.passed]
+        function = tf.function(flat, autograph=False, jit_compile=self.xla or None)
+        self.concrete = function.get_concrete_function(*specs)
+        inputs.clear()
+
+    def __call__(self, *inputs: Any) -> Any:
+        tensors = list(inputs) if self.all_passed else [inputs[k] for k in self.passed]
+        try:
+            outputs = self.concrete._call_flat(tensors, self.concrete.captured_inputs)
+        except Exception as error:
+            # XLA compiles on the first run, and a tape builds the backward graph just before it.
+            if not self.ran and (self.xla or not isinstance(error, tf.errors.OpError)):
+                raise BuildError from error
+            raise
+        self.ran = True
+        if type(self.template) is Input:
+            return outputs[0]
+        return structure.rebuild(self.template, lambda x: outputs[x.position] if type(x) is Input else x)

@@ -1,0 +1,69 @@
+"""What Keras layers and optimizers do when they are called."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from transpile.runtime.backends import Layer
+from transpile.runtime.guards import is_library, unwrap
+
+_SIMPLE = (bool, int, float, str)
+
+
+def layer(value: Any) -> Layer | None:
+    keras: Any = sys.modules.get("keras")
+    if keras is None:
+        return None
+    if isinstance(value, keras.optimizers.Optimizer | keras.metrics.Metric | keras.losses.Loss):
+        if is_library(type(value)):
+            watched = ["built"] if hasattr(value, "built") else []
+            return Layer(_name(type(value)), watched=watched, weights=list(getattr(value, "variables", ())))
+    if not isinstance(value, keras.layers.Layer):
+        return None
+    cls = next(base for base in type(value).__mro__ if "call" in vars(base))
+    forward = unwrap(vars(cls)["call"])
+    found = Layer(_name(cls), watched=["built", "_trainable"])
+    if not value.built:
+        found.effects.append(("python", "{} creates its weights on its first call"))
+    if getattr(value, "mask_zero", False) or isinstance(value, keras.layers.Masking):
+        found.effects.append(("python", "{} hands a Keras mask on, which a rewrite would lose"))
+    if value.activity_regularizer is not None:
+        found.effects.append(("python", "{} adds a loss to the layer"))
+    if not is_library(cls):
+        plain = value.dtype_policy.name == "float32" and type(value).__call__ is keras.layers.Layer.__call__
+        found.forward, found.via = forward, "keras" if plain else "opaque"
+        return found
+    found.watched += [k for k, v in vars(value).items() if type(v) in _SIMPLE and k[0] != "_" and k != "built"]
+    found.watched += [name for name in ("_layers", "activation") if name in vars(value)]
+    found.weights = list(value.variables)
+    found.chain = isinstance(value, keras.Sequential)
+    found.children = [one for one in value._layers if not isinstance(one, keras.layers.InputLayer)]
+    functions = (getattr(value, name, None) for name in ("activation", "function"))
+    found.children += [one for one in functions if callable(one)]
+    _add_behaviour(keras, value, found)
+    return found
+
+
+def _name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__name__}"
+
+
+def _add_behaviour(keras: Any, value: Any, found: Layer) -> None:
+    rates = [getattr(value, name, 0) for name in ("rate", "dropout", "recurrent_dropout", "stddev")]
+    if any(type(rate) in (int, float) and rate for rate in rates) or "Random" in found.name:
+        found.effects.append(("random", "{} draws random numbers in training mode"))
+    if isinstance(value, keras.layers.BatchNormalization) and value.trainable:
+        found.effects.append(("state", "{} updates its statistics in training mode"))
+    if getattr(value, "stateful", False):
+        found.effects.append(("python", "{} keeps state between calls"))
+    if isinstance(value, keras.layers.Embedding):
+        found.effects.append(("partial", "{} fails for some values"))
+    found.settings["dtype"] = sys.modules["tensorflow"].as_dtype(value.compute_dtype)
+    if type(value) is keras.layers.Dense and is_library(value.activation):
+        found.settings["units"] = value.units
+    if type(value) is keras.layers.LayerNormalization and value.built and value.gamma is not None:
+        if value.axis in (-1, [-1]):
+            found.settings["units"] = value.gamma.shape[0]
+    if isinstance(value, keras.layers.Softmax):
+        found.settings["axis"] = value.axis

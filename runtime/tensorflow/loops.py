@@ -1,0 +1,186 @@
+"""Loops: `tf.vectorized_map` for independent rounds, and `tf.while_loop` for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from transpile.runtime import building, plain
+from transpile.runtime.tensorflow.branches import filled, is_unset, rehearse
+from transpile.runtime.tensorflow.rows import are_like, look, stack
+from transpile.runtime.tensorflow.values import in_graph, is_tensor, truth
+
+Step = Callable[..., Any]
+
+
+def _stacked(sources: Sequence[Any], length: int | None = None) -> tuple[list[Any], Any] | None:
+    """The sources as tensors of one length, and that length. None if the plain loop must run."""
+    if not in_graph():
+        return None
+    if not all(is_tensor(source) or are_like(source) for source in sources):
+        building.give_up("the loop walks something other than like tensors")
+        return None
+    tensors = [tf.convert_to_tensor(stack(source)) for source in sources]
+    sizes = [tensor.shape[0] for tensor in tensors] + ([] if length is None else [length])
+    if None in sizes or any(map(is_tensor, sizes)):
+        sizes = [tf.shape(tensor)[0] for tensor in tensors] + sizes[len(tensors) :]
+        count = tf.reduce_min([tf.cast(size, tf.int32) for size in sizes])
+        return [tensor[:count] if sizes[1:] else tensor for tensor in tensors], count
+    count = min(sizes)
+    if count <= 0:
+        return None
+    return [tensor if tensor.shape[0] == count else tensor[:count] for tensor in tensors], count
+
+
+def _vectorised(function: Step, tensors: Sequence[Any], outputs: int) -> Any:
+    def one(items: Any) -> Any:
+        result = function(*items)
+        if not all(is_tensor(x) for x in (result if outputs != 1 else [result])):
+            raise building.ConditionFailed("a round gives something other than a tensor")
+        return result
+
+    return tf.vectorized_map(one, tuple(tensors), fallback_to_while_loop=False, warn=False)
+
+
+def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
+    lists = [source for source in sources if isinstance(source, list | tuple)]
+    ragged = any(not are_like(one) for one in lists) and all(is_tensor(x) for one in lists for x in one)
+    if in_graph() and ragged and all(is_tensor(s) or isinstance(s, list | tuple) for s in sources):
+        return _grouped(function, sources, outputs)
+    found = _stacked(sources)
+    if found is None:
+        return plain.map(function, _listed(sources), outputs)
+    return _vectorised(function, found[0], outputs)
+
+
+def _listed(sources: Sequence[Any]) -> list[Any]:
+    """A tensor in a graph can't be iterated."""
+    return [tf.unstack(source) if is_tensor(source) else source for source in sources]
+
+
+def _grouped(function: Step, sources: Sequence[Any], outputs: int) -> Any:
+    """Batch the rounds whose tensors agree in shape and dtype."""
+    rounds = list(zip(*_listed(sources)))
+    groups: dict[Any, list[int]] = {}
+    for position, items in enumerate(rounds):
+        fixed = all(are_like([item]) for item in items)
+        groups.setdefault(tuple(look(x) for x in items) if fixed else position, []).append(position)
+    results: list[Any] = [None] * len(rounds)
+    for members in groups.values():
+        if len(members) == 1:
+            results[members[0]] = function(*rounds[members[0]])
+            continue
+        batch = _vectorised(function, [tf.stack(c) for c in zip(*(rounds[k] for k in members))], outputs)
+        split = tf.unstack(batch) if outputs == 1 else zip(*(tf.unstack(one) for one in batch))
+        for position, result in zip(members, split):
+            results[position] = result
+    return plain.columns(results, outputs)
+
+
+def _first(tensors: Sequence[Any]) -> list[Any]:
+    return [tensor[0] for tensor in tensors]
+
+
+def _are_fixed(specs: Any) -> bool:
+    return all(isinstance(s, tf.TensorSpec) and s.shape.is_fully_defined() for s in specs)
+
+
+def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
+    found = _stacked(sources)
+    if found is not None:
+        tensors = found[0]
+        specs = rehearse(lambda: function(*_first(tensors)))
+        if not outputs:
+            return scan(lambda *items: ((), function(*items)), (), *tensors)[1]
+        if _are_fixed([specs] if outputs == 1 else specs) or building.give_up("a round's result has no fixed shape"):
+            return tf.map_fn(
+                lambda items: function(*items), tuple(tensors), fn_output_signature=specs, parallel_iterations=1
+            )
+    return plain.map(function, _listed(sources), outputs)
+
+
+def _specs(state: Any) -> Any:
+    return tf.nest.map_structure(
+        lambda x: tf.TensorSpec(x.shape, x.dtype) if is_tensor(x)
+        else tf.TensorArraySpec(dtype=x.dtype) if isinstance(x, tf.TensorArray) else x,
+        state,
+    )
+
+
+def _is_stable(state: Any, after: Any) -> bool:
+    """Whether a round gives back tensors just like those that it took."""
+    if not all(isinstance(leaf, tf.TypeSpec) for leaf in tf.nest.flatten(after)):
+        return False
+    try:
+        tf.nest.assert_same_structure(state, after)
+    except (TypeError, ValueError):
+        return False
+    pairs = zip(tf.nest.flatten(_specs(state)), tf.nest.flatten(after))
+    return all(isinstance(before, tf.TypeSpec) and before == later for before, later in pairs)
+
+
+def scan(
+    step: Step,
+    state: Any,
+    *sources: Any,
+    length: Any = None,
+    outputs: int = 0,
+    stop: int | None = None,
+    ordered: bool = False,
+) -> Any:
+    found = _stacked(sources, length)
+    if found is None:
+        return plain.scan(step, state, _listed(sources), length, outputs, stop)
+    tensors, count = found
+    after, specs = rehearse(lambda: step(*state, *_first(tensors)))
+    peeled = None
+    if not _is_stable(state, after):
+        # The state starts as something else, such as 0 or None, so the first round runs by itself.
+        def twice() -> Any:
+            once, _ = step(*state, *_first(tensors))
+            again, items = step(*once, *_first(tensors))
+            return _is_stable(once, _specs(again)), items
+
+        stable, later = rehearse(twice)
+        if not stable or later != specs or is_tensor(count):
+            building.give_up("the carried values change in shape or type from round to round")
+            return plain.scan(step, state, _listed(sources), length, outputs, stop)
+        state, peeled = step(*state, *_first(tensors))
+    if not _are_fixed(specs) and not all(isinstance(spec, tf.TensorSpec) for spec in specs):
+        raise building.ConditionFailed("a round gives something other than a tensor")
+    arrays = [tf.TensorArray(spec.dtype, count, element_shape=spec.shape) for spec in specs]
+    if peeled is not None:
+        arrays = [array.write(0, item) for array, item in zip(arrays, peeled)]
+    # Reading from a TensorArray, unlike slicing, has a gradient whose cost is linear.
+    readers = [tf.TensorArray(x.dtype, count, element_shape=x.shape[1:]).unstack(x) for x in tensors]
+
+    def goes_on(index: Any, state: Any, arrays: Any) -> Any:
+        return index < count if stop is None else (index < count) & ~state[stop]
+
+    def body(index: Any, state: Any, arrays: Any) -> Any:
+        state, items = step(*state, *[reader.read(index) for reader in readers])
+        return index + 1, state, [array.write(index, item) for array, item in zip(arrays, items)]
+
+    start = (tf.constant(int(peeled is not None)), tuple(state), arrays)
+    _, state, arrays = tf.while_loop(goes_on, body, start, parallel_iterations=1 if ordered else 10)
+    stacks = [array.stack() for array in arrays]
+    for one, spec in zip(stacks, specs):
+        one.set_shape([None if is_tensor(count) else count, *spec.shape])
+    return state, tuple(stacks)
+
+
+def repeat(test: Step, step: Step, state: Any) -> Any:
+    if tf.executing_eagerly():
+        return plain.repeat(test, step, state)
+    while not is_tensor(going := test(*state)):
+        if not going:
+            return state
+        state = step(*state)  # a round that is sure to run may change the state's types
+    after = rehearse(lambda: step(*state))
+    if any(is_unset(value) for value in state):
+        raise building.ConditionFailed("a variable is first set in a loop that may have no rounds")
+    if not _is_stable(filled(state, after), after):
+        raise building.ConditionFailed("the carried values change in shape or type from round to round")
+    return tf.while_loop(lambda state: truth(test(*state)), lambda state: (step(*state),), (state,))[0]

@@ -1,0 +1,58 @@
+"""`auto_graph`."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any
+
+from transpile import options as settings
+from transpile.planner import Planner
+from transpile.runtime import backends, wrappers
+from transpile.runtime.errors import TranspileError
+from transpile.runtime.guards import unwrap
+
+_FORWARD = {"mindspore": "construct", "tensorflow": "call"}
+
+
+def auto_graph(target: Any = None, /, **options: Any) -> Any:
+    """Run a function, method or model as a graph that compiles fast, and gives eager's result.
+
+    The options are `framework`, `strict`, `verify`, `strategy`, `constants` and `device`.
+    """
+    chosen = settings.parse(options)
+    if target is None:
+        return functools.partial(auto_graph, **options)
+    if isinstance(target, staticmethod | classmethod):
+        return type(target)(auto_graph(target.__func__, **options))
+    if isinstance(target, types.MethodType):
+        return _bound(target.__func__, target.__self__, chosen)
+    backend = backends.of_class(type(target))
+    if backend is not None and backend.layer(target) and hasattr(target, _FORWARD[backend.NAME]):
+        name = _FORWARD[backend.NAME]
+        vars(target)[name] = _bound(getattr(type(target), name), target, chosen)
+        return target
+    return _wrap(target, chosen, method=False)
+
+
+def _bound(function: Any, instance: Any, options: settings.Options) -> Any:
+    return _wrap(function, options, method=True).__get__(instance, type(instance))
+
+
+def _wrap(function: Any, options: settings.Options, method: bool) -> Any:
+    original = unwrap(function)
+    if not isinstance(original, types.FunctionType):
+        raise TranspileError(
+            f"`auto_graph` can't take a {type(function).__name__}\n"
+            "  help: give it a Python function, a method, a Cell or a Keras layer"
+        )
+    planner = Planner(original, options)
+
+    def extras(bound: tuple[Any, ...]) -> dict[str, Any]:
+        return {
+            "eager": types.MethodType(original, *bound) if bound else original,
+            "explain": functools.partial(planner.explain, *bound),
+            "cache_info": planner.cache_info,
+        }
+
+    return wrappers.wrap(planner, planner.specialise, extras, method=method)

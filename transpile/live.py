@@ -1,0 +1,224 @@
+"""The decorator's facts: names resolved by their values."""
+
+from __future__ import annotations
+
+import builtins
+import dataclasses
+import inspect
+import types
+from typing import Any
+
+from transpile import sources
+from transpile.passes.analyse import effects
+from transpile.passes.analyse.types import (
+    UNKNOWN,
+    Api,
+    DType,
+    Effect,
+    Function,
+    Known,
+    Operator,
+    Record,
+    Tensor,
+    Type,
+    mapping,
+    sequence,
+)
+from transpile.passes.emit.printer import Comment
+from transpile.runtime import backends, signature
+from transpile.runtime.guards import is_library, unwrap
+
+MISSING = object()
+
+
+class LiveScope:
+    def __init__(self, function: types.FunctionType, facts: LiveFacts) -> None:
+        self.function, self.facts = function, facts
+        self.cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+        self.aliases: dict[str, tuple[LiveScope, str]] = {}
+        owner = self.value("__class__") if "__class__" in self.cells else None
+        self.owner = None if owner is None else Known(owner)
+        path = getattr(function.__code__, "co_qualname", function.__qualname__).split(".")
+        classes = [name for name, inner in zip(path, path[1:]) if "<" not in name and inner != "<locals>"]
+        self.class_name = classes[-1] if classes else ""
+
+    def value(self, name: str) -> Any:
+        if name in self.cells:
+            try:
+                return self.cells[name].cell_contents
+            except ValueError:
+                return MISSING
+        if name in self.aliases:
+            scope, original = self.aliases[name]
+            return scope.value(original)
+        return self.function.__globals__.get(name, getattr(builtins, name, MISSING))
+
+    def lookup(self, name: str) -> Type:
+        return self.facts.describe(self.value(name))
+
+    def defines(self, name: str) -> bool:
+        return name in self.cells or name in self.function.__globals__
+
+
+class LiveFacts:
+    sees_values = True
+
+    def __init__(self, function: types.FunctionType, training: bool) -> None:
+        self.training = training
+        self.frameworks: set[str] = set()
+        self.usual_framework = ""
+        self.comments: dict[int, Comment] = {}
+        self.directives: dict[int, str] = {}
+        self._described: dict[int, tuple[Any, Type]] = {}
+        self._scopes: dict[types.FunctionType, LiveScope] = {}
+        self.scope = self._scope(function)
+
+    def _scope(self, function: types.FunctionType) -> LiveScope:
+        if function not in self._scopes:
+            self._scopes[function] = LiveScope(function, self)
+        return self._scopes[function]
+
+    def source(self, function: types.FunctionType) -> sources.Source:
+        source = sources.of(function)
+        self.comments.update(source.comments)
+        self.directives.update(source.directives)
+        return source
+
+    def bind(self, scope: Any, name: str, alias: str) -> None:
+        self.scope.aliases[alias] = scope, name
+
+    def describe(self, value: Any, *, argument: bool = False) -> Type:
+        """The type of a value. An argument's dataclasses are taken apart by the call boundary."""
+        kind = signature.kind_of(value)
+        if kind in (signature.PLAIN, signature.FLOAT):
+            backend = backends.of_class(type(value))
+            if backend is not None:
+                return DType(backend.dtype_name(value))
+            return Known(value.item() if type(value).__module__ == "numpy" else value)
+        if kind == signature.RECORD and (argument or isinstance(value, tuple)):
+            fields = ((name, getattr(value, name)) for name in signature.fields(value))
+            return Record(type(value), tuple((k, self.describe(v, argument=argument)) for k, v in fields))
+        if id(value) not in self._described:
+            self._described[id(value)] = value, Known(value)  # for a value that holds itself
+            self._described[id(value)] = value, self._describe(value, kind, argument)
+        return self._described[id(value)][1]
+
+    def _describe(self, value: Any, kind: int, argument: bool) -> Type:
+        if kind == signature.SEQUENCE:
+            items = (self.describe(item, argument=argument) for item in value)
+            return sequence(tuple if isinstance(value, tuple) else list, items)
+        if kind == signature.MAPPING:
+            return mapping((key, self.describe(item, argument=argument)) for key, item in value.items())
+        if kind == signature.ARRAY and signature.is_leaf(value):
+            return Tensor(value.shape, value.dtype.name, "array")
+        if value is MISSING or type(value).__name__ == "Opaque":
+            return UNKNOWN
+        if isinstance(value, types.MethodType):
+            function = self.describe(value.__func__)
+            if isinstance(function, Function):
+                return dataclasses.replace(function, receiver=self.describe(value.__self__))
+            return self._library_method(value)
+        if unwrap(value) is not value:
+            return self.describe(unwrap(value))
+        if isinstance(value, types.ModuleType) and is_library(value):
+            return Api(_tidy(value.__name__))
+        if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType) or type(value).__name__ == "ufunc":
+            return self._callable(value)
+        backend = backends.of_class(type(value))
+        if backend is None:
+            return Known(value)
+        if kind in (signature.TENSOR, signature.VARIABLE):
+            self.frameworks.add(backend.NAME)
+            return Tensor(*backend.describe(value), variable=kind == signature.VARIABLE)
+        layer = backend.layer(value)
+        if layer is None:
+            return Known(value)
+        self.frameworks.add(backend.NAME)
+        return Known(value) if layer.forward else self._operator(value, layer)
+
+    def _library_method(self, method: types.MethodType) -> Type:
+        owner = self.describe(method.__self__)
+        if isinstance(owner, Operator) and method.__name__ in ("construct", "call", "__call__"):
+            return owner
+        if isinstance(owner, Operator) and method.__name__ in ("apply_gradients", "apply", "update_state"):
+            return Api(f"{owner.name}.{method.__name__}")
+        return Known(method)
+
+    def _callable(self, value: Any) -> Type:
+        if type(value).__name__ == "ufunc":
+            return Api(f"numpy.{value.__name__}")
+        if isinstance(value, types.BuiltinFunctionType):
+            bound = not isinstance(value.__self__, types.ModuleType | type(None))
+            module = type(value.__self__).__module__ if bound else value.__module__
+            return Api(f"{module}.{value.__name__}") if not bound or "random" in module else Known(value)
+        if is_library(value):
+            name = _tidy(f"{value.__module__}.{value.__name__}")
+            return DType(value.__name__) if name.startswith(("numpy.float", "numpy.int")) else Api(name)
+        if isinstance(value, type):
+            return Known(value)
+        try:
+            return Function(self.source(value).node, self._scope(value))
+        except sources.NoSource:
+            return Known(value)
+
+    def _operator(self, value: Any, layer: backends.Layer) -> Operator:
+        return Operator(
+            layer.name,
+            settings=tuple((key, self.describe(setting)) for key, setting in layer.settings.items()),
+            effects=tuple(Effect(*effect) for effect in layer.effects),
+            instance=Known(value),
+            children=tuple(self.describe(child) for child in layer.children),
+            chain=layer.chain,
+        )
+
+    def attribute(self, owner: Known, name: str) -> Type:
+        member = inspect.getattr_static(owner.value, name, None)
+        if isinstance(member, property) and isinstance(member.fget, types.FunctionType):
+            getter = self.describe(member.fget)
+            if isinstance(getter, Function):
+                receiver = None if isinstance(owner.value, type) else owner
+                return dataclasses.replace(getter, receiver=receiver, via="property")
+        hook = getattr(type(owner.value), "__getattr__", None)
+        if member is None and hook is not None and not is_library(hook) and name not in getattr(owner.value, "keys", tuple)():
+            return UNKNOWN  # the user's `__getattr__` may give anything, on each call
+        return self.describe(getattr(owner.value, name, MISSING))
+
+    def inherited(self, cls: Known, receiver: Type, name: str) -> Type:
+        instance = receiver.instance if isinstance(receiver, Operator) else receiver
+        if not isinstance(instance, Known):
+            return UNKNOWN
+        return self.describe(getattr(super(cls.value, instance.value), name, MISSING))
+
+    def callable(self, value: Known) -> Type:
+        target = value.value
+        if isinstance(target, type):
+            return self._record(target)
+        backend = backends.of_class(type(target))
+        layer = backend and backend.layer(target)
+        for kind, text in layer.effects if layer else ():
+            return Effect(kind, text)
+        method = layer.forward if layer else getattr(type(target), "__call__", None)  # noqa: B004
+        function = self.describe(method)
+        if not isinstance(function, Function):
+            cause = "{} has no Python source, so it can't be analysed"
+            return Effect(effects.PYTHON, cause)
+        return dataclasses.replace(function, receiver=value, via=layer.via if layer else "")
+
+    def _record(self, cls: Any) -> Type:
+        """A class whose constructor only stores its arguments."""
+        if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+            defaults = cls._field_defaults
+        elif dataclasses.is_dataclass(cls) and not hasattr(cls, "__post_init__"):
+            fields = dataclasses.fields(cls)
+            if any(f.default_factory is not dataclasses.MISSING or not f.init for f in fields):
+                return UNKNOWN
+            defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+        else:
+            return UNKNOWN
+        return Record(cls, tuple((k, self.describe(defaults.get(k, MISSING))) for k in signature.fields(cls)))
+
+
+def _tidy(name: str) -> str:
+    """The public name of a library's module or function."""
+    name = name.replace("._api.v2", "").replace("._tf_keras.keras", "").replace("keras.api", "keras")
+    return name.removeprefix("tensorflow.") if name.startswith("tensorflow.keras") else name
