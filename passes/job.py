@@ -69,6 +69,8 @@ class Job:
     captured: list[Captured] = field(default_factory=list)
     stacked: list[str] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
+    uneven: set[str] = field(default_factory=set)
+    """The lists that were made from ragged ones."""
     checked: str | None = None
     """The variable that says whether every `assert` on a tensor held."""
     outlined: dict[Node, str] = field(default_factory=dict)

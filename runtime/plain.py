@@ -25,28 +25,39 @@ def map(function: Step, sources: Sequence[Any], outputs: int) -> Any:
     return columns([function(*items) for items in zip(*sources)], outputs)
 
 
+def parts(result: Any, count: int) -> Any:
+    """A function that gives one value doesn't put it in a tuple."""
+    return (result,) if count == 1 else result
+
+
+def whole(values: Any) -> Any:
+    return values[0] if len(values) == 1 else values
+
+
 def scan(
     step: Step, state: Any, sources: Sequence[Any], length: Any, outputs: int, stop: Any
 ) -> Any:
-    """`step(*state, *items)` gives the next state and the round's outputs.
+    """`step(*state, *items)` gives the next state, followed by the round's outputs.
 
-    The loop ends early once `state[stop]` is true.
+    This gives the last state, followed by the rows of each output. The loop ends early once
+    `state[stop]` is true.
     """
-    results = []
+    results, width = [], len(state)
     counted = () if length is None else (range(length),)
     for items in zip(*(tuple(sources) + counted)):
-        state, result = step(*(tuple(state) + tuple(items[: len(sources)])))
-        results.append(result)
+        result = parts(step(*(state + tuple(items[: len(sources)]))), width + outputs)
+        state = result[:width]
+        results.append(result[width:])
         if stop is not None:
             if state[stop]:
                 break
-    return state, tuple([[result[k] for result in results] for k in range(outputs)])
+    return whole(state + tuple([[result[k] for result in results] for k in range(outputs)]))
 
 
 def repeat(test: Step, step: Step, state: Any) -> Any:
     while test(*state):
-        state = step(*state)
-    return state
+        state = parts(step(*state), len(state))
+    return whole(state)
 
 
 def cond(condition: Any, if_true: Step, if_false: Step, inputs: Sequence[Any]) -> Any:

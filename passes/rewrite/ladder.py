@@ -52,6 +52,12 @@ def _rolled_name(job: Job, loop: Node, stateless: bool) -> str:
     return "map_fn" if stateless else "scan"
 
 
+def _is_uneven(job: Job, loop: Node) -> bool:
+    kinds = {source: job.flow.type(source) for _, source in loops.sources(loop)}
+    unsure = [source for source, kind in kinds.items() if not broadcast.can_stack(kind)]
+    return any(map(is_ragged, kinds.values())) or bool(tree.reads(unsure) & job.uneven)
+
+
 def _give_up(job: Job, loop: Node, reason: str) -> None:
     failed = sites.key_of(loop) in job.plan.failed
     job.keep(loop, "no rewrite of it builds" if failed else reason, "L203" if failed else "")
@@ -65,8 +71,7 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
         return _give_up(job, loop, "")
     if isinstance(loop, gast.While) and loop not in flow.dynamic:
         return job.keep(loop, "its condition is on Python values, and isn't a plain count")
-    walked = [flow.type(s) for _, s in loops.sources(loop)] if isinstance(loop, gast.For) else []
-    if any(map(is_ragged, walked)):
+    if isinstance(loop, gast.For) and _is_uneven(job, loop):
         return job.keep(loop, f"it carries `{state[0]}` over tensors that differ in shape or dtype")
     after = flow.after.get(loop, {})
     for name in state:
@@ -133,9 +138,10 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
     rolled = _rolled_name(job, loop, stateless=True)
     hypermap = ["hypermap"] if job.framework == "mindspore" and not ordered else []
     reason = obstacle or "its rounds are independent"
-    if any(map(is_ragged, walked)):
+    if _is_uneven(job, loop):
+        job.uneven.update(collected(loop))
         columns = [kind.items for kind in walked if isinstance(kind, Seq) and kind.items]
-        groups = len(set(zip(*columns))) < min(map(len, columns))
+        groups = not columns or len(set(zip(*columns))) < min(map(len, columns))
         ladder = hypermap or (["vmap"] if job.framework == "tensorflow" and groups and not obstacle else [])
         reason = "its tensors differ in shape or dtype" + ("" if hypermap else ", so like ones are grouped")
     else:

@@ -2,8 +2,8 @@
 
     for x in rounds(xs):               def step(h, x):
         h = f(h, x)             →          h = f(h, x)
-        out.append(h)                      return (h,), (h,)
-                                       (h,), (out,) = scan(step, (h,), xs, outputs=1)
+        out.append(h)                      return h, h
+                                       h, out = scan(step, (h,), xs, outputs=1)
 
 This is the last pass that has facts, so it also says where the native call needs no helper.
 """
@@ -125,7 +125,7 @@ class _Outline:
             test = tree.expression(template, test, done=stop, test=test)
         parameters, first = self._entry()
         names = [job.fresh("goes_on"), job.fresh("step")]
-        state = tree.pack(self.state, node)
+        state = tree.pack_if_many(self.state, node)
         call = tree.expression("RT.repeat(f, first)", node, f=names, first=first)
         return [
             _function(names[0], parameters, [], test, node),
@@ -179,7 +179,7 @@ class _Outline:
     ) -> Block:
         node, name = self.node, self.job.fresh("step")
         parameters, first = self._entry()
-        result = tree.pack([tree.pack(self.state, node), tree.pack(items.values(), node)], node)
+        result = tree.pack_if_many([*self.state, *items.values()], node)
         walked = [source for _, source in pairs]
         call = tree.expression("RT.scan(f, first, walked)", node, f=name, first=first, walked=walked)
         options = {
@@ -189,11 +189,8 @@ class _Outline:
             "ordered": tree.literal(True, node) if self.ordered else None,
         }
         call.keywords = [gast.keyword(key, value) for key, value in options.items() if value]
-        targets = [tree.pack(names, node) if names else "_" for names in (self.state, list(items))]
-        if "_" in targets and "_" in self.job.live.after[node]:
-            targets = [self.job.fresh("_") if one == "_" else one for one in targets]
         step = _function(name, parameters + [n for n, _ in pairs], body, result, node)
-        return [step, tree.assign(tree.pack(targets, node), call, node)]
+        return [step, self._store([*self.state, *items], call)]
 
     def _lower_reductions(self) -> None:
         """MindSpore's vmap has no rule for the operators behind `.sum()` and `.max()`."""

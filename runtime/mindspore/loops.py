@@ -31,6 +31,11 @@ _hyper_map = ops.HyperMap()
 _by_type = ops.MultitypeFuncGraph("by_type")
 
 
+def _call(function: Step, *items: Any) -> Any:
+    """HyperMap takes no closure, but it does take one as an argument."""
+    return function(*items)
+
+
 @_by_type.register("Function", "Tensor", "Number")
 @_by_type.register("Function", "Number", "Number")
 def _call_at(function: Step, first: Any, position: int) -> Any:
@@ -105,7 +110,7 @@ def hypermap(function: Step, *sources: Any, outputs: int = 1) -> Any:
         return plain.map(function, sources, outputs)
     tuples = tuple([rows(source, tuple)[:count] for source in sources])
     if not _is_mixed(tuples[0]):
-        return plain.columns(_hyper_map(function, *tuples), outputs)
+        return plain.columns(_hyper_map(ops.partial(_call, function), *tuples), outputs)
 
     def at(first: Any, position: int) -> Any:
         return function(first, *[other[position] for other in tuples[1:]])
@@ -136,11 +141,11 @@ def _write(buffer: Any, index: Any, item: Any) -> Any:
 
 
 def _loop(step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any) -> Any:
-    """Run the rounds from `span[0]` up to `span[1]`, and collect into buffers of `size` rows."""
+    """Run the rounds from `span[0]` up to `span[1]`, and give the state and `size` rows of each output."""
     shapes, dtypes = _buffers(models, size)
     buffers = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
     loop = getattr(FUNCTIONS, whiles.counted(state, tensors, buffers, stop))
-    return loop(step, state, tensors, buffers, models, span[0], span[1])
+    return loop(step, state, tensors, buffers, plain.whole(state + models), span[0], span[1])
 
 
 @decides
@@ -173,13 +178,14 @@ def _roll(step: Step, state: Any, tensors: Any, models: Any, size: int, span: An
     def outer(*args: Any) -> Any:
         first, last = span[0] - args[width], span[1] - args[width]
         inner = (ops.maximum(first, _ZERO), ops.minimum(last, _counter(block)))
-        return _roll(step, args[:width], args[width + 1 :], models, block, inner, stop)
+        return plain.whole(_roll(step, args[:width], args[width + 1 :], models, block, inner, stop))
 
     shapes, dtypes = _buffers(models, block)
     wholes = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
     split = (starts,) + _row(tensors, positions)
-    state, buffers = _loop(outer, state, split, wholes, blocks, (_ZERO, _counter(blocks)), stop)
-    return state, tuple([ops.reshape(one, (blocks * block,) + one.shape[2:])[:size] for one in buffers])
+    result = _loop(outer, state, split, wholes, blocks, (_ZERO, _counter(blocks)), stop)
+    joined = [ops.reshape(one, (blocks * block,) + one.shape[2:])[:size] for one in result[width:]]
+    return result[:width] + tuple(joined)
 
 
 @decides
@@ -202,17 +208,20 @@ def scan(
     tensors = tuple([_stacked(source, count) for source in sources])
     end = _counter(count)
     # Unless its values are used, this call gives types alone and never runs.
-    after, first = step(*(state + _row(tensors, _ZERO)))
+    width = len(state)
+    result = plain.parts(step(*(state + _row(tensors, _ZERO))), width + outputs)
+    after, first = result[:width], result[width:]
     if not ordered and not _are_tensors(first):
         return plain.scan(step, state, sources, length, outputs, stop)
     if not ordered and alike(state, after):
-        return _roll(step, state, tensors, first, count, (_ZERO, end), stop)
+        return plain.whole(_roll(step, state, tensors, first, count, (_ZERO, end), stop))
     if not ordered and not _is_strict():
-        if not alike((after, first), step(*(after + _row(tensors, _ZERO)))):
+        if not alike(plain.whole(result), step(*(after + _row(tensors, _ZERO)))):
             return plain.scan(step, state, sources, length, outputs, stop)
     # The state starts as something else, such as 0 or None, so the first round runs by itself.
-    state, buffers = _roll(step, after, tensors, first, count, (_ONE, end), stop)
-    return state, tuple([_write(buffer, _ZERO, item) for buffer, item in zip(buffers, first)])
+    result = _roll(step, after, tensors, first, count, (_ONE, end), stop)
+    buffers = [_write(buffer, _ZERO, item) for buffer, item in zip(result[width:], first)]
+    return plain.whole(result[:width] + tuple(buffers))
 
 
 @decides
@@ -231,6 +240,8 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
     going = test(*state)
     if not _is_symbolic(going):
         if not going:
-            return state
-        return repeat(test, step, step(*state))  # a round that is sure to run may change the types
-    return getattr(FUNCTIONS, whiles.open_ended(state))(test, step, state, truth(going))
+            return plain.whole(state)
+        # A round that is sure to run may change the state's types.
+        return repeat(test, step, plain.parts(step(*state), len(state)))
+    loop = getattr(FUNCTIONS, whiles.open_ended(state))
+    return plain.whole(loop(test, step, state, plain.whole(state), truth(going)))

@@ -17,6 +17,7 @@ from mindspore import ops
 from transpile.runtime import building
 
 _inferring: list[bool] = []
+_failure: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ class _BuildTime(ops.PrimitiveWithInfer):
         _inferring.append(True)
         try:
             return {"dtype": None, "shape": None, "value": self.fn(*values)}
+        except building.ConditionFailed as error:
+            # Raised from here it would name no line. Raised by the graph, it names the whole stack.
+            _failure[:] = [str(error)]
+            return {"dtype": None, "shape": None, "value": None, "fn": (_fail,)}
         finally:
             _inferring.pop()
 
@@ -88,6 +93,15 @@ def python(function: Callable[..., Any]) -> Any:
 def decides(function: Callable[..., Any]) -> Any:
     """Like `python`, for a function that looks at the shapes and dtypes of its arguments."""
     return _BuildTime(function, sees_tensors=True)
+
+
+@python
+def _last_failure() -> str:
+    return _failure[0]
+
+
+def _fail(*_: Any) -> None:
+    raise TypeError(_last_failure())
 
 
 def constant(function: Callable[[], Any]) -> Any:

@@ -18,25 +18,36 @@ from transpile.runtime.mindspore.branches import alike
 from transpile.runtime.mindspore.staging import decides
 from transpile.runtime.mindspore.values import truth
 
+# A graph with control flow can't return an empty tuple, so `rounds` returns a flat one.
 _COUNTED = """\
-def loop(step, state, tensors, buffers, models, index, end):
+def rounds(step, state, tensors, buffers, model, index, end):
     {unpack}
     while {test}:
-        after, items = step({arguments})
-        if steady(({state}, models), (after, items)):
-            {update}
+        after = step({arguments})
+        steady(model, after)
+        {update}
         index = index + one
-    return {state}, ({buffers})
+    return {flat}{buffers}index,
+
+
+def loop(step, state, tensors, buffers, model, index, end):
+    {flat}{buffers}index, = rounds(step, state, tensors, buffers, model, index, end)
+    return ({state}{buffers})
 """
 _OPEN = """\
-def loop(test, step, state, going):
+def rounds(test, step, state, model, going):
     {unpack}
     while going:
-        after = step(*{state})
-        if steady({state}, after):
-            {update}
-        going = truth(test(*{state}))
-    return {state}
+        after = step({state})
+        steady(model, after)
+        {update}
+        going = truth(test({state}))
+    return {flat}going,
+
+
+def loop(test, step, state, model, going):
+    {flat}going, = rounds(test, step, state, model, going)
+    return ({state})
 """
 
 
@@ -77,29 +88,38 @@ def _load(source: str) -> Any:
     return modules.load("loop", source, _NAMESPACE).loop
 
 
-def _fill(template: str, unpack: list[str], update: list[str], paths: list[str], **more: str) -> str:
+def _fill(
+    template: str, state: Any, outputs: int, unpack: list[str], update: list[str], **more: Any
+) -> str:
+    paths: list[str] = []
+    parts = [_display(item, f"[{k}]", paths) for k, item in enumerate(state)]
+    alone = len(state) + outputs == 1
     unpack = [f"carried_{k} = state{path}" for k, path in enumerate(paths)] + unpack
     update = [f"carried_{k} = after{path}" for k, path in enumerate(paths)] + update
-    holes = {"unpack": "\n    ".join(unpack), "update": "\n            ".join(update) or "pass"}
-    return shelf.put(_load(template.format(**holes, **more)))
+    source = template.format(
+        unpack="\n    ".join(unpack),
+        update="\n        ".join(["after = (after,)"] * alone + update),
+        state="".join(f"{part}, " for part in parts),
+        flat="".join(f"carried_{k}, " for k in range(len(paths))),
+        **{hole: fill(parts) for hole, fill in more.items()},
+    )
+    return shelf.put(_load(source))
 
 
 @decides
 def counted(state: Any, tensors: Any, buffers: Any, stop: int | None) -> str:
     """A loop that reads a row of each tensor, and writes a row of each buffer, in every round."""
-    paths: list[str] = []
-    parts = [_display(item, f"[{k}]", paths) for k, item in enumerate(state)]
     rows, outputs = range(len(tensors)), range(len(buffers))
-    write = "buffer_{0} = scatter(buffer_{0}, reshape(index, (1, 1)), expand(items[{0}], 0))"
+    write = "buffer_{0} = scatter(buffer_{0}, reshape(index, (1, 1)), expand(after[{1}], 0))"
     return _fill(
         _COUNTED,
+        state,
+        len(buffers),
         [f"tensor_{k} = tensors[{k}]" for k in rows] + [f"buffer_{k} = buffers[{k}]" for k in outputs],
-        [write.format(k) for k in outputs],
-        paths,
-        state="(" + "".join(f"{part}, " for part in parts) + ")",
-        test="index < end" if stop is None else f"both(index < end, negate({parts[stop]}))",
-        arguments=", ".join([*parts, *(f"gather(tensor_{k}, index, 0)" for k in rows)]),
-        buffers="".join(f"buffer_{k}, " for k in outputs),
+        [write.format(k, len(state) + k) for k in outputs],
+        test=lambda parts: "index < end" if stop is None else f"both(index < end, negate({parts[stop]}))",
+        arguments=lambda parts: ", ".join([*parts, *(f"gather(tensor_{k}, index, 0)" for k in rows)]),
+        buffers=lambda _: "".join(f"buffer_{k}, " for k in outputs),
     )
 
 
@@ -107,5 +127,4 @@ def counted(state: Any, tensors: Any, buffers: Any, stop: int | None) -> str:
 def open_ended(state: Any) -> str:
     """A loop that goes on while a test on its state holds."""
     _steady(state, state)
-    paths: list[str] = []
-    return _fill(_OPEN, [], [], paths, state=_display(state, "", paths))
+    return _fill(_OPEN, state, 0, [], [])

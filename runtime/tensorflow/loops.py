@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from transpile.runtime import building, plain
-from transpile.runtime.tensorflow.branches import filled, is_unset, rehearse
+from transpile.runtime.tensorflow.branches import is_unset, rehearse
 from transpile.runtime.tensorflow.rows import are_like, look, stack
 from transpile.runtime.tensorflow.values import in_graph, is_tensor, truth
 
@@ -93,7 +93,7 @@ def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
         tensors = found[0]
         specs = rehearse(lambda: function(*_first(tensors)))
         if not outputs:
-            return scan(lambda *items: ((), function(*items)), (), *tensors)[1]
+            return scan(function, (), *tensors)
         if _are_fixed([specs] if outputs == 1 else specs) or building.give_up("a round's result has no fixed shape"):
             return tf.map_fn(
                 lambda items: function(*items), tuple(tensors), fn_output_signature=specs, parallel_iterations=1
@@ -134,20 +134,26 @@ def scan(
     if found is None:
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
     tensors, count = found
-    after, specs = rehearse(lambda: step(*state, *_first(tensors)))
+    width = len(state)
+
+    def advance(*args: Any) -> Any:
+        result = plain.parts(step(*args), width + outputs)
+        return result[:width], result[width:]
+
+    after, specs = rehearse(lambda: advance(*state, *_first(tensors)))
     peeled = None
     if not _is_stable(state, after):
         # The state starts as something else, such as 0 or None, so the first round runs by itself.
         def twice() -> Any:
-            once, _ = step(*state, *_first(tensors))
-            again, items = step(*once, *_first(tensors))
+            once, _ = advance(*state, *_first(tensors))
+            again, items = advance(*once, *_first(tensors))
             return _is_stable(once, _specs(again)), items
 
         stable, later = rehearse(twice)
         if not stable or later != specs or is_tensor(count):
             building.give_up("the carried values change in shape or type from round to round")
             return plain.scan(step, state, _listed(sources), length, outputs, stop)
-        state, peeled = step(*state, *_first(tensors))
+        state, peeled = advance(*state, *_first(tensors))
     if not _are_fixed(specs) and not all(isinstance(spec, tf.TensorSpec) for spec in specs):
         raise building.ConditionFailed("a round gives something other than a tensor")
     arrays = [tf.TensorArray(spec.dtype, count, element_shape=spec.shape) for spec in specs]
@@ -160,27 +166,31 @@ def scan(
         return index < count if stop is None else (index < count) & ~state[stop]
 
     def body(index: Any, state: Any, arrays: Any) -> Any:
-        state, items = step(*state, *[reader.read(index) for reader in readers])
+        state, items = advance(*state, *[reader.read(index) for reader in readers])
         return index + 1, state, [array.write(index, item) for array, item in zip(arrays, items)]
 
     start = (tf.constant(int(peeled is not None)), tuple(state), arrays)
     _, state, arrays = tf.while_loop(goes_on, body, start, parallel_iterations=1 if ordered else 10)
-    stacks = [array.stack() for array in arrays]
-    for one, spec in zip(stacks, specs):
-        one.set_shape([None if is_tensor(count) else count, *spec.shape])
-    return state, tuple(stacks)
+    length = None if is_tensor(count) else count
+    stacks = [tf.ensure_shape(a.stack(), [length, *spec.shape]) for a, spec in zip(arrays, specs)]
+    return plain.whole((*state, *stacks))
 
 
 def repeat(test: Step, step: Step, state: Any) -> Any:
     if tf.executing_eagerly():
         return plain.repeat(test, step, state)
+
+    def advance(state: Any) -> Any:
+        return plain.parts(step(*state), len(state))
+
     while not is_tensor(going := test(*state)):
         if not going:
-            return state
-        state = step(*state)  # a round that is sure to run may change the state's types
-    after = rehearse(lambda: step(*state))
+            return plain.whole(state)
+        state = advance(state)  # a round that is sure to run may change the state's types
+    after = rehearse(lambda: advance(state))
     if any(is_unset(value) for value in state):
         raise building.ConditionFailed("a variable is first set in a loop that may have no rounds")
-    if not _is_stable(filled(state, after), after):
+    if not _is_stable(state, after):
         raise building.ConditionFailed("the carried values change in shape or type from round to round")
-    return tf.while_loop(lambda state: truth(test(*state)), lambda state: (step(*state),), (state,))[0]
+    (state,) = tf.while_loop(lambda state: truth(test(*state)), lambda s: (advance(s),), (state,))
+    return plain.whole(state)
