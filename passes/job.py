@@ -69,6 +69,10 @@ class Job:
     captured: list[Captured] = field(default_factory=list)
     stacked: list[str] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
+    records: dict[str, type] = field(default_factory=dict)
+    """The classes of the results that the graph returns as plain tuples."""
+    unset: set[str] = field(default_factory=set)
+    """The variables that start as `UNSET`."""
     uneven: set[str] = field(default_factory=set)
     """The lists that were made from ragged ones."""
     checked: str | None = None

@@ -11,7 +11,7 @@ from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env
 from transpile.passes.emit import emitter, mindspore, tensorflow
 from transpile.passes.job import Job, Target
-from transpile.passes.normalise import exits, expand, loops, syntax
+from transpile.passes.normalise import exits, expand, loops, records, syntax
 from transpile.passes.rewrite import (
     branches,
     checks,
@@ -29,8 +29,8 @@ from transpile.passes.rewrite import (
     split,
     stacking,
     survey,
+    symbolic,
     tidy,
-    unrolled,
 )
 from transpile.passes.sites import Plan, StaysEager
 from transpile.passes.tree import Node
@@ -42,6 +42,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     expand.run,
     survey.framework,
     survey.python_effects,
+    records.run,
     constants.hoist,
     constants.capture,
     constants.forward_aliases,
@@ -59,6 +60,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     reductions.run,
     collections.run,
     collections.last_values,
+    promote.fill_unset,
     stacking.collections,
     numbers.run,
     stacking.parameters,
@@ -66,7 +68,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     branches.run,
     ladder.run,
     tidy.run,
-    unrolled.run,
+    symbolic.run,
     precision.run,
     survey.graph_traits,
     outline.run,

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from transpile.runtime import results, signature
@@ -34,12 +35,14 @@ class Compiled:
         stacked: Collection[int] = (),
         held: bool = False,
         written: Sequence[int] = (),
+        records: Mapping[str, type] | None = None,
         arrays: bool = True,
     ) -> None:
         self.backend, self.stacked, self.written = backend, frozenset(stacked), written
         self.weights: dict[int, Any] | None = {} if held else None
         self.run: Callable[..., Any]
         self._arrays = arrays
+        self._finisher = Finisher(backend, records=records or {})
         self._converts = [
             any(signature.kind_of(leaf) == signature.ARRAY for leaf in self._leaves(value))
             for value in values
@@ -88,9 +91,12 @@ class Compiled:
         return [self.backend.from_numpy(x) if array else x for x, array in zip(leaves, is_array)]
 
     def __call__(self, values: Sequence[Any], leaves: Leaves) -> Any:
-        if self.written and self._overlap(values, leaves):
-            raise CheckFailed
-        return finish(self.backend, self.run(*self._inputs(leaves)), [values[k] for k in self.written])
+        finisher = self._finisher
+        if self.written:
+            if self._overlap(values, leaves):
+                raise CheckFailed
+            finisher = replace(finisher, targets=[values[k] for k in self.written])
+        return finisher.finish(self.run(*self._inputs(leaves)))
 
     def _overlap(self, values: Sequence[Any], leaves: Leaves) -> bool:
         """Whether a write into an argument would show through another."""
@@ -102,38 +108,48 @@ class Compiled:
         return any(sum(numpy.may_share_memory(t, other) for other in arrays) > 1 for t in targets)
 
 
-def finish(backend: Backend, value: Any, targets: Sequence[Any]) -> Any:
-    """Turn a graph's result into the function's."""
-    cls = type(value)
-    if cls is tuple:
+@dataclass
+class Finisher:
+    """Turns a graph's result into the function's."""
+
+    backend: Backend
+    targets: Sequence[Any] = ()
+    """The arguments that the function writes into."""
+    records: Mapping[str, type] = field(default_factory=dict)
+
+    def finish(self, value: Any) -> Any:
         mark = results.mark_of(value)
         if mark is not None:
-            return _unmark(backend, mark, value, targets)
-        return tuple([finish(backend, item, targets) for item in value])
-    if cls is list:
-        return [finish(backend, item, targets) for item in value]
-    if cls is dict:
-        return {key: finish(backend, item, targets) for key, item in value.items()}
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        items = [finish(backend, item, targets) for item in value]
-        return backend.from_record(signature.make_record(cls, items))
-    return value
+            return self._unmark(mark, value)
+        if type(value) in (tuple, list):
+            return type(value)([self.finish(item) for item in value])
+        if type(value) is dict:
+            return {key: self.finish(item) for key, item in value.items()}
+        return value
 
+    def _rows(self, value: Any) -> Any:
+        return self.backend.unstack(value) if signature.is_leaf(value) else value
 
-def _unmark(backend: Backend, mark: int, value: Any, targets: Sequence[Any]) -> Any:
-    first = value[1]
-    is_tensor = signature.kind_of(first) == signature.TENSOR
-    if mark in (results.LIST, results.TUPLE):
-        rows = backend.unstack(first) if is_tensor else first
-        return list(rows) if mark == results.LIST else tuple(rows)
-    if mark == results.NUMBER:
-        return signature.rebuild(first, lambda x: backend.to_numpy(x).tolist() if signature.is_leaf(x) else x)
-    if mark == results.STASHED:
-        return copy.deepcopy(results.stashed(first))
-    if mark == results.CHECKED and not (backend.to_numpy(first) if is_tensor else first):
-        raise CheckFailed
-    if mark == results.WRITING:
-        for target, contents in zip(targets, first):
+    def _numbers(self, value: Any) -> Any:
+        return self.backend.to_numpy(value).tolist() if signature.is_leaf(value) else value
+
+    def _unmark(self, mark: int, value: Any) -> Any:
+        first = value[1]
+        if mark in (results.LIST, results.TUPLE):
+            return (list if mark == results.LIST else tuple)(self._rows(first))
+        if mark == results.GRID:
+            return [list(self._rows(row)) for row in self._rows(first)]
+        if mark == results.NUMBER:
+            return signature.rebuild(first, self._numbers)
+        if mark == results.STASHED:
+            return copy.deepcopy(results.stashed(first))
+        if mark == results.RECORD:
+            return signature.make_record(self.records[first], [*map(self.finish, value[2])])
+        if mark == results.DICT:
+            return dict(zip(self.finish(first), map(self.finish, value[2])))
+        if mark == results.CHECKED and not self._numbers(first):
+            raise CheckFailed
+        for target, contents in zip(self.targets, first) if mark == results.WRITING else ():
             if target is not contents:
-                backend.assign(target, contents)
-    return finish(backend, value[2], targets)
+                self.backend.assign(target, contents)
+        return self.finish(value[2])

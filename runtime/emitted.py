@@ -12,7 +12,7 @@ from typing import Any
 
 from transpile.runtime import backends, building, signature, wrappers
 from transpile.runtime.boundary import Boundary, Entry, identities
-from transpile.runtime.compiled import Compiled, finish, is_like_list
+from transpile.runtime.compiled import Compiled, Finisher, is_like_list
 from transpile.runtime.errors import BuildError, Problem, summary
 from transpile.runtime.guards import Watch
 
@@ -68,7 +68,7 @@ class _Emitted(Boundary):
     def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         targets = [self.bind(args, kwargs)[k] for k in self.writes] if self.writes else []
         function = self.backend.call_as_written(self.function)
-        return finish(self.backend, function(*args, **kwargs), targets)
+        return Finisher(self.backend, targets).finish(function(*args, **kwargs))
 
     def make(self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None) -> Entry:
         entry = Entry(Watch(), identities(values))

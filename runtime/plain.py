@@ -72,6 +72,10 @@ def take(source: Any, keys: Sequence[Any], axis: int) -> Any:
     return [source[(slice(None),) * axis + (key,)] for key in keys]
 
 
+def column(rows: Sequence[Any], position: int) -> Any:
+    return [row[position] for row in rows]
+
+
 def reduce(combine: Step, start: Any, terms: Sequence[Any]) -> Any:
     """With a `start` of None, the first term is the start."""
     for term in terms:

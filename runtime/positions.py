@@ -21,3 +21,11 @@ def of(keys: Sequence[Any], size: int) -> Any:
     if len(outside):
         return None  # indexing one by one raises the framework's own error
     return (found % size).astype(np.int32)
+
+
+def after_writes(keys: Sequence[Any], size: int) -> Any:
+    """Where each slot's last value lies, among the old values followed by the written ones."""
+    sources = list(range(size))
+    for position, slot in enumerate(of(keys, size).flat, size):
+        sources[slot] = position
+    return np.array(sources, np.int32)

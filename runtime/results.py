@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 _BASE = 0x7A115F00
-LIST, TUPLE, NUMBER, STASHED, CHECKED, WRITING = range(_BASE, _BASE + 6)
+LIST, TUPLE, GRID, RECORD, NUMBER, STASHED, DICT, CHECKED, WRITING = range(_BASE, _BASE + 9)
 
 _stash: dict[int, Any] = {}
 _stash_keys: dict[str, int] = {}
@@ -21,6 +21,16 @@ def as_list(rows: Any) -> Any:
 
 def as_tuple(rows: Any) -> Any:
     return TUPLE, rows
+
+
+def as_grid(rows: Any) -> Any:
+    """A list of lists."""
+    return GRID, rows
+
+
+def as_record(name: str, fields: Any) -> Any:
+    """An instance of the named tuple or dataclass that the call boundary knows by this name."""
+    return RECORD, name, fields
 
 
 def checked(holds: Any, value: Any) -> Any:

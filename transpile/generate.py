@@ -14,7 +14,6 @@ from transpile import sources
 from transpile.live import MISSING, LiveFacts
 from transpile.passes import pipeline, tree
 from transpile.passes.analyse.flow import Env
-from transpile.passes.analyse.types import Known, Record
 from transpile.passes.emit import printer
 from transpile.passes.emit.emitter import import_line
 from transpile.passes.job import Job, Target
@@ -46,13 +45,12 @@ def generate(
         printed.extend(printer.Printed(["", ""], [0, 0]) if printed.lines else printer.Printed())
         printed.extend(printer.to_text(statement, comments if statement is job.function else {}))
     source = "\n".join(printed.lines) + "\n"
-    backend = backends.load(job.framework)
+    backends.load(job.framework)  # says what to install, where the import would not
     namespace = dict(defaults)
     for name in tree.reads([*job.prelude, job.function]) - namespace.keys():
         value = facts.scope.value(name)
         if value is not MISSING and (facts.scope.defines(name) or name in facts.scope.aliases):
-            is_record = isinstance(value, type) and isinstance(facts.callable(Known(value)), Record)
-            namespace[name] = backend.record_class(value) if is_record else value
+            namespace[name] = value
     module = modules.load(function.__name__, source, namespace)
     return Generated(job, source, printed.origins, module, getattr(module, job.function.name))
 

@@ -66,12 +66,15 @@ class LiveFacts:
     def __init__(self, function: types.FunctionType, training: bool) -> None:
         self.training = training
         self.frameworks: set[str] = set()
-        self.usual_framework = ""
         self.comments: dict[int, Comment] = {}
         self.directives: dict[int, str] = {}
         self._described: dict[int, tuple[Any, Type]] = {}
         self._scopes: dict[types.FunctionType, LiveScope] = {}
         self.scope = self._scope(function)
+        named = (self.scope.value(name) for name in (*function.__code__.co_names, *function.__code__.co_freevars))
+        modules = {effects.framework_of(one.__name__) for one in named if isinstance(one, types.ModuleType)}
+        found = modules - {None} or set(backends.imported())
+        self.usual_framework = (found.pop() or "") if len(found) == 1 else ""
 
     def _scope(self, function: types.FunctionType) -> LiveScope:
         if function not in self._scopes:

@@ -147,9 +147,11 @@ class Planner(Boundary):
             stacked=[names.index(name) for name in job.stacked],
             held=self.options.constants == "parameter" and not context.gradient,
             written=[names.index(name) for name in job.written],
+            records=job.records,
         )
         recipe = compiled.recipe(values + captured, generated.function, context)
         recipe.xla, recipe.pure = xla and job.xla, not job.graph_effects
+        recipe.records_as_tuples = True
         with building.mode(building.STRICT):
             compiled.run = backend.build(recipe)
         entry.compiled = compiled

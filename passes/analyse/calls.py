@@ -132,6 +132,7 @@ class Calls(Expressions):
             self.callees[node] = callee
             return self._user(node, callee, args, keywords)
         if isinstance(callee, Record) and "*" not in keywords:
+            self.note(node, effects.RECORD, "MindSpore's graphs lose the gradient of {}")
             given = dict(zip((name for name, _ in callee.fields), args)) | keywords
             filled = ((k, given[k][0] if k in given else default) for k, default in callee.fields)
             return Record(callee.cls, tuple(filled))

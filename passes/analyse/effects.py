@@ -19,6 +19,9 @@ COSTLY = "costly"
 FOREIGN = "foreign"
 """A pure operator about which nothing else is known."""
 
+RECORD = "record"
+"""Builds a named tuple or a dataclass."""
+
 IMPURE = frozenset((PYTHON, RANDOM, STATE))
 ANY = IMPURE | {PARTIAL, COSTLY, FOREIGN}
 

@@ -8,15 +8,19 @@ from transpile.passes.analyse.types import (
     UNKNOWN,
     WEAK_DTYPES,
     Known,
+    Number,
     Seq,
     Tensor,
     Type,
     data,
     element_of,
     is_number,
+    is_python,
     is_strong,
     length_of,
     number_kind,
+    of_data,
+    sequence,
     weaken,
 )
 
@@ -31,6 +35,14 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         return zipped(args)
     if name == "take":
         return _take(first, args[1], data(args[2]) if len(args) > 2 else 0)
+    if name == "length":
+        return Number(int)
+    if name == "put":
+        return Tensor(x.shape, x.dtype)
+    if name == "column":
+        pairs = getattr(first, "items", None) or [element_of(first)]
+        items = sequence(list, (pair.items[data(args[1])] for pair in pairs))  # type: ignore[attr-defined]
+        return items if getattr(first, "items", None) else Seq(list, items.item, length_of(first))
     if name == "numbers":
         kind = number_kind(element_of(first))
         return Tensor((length_of(first),), WEAK_DTYPES[kind], "number")
@@ -54,6 +66,8 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         return Tensor(() if is_number(first) else x.shape, data(args[1]))
     if name == "rows":
         return listed(tuple if len(args) > 1 else list, first)
+    if name == "grid":
+        return Seq(list, listed(list, element_of(first)), length_of(first))
     if name == "compress":
         return Seq(list, element_of(first))
     if name == "broadcast_to":
@@ -70,13 +84,18 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         if is_strong(term) and length_of(args[2]):
             return term if start == Known(None) else shapes.elementwise([start, term])
         return UNKNOWN
-    if name in ("as_list", "as_tuple", "as_number", "checked", "writing", "table"):
+    if name in ("as_list", "as_record", "as_grid", "as_tuple", "as_number", "checked", "writing", "table"):
         return UNKNOWN
     return None
 
 
 def _take(source: Type, keys: Type, axis: int) -> Type:
     key, count = element_of(keys), length_of(keys)
+    if is_python(element_of(source)):
+        values, wanted = data(source), data(keys)
+        if UNKNOWN in (values, wanted) or not all(-len(values) <= k < len(values) for k in wanted):
+            return Seq(list, element_of(source), count)
+        return of_data([values[k] for k in wanted])
     if isinstance(source, Tensor):
         item = shapes.index(source, [*[Known(slice(None))] * axis, key])
         if item.sizes is not None and count is not None:
@@ -84,8 +103,8 @@ def _take(source: Type, keys: Type, axis: int) -> Type:
         return Seq(list, item, count)
     if isinstance(source, Seq) and is_number(key) and number_kind(key) is not slice:
         wanted = data(keys)
-        if source.items is not None and type(wanted) is range:
-            if all(-len(source.items) <= end < len(source.items) for end in (*wanted[:1], *wanted[-1:])):
-                return Seq(list, source.item, count, tuple(source.items[k] for k in wanted))
+        if source.items is not None and wanted is not UNKNOWN:
+            if all(-len(source.items) <= k < len(source.items) for k in wanted):
+                return sequence(list, (source.items[k] for k in wanted))
         return Seq(list, source.item, count)
     return Seq(list, UNKNOWN, count)

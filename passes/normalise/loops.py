@@ -237,6 +237,12 @@ class _Flattener:
                 self._found(inner, view, kind, backwards)
             return None
         kind = flow.type(source)
+        pair = element_of(kind)
+        if isinstance(pair, Seq) and pair.items and len(pair.items) == width and tree.is_path(source):
+            for position, inner in enumerate(target.elts):
+                column = tree.expression("RT.column(s, k)", source, s=source, k=tree.literal(position))
+                self._found(inner, column, Seq(list, pair.items[position], length_of(kind)), backwards)
+            return None
         if isinstance(method, Method) and not isinstance(kind, Tensor) or isinstance(kind, Mapping):
             source = tree.expression("list(s)", source, s=source)
         return self._found(target, source, kind, backwards)

@@ -235,6 +235,9 @@ class Batcher:
         rank = len(self.sizes(x))
         gone = shapes.reduced_axes(call, rank)
         self.sizes(node)
+        same = call.name.rpartition("_")[2] in ("sum", "mean", "max", "min", "amax", "amin", "prod")
+        if gone == () and same and call.tensor().floating:
+            return self.batch(x)
         if not gone or (call.name == "prod" and len(gone) > 1):
             raise NoRule(node)
         axes = tuple(axis + 1 for axis in gone)

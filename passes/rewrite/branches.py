@@ -17,7 +17,7 @@ import gast
 
 from transpile.passes import sites, tree
 from transpile.passes.analyse import effects
-from transpile.passes.analyse.flow import Env, is_bound
+from transpile.passes.analyse.flow import is_bound
 from transpile.passes.analyse.types import (
     UNKNOWN,
     UNSET,
@@ -104,8 +104,8 @@ class _Branch:
         if problem is not None:
             job.refuse(node, problem)
             return False
+        hazard, settled = self._hazard(), self._is_settled()
         changed = self._settle_numbers()
-        hazard = self._hazard()
         ladder = ["cond"] if hazard or kept else ["cond", "select"] if self._is_dear() else ["select", "cond"]
         rung = next(iter(job.plan.rungs(sites.key_of(node), ladder)), None)
         if rung is None:
@@ -119,7 +119,7 @@ class _Branch:
             if job.framework == "tensorflow" and self._reads_weight():
                 note += "; a weight that only the other arm uses gets a zero gradient, not None"
             job.use(node, "B101", rung, note)
-            if self._is_settled():
+            if settled:
                 self._inline()
                 return True
             job.outlined[node] = rung
@@ -202,10 +202,9 @@ class _Branch:
     def _is_settled(self) -> bool:
         """Whether the facts show all that the `select` helper would check."""
         flow, node = self.flow, self.node
-        ends: list[Env] = [end or {} for end in flow.arms[node]]
         for name in self.outputs:
             kind = flow.after[node][name]
-            if not isinstance(kind, Tensor) or not kind.settled or any(e[name] is UNSET for e in ends):
+            if not isinstance(kind, Tensor) or not kind.settled or name in self.job.unset:
                 return False
         kinds = [flow.type(one) for one in self._inputs(self._arms())]
         unsure = any(k is UNKNOWN or isinstance(k, Mixed) or getattr(k, "dtype", "") is None for k in kinds)

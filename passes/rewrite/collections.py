@@ -15,7 +15,7 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse.flow import appended
-from transpile.passes.analyse.types import UNKNOWN, Mixed, Seq, Tensor, Type
+from transpile.passes.analyse.types import UNKNOWN, Mixed, Seq, Tensor, Type, is_strong
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits
 from transpile.passes.tree import Block, Node
@@ -87,9 +87,13 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
     kinds = [flow.type(item) for _, _, item in adds]
     counts, before = _counts(loop.body, name), flow.before[loop][name]
     assert isinstance(before, Seq)
-    if all(isinstance(item, gast.Tuple) for _, _, item in adds) and counts == {1} and not adds[1:]:
+    if all(isinstance(item, gast.Tuple | gast.List | gast.Dict) for _, _, item in adds) and counts == {1} and not adds[1:]:
         return _unzip(job, block, loop, name, adds[0][1])
-    for kind in kinds:
+    nested = all(_is_row(kind) for kind in kinds) and counts == {1} and before.kind is list
+    nested = nested and not exits.stop_flag(loop) and job.target.door != "file"
+    for holder, node, value in adds if nested else ():
+        tree.wrap(value, "RT.stack(_)")
+    for kind in [] if nested else kinds:
         if not (isinstance(kind, Tensor | Mixed) or kind is UNKNOWN):
             return job.keep(loop, f"what it adds to `{name}` isn't a tensor")
     rows = name if before.length == 0 else job.fresh(f"more_{name}")
@@ -132,9 +136,16 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
         return job.keep(loop, f"its rounds add differing numbers of items to `{name}`")
     loop.body += [tree.statement("c.append(item)", adds[-1][1], c=rows, item=item), *stop]
     end += _restore(name, rows, before, loop)
+    if nested:
+        end[0].value.func.attr = "grid"
     _drop_empty_start(block, loop, rows)
     tree.splice(block, loop, [*start, loop, *end])
     return job.changed()
+
+
+def _is_row(kind: Type) -> bool:
+    """Whether an item is itself a list of tensors, which the loop can hold stacked."""
+    return isinstance(kind, Seq) and kind.kind is list and is_strong(kind.item) and bool(kind.length)
 
 
 def _restore(name: str, rows: str, before: Seq, at: Node) -> Block:
@@ -163,17 +174,25 @@ def _is_regular(job: Job, loop: Node, name: str, kinds: list[Type]) -> bool:
 
 
 def _unzip(job: Job, block: Block, loop: Node, name: str, node: Node) -> None:
-    """A list of tuples is filled as one list for each position."""
-    before, parts = job.flow.before[loop][name], (appended(node) or ("", None))[1].elts
+    """A list of tuples or dicts is filled as one list for each of their values."""
+    before, item = job.flow.before[loop][name], (appended(node) or ("", None))[1]
+    field = "values" if isinstance(item, gast.Dict) else "elts"
+    parts, keys = getattr(item, field), getattr(item, "keys", [])
+    if not parts or None in keys or tree.reads(keys) or tree.contains(parts, gast.Starred):
+        return job.keep(loop, f"what it adds to `{name}` differs in form from round to round")
     names = [job.fresh(f"{name}_{tree.stem(part)}") for part in parts]
     adds = [tree.statement("c.append(v)", node, c=c, v=v) for c, v in zip(names, parts)]
     tree.splice(loop.body, node, adds)
-    kind = "list" if getattr(before, "kind", list) is list else "tuple"
-    end = tree.statement(f"c = c + {kind}(zip(parts))", node, c=name, parts=names)
+    values = [job.fresh(tree.stem(part)) for part in parts]
+    setattr(item, field, [tree.name(value, node) for value in values])
+    rebuilt = "[item for values in zip(parts)]"
+    template = "c = c + " + (rebuilt if getattr(before, "kind", list) is list else f"tuple({rebuilt})")
+    end = tree.statement(template, node, c=name, item=item, values=tree.pack(values), parts=names)
     tree.splice(block, loop, [*(tree.statement("c = []", loop, c=c) for c in names), loop, end])
     job.changed()
     for one in names:
         _collect(job, block, loop, one)
+    return None
 
 
 def last_values(job: Job) -> None:

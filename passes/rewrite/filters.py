@@ -10,7 +10,7 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse.types import UNKNOWN, Number, Seq, element_of, is_python, of_data
+from transpile.passes.analyse.types import UNKNOWN, Known, Number, Seq, element_of, is_python, of_data
 from transpile.passes.job import Job
 from transpile.passes.normalise import loops
 from transpile.passes.rewrite.tables import Table, is_static
@@ -20,7 +20,32 @@ from transpile.passes.tree import Block, Node
 def run(job: Job) -> None:
     for block, loop in job.loops():
         if tree.form(loop.iter) and not loop.orelse:
+            _skip_nones(job, loop)
             _filter(job, block, loop)
+
+
+def _skip_nones(job: Job, loop: Node) -> None:
+    """`if x is not None:`, as in a loop over gradients, where the facts say which are None."""
+    first, pairs = loop.body[0], loops.sources(loop)
+    if not isinstance(first, gast.If) or set(tree.stores(loop.target)) & job.live.after[loop]:
+        return
+    for name, source in pairs:
+        items = getattr(job.flow.type(source), "items", None) or ()
+        kept = [k for k, item in enumerate(items) if item != Known(None)]
+        if not 0 < len(kept) < len(items) or UNKNOWN in items:
+            continue
+        if tree.text(first.test) == f"{name} is None" and isinstance(first.body[0], gast.Continue):
+            loop.body = first.orelse + loop.body[1:] or tree.statements("pass", loop)
+        elif tree.text(first.test) == f"{name} is not None" and not first.orelse + loop.body[1:]:
+            loop.body = first.body
+        else:
+            continue
+        job.report(first, "B200", "kept", "its condition is settled for each round in advance")
+        holes = {"kept": tree.literal(kept)}
+        picked = [(n, tree.expression("RT.take(s, kept)", loop, s=s, **holes)) for n, s in pairs]
+        loops.set_sources(loop, picked)
+        job.changed()
+        return
 
 
 def _filter(job: Job, block: Block, loop: Node) -> None:
@@ -60,8 +85,13 @@ def _filter(job: Job, block: Block, loop: Node) -> None:
         return
     for node in settled:
         job.report(node, "B200", "kept", "its condition is settled for each round in advance")
-    picked = [(n, tree.expression("RT.take(s, kept)", loop, s=s, kept=kept)) for n, s in pairs]
+    before = [tree.assign(kept, table.define("kept_rounds", code), loop)]
+    picked = []
+    for name, source in pairs:
+        holder = job.fresh(f"kept_{name}")
+        before += tree.statements("c = RT.take(s, kept)", loop, c=holder, s=source, kept=kept) * (name in names)
+        picked.append((name, tree.name(holder, loop) if name in names else tree.expression("RT.take(s, kept)", loop, s=source, kept=kept)))
     loops.set_sources(loop, picked)
     loop.body = body
-    tree.splice(block, loop, [tree.assign(kept, table.define("kept_rounds", code), loop), loop])
+    tree.splice(block, loop, [*before, loop])
     job.changed()

@@ -15,6 +15,7 @@ import gast
 from transpile.passes import tree
 from transpile.passes.analyse import shapes
 from transpile.passes.analyse.types import (
+    UNKNOWN,
     Known,
     Mapping,
     Method,
@@ -25,9 +26,11 @@ from transpile.passes.analyse.types import (
     is_number,
     is_python,
     is_strong,
+    sizes_of,
 )
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits, loops
+from transpile.passes.rewrite.tables import Table, is_static
 from transpile.passes.tree import Block, Node
 
 
@@ -48,6 +51,8 @@ class _Write:
     def __init__(self, job: Job, loop: Node, node: Node, base: Node, parts: list[Node], value: Node):
         self.job, self.flow, self.loop, self.node = job, job.flow, loop, node
         self.base, self.parts, self.value = base, parts, value
+        self.rereads = False
+        """Whether a round reads its own slot before it writes it."""
 
     @classmethod
     def match(cls, job: Job, loop: Node, node: Node) -> _Write | None:
@@ -75,9 +80,55 @@ class _Write:
                 return None  # another name may be the same variable
         elif len(tree.mentions(loop.body, name)) > 1 + len(own):
             return None
-        return cls(job, loop, node, slot.value, tree.index_parts(slot), value)
+        write = cls(job, loop, node, slot.value, tree.index_parts(slot), value)
+        write.rereads = bool(own)
+        return write
 
     def afterwards(self, rows: str) -> Block | None:
+        """The statements that do all the writes at once, or None if they must stay in the loop."""
+        return self._by_range(rows) or self._by_table(rows)
+
+    def _by_table(self, rows: str) -> Block | None:
+        """Any keys that Python can work out in advance, along one axis of a tensor."""
+        job, flow, loop = self.job, self.flow, self.loop
+        owner, item = flow.type(self.base), flow.type(self.value)
+        *whole, key = self.parts
+        walked = {n: s for n, s in loops.sources(loop) if is_python(element_of(flow.type(s)))}
+        varying = tree.writes(loop) - (walked.keys() - set(tree.stores(loop.body)))
+        plain = all(flow.type(part) == Known(slice(None)) for part in whole)
+        if not (plain and is_static(job, key, varying) and tree.reads(key) & walked.keys()):
+            return None
+        if not isinstance(owner, Tensor) or owner.sizes is None or not is_strong(item):
+            return None
+        table = Table(job, walked, loop)
+        holes = {"key": table.adopt(key), "names": tree.pack(walked), "walked": table.adopt(list(walked.values()))}
+        code = tree.statements("return [key for names in zip(walked)]", loop, **holes)
+        keys, size = table.evaluate(code), owner.sizes[len(whole)]
+        if keys is UNKNOWN or not all(type(k) is slice or type(k) is int and -size <= k < size for k in keys):
+            return None
+        slots = [range(size)[k] if type(k) is slice else [k % size] for k in keys]
+        slot = shapes.index(owner, [*map(flow.type, whole), Known(keys[0])]).sizes
+        overlap = len({one for some in slots for one in some}) < sum(map(len, slots))
+        if len(set(map(len, slots))) > 1 or not slots[0] or (overlap and self.rereads) or not self._fit(slot):
+            return None
+        holes = {"out": self.base, "keys": table.define(f"{tree.stem(self.base)}_keys", code), "rows": rows}
+        put = tree.expression("RT.put(out, keys, rows, axis)", self.node, axis=tree.literal(len(whole)), **holes)
+        template = "out.assign(v)" if isinstance(self.node, gast.Expr) else "out[...] = v" if owner.variable else "out = v"
+        return tree.statements(template, self.node, out=self.base, v=put)
+
+    def _fit(self, slot: tuple[int, ...] | None) -> bool:
+        """Broadcast the written value to the slot's shape, as the write would."""
+        sizes = sizes_of(self.flow.type(self.value))
+        if slot is None or sizes is None:
+            return False
+        if sizes != slot:
+            if shapes.broadcast([sizes, slot]) != slot or isinstance(self.node, gast.Expr):
+                return False
+            shape = tree.literal(slot)
+            self.value = tree.expression("RT.broadcast_to(v, s)", self.node, v=self.value, s=shape)
+        return True
+
+    def _by_range(self, rows: str) -> Block | None:
         walked, changing = dict(loops.sources(self.loop)), tree.writes(self.loop)
         moving = [part for part in self.parts if tree.reads(part) & changing]
         if len(moving) != 1 or tree.identifier(moving[0]) not in walked:
@@ -114,12 +165,8 @@ class _Write:
         assert isinstance(item, Tensor) and owner.sizes is not None
         slot = shapes.index(owner, kinds).sizes
         basic = all(is_number(kind) or type(data(kind)) is slice for kind in kinds)
-        if slot is None or item.sizes is None or not basic or span[-1] >= owner.sizes[position]:
+        if slot is None or not basic or span[-1] >= owner.sizes[position] or not self._fit(slot):
             return None
-        if item.sizes != slot:
-            if shapes.broadcast([item.sizes, slot]) != slot or isinstance(self.node, gast.Expr):
-                return None
-            self.value = tree.expression("RT.broadcast_to(v, s)", self.node, v=self.value, s=tree.literal(slot))
         axis = sum(isinstance(kind, Known) and type(kind.value) is slice for kind in kinds[:position])
         template = "RT.stack(rows, axis)" if axis else "RT.stack(rows)"
         stacked = tree.expression(template, self.node, rows=rows, axis=tree.literal(axis))

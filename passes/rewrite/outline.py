@@ -15,7 +15,7 @@ import gast
 from transpile.passes import tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.flow import appended, is_bound
-from transpile.passes.analyse.types import UNKNOWN, UNSET, Tensor, is_strong
+from transpile.passes.analyse.types import UNKNOWN, Tensor, is_strong
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits, loops
 from transpile.passes.rewrite import branches, broadcast, ladder
@@ -69,8 +69,7 @@ class _Outline:
 
     def _branch(self) -> Block | None:
         job, node = self.job, self.node
-        unset = any((end or {}).get(name) is UNSET for end in self.flow.arms[node] for name in self.outputs)
-        unset |= any(self.start.get(name) is UNSET for name in self.parameters)
+        unset = bool(job.unset.intersection(self.parameters))
         if self.rung == "cond" and job.framework == "mindspore" and not unset:
             return None  # the graph builder makes a real conditional of it
         arguments = {name: tree.name(name, node) for name in self.parameters}

@@ -18,12 +18,14 @@ import gast
 from transpile.passes import tree
 from transpile.passes.analyse import shapes
 from transpile.passes.analyse.types import (
+    UNSET,
     Known,
     Mixed,
     Tensor,
     Type,
     is_number,
     is_strong,
+    join_all,
     number_kind,
 )
 from transpile.passes.job import Job
@@ -36,6 +38,26 @@ def run(job: Job) -> None:
         tried.add(found[0])
         if _promote(job, *found):
             job.changed()
+
+
+def fill_unset(job: Job) -> None:
+    """Start a variable as zeros, and not as `UNSET`, where its later type is known."""
+    flow = job.flow
+    for _, node in job.statements(gast.Assign):
+        name = tree.assigned_name(node)
+        if name is None or flow.type(node.value) is not UNSET:
+            continue
+        stores = (n for n in tree.mentions(job.function.body, name) if type(n.ctx) is gast.Store)
+        kind = join_all(flow.type(one) for one in stores if one in flow.types)
+        if isinstance(kind, Tensor) and kind.settled and not kind.weak:
+            holes = {"shape": tree.literal(kind.sizes), "dtype": tree.literal(kind.dtype)}
+            zero = tree.literal(False if kind.dtype == "bool" else 0)
+            node.value = tree.expression("RT.filled(shape, zero, dtype)", node, zero=zero, **holes)
+        elif is_number(kind) and number_kind(kind) or getattr(kind, "weak", "") == "number":
+            node.value = tree.literal((number_kind(kind) or int)(0), node)
+        else:
+            job.unset.add(name)
+        job.changed()
 
 
 def _next_mixed(job: Job, tried: set[str]) -> tuple[str, Tensor] | None:

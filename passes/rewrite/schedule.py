@@ -221,9 +221,6 @@ class _Scheduler:
     def _record(self, column: _Column, node: Node, filler: Any) -> None:
         """Have the table collect the expression's value in each round."""
         value = self.table.adopt(node)
-        if isinstance(value, gast.Slice):
-            bounds = [one or tree.literal(None) for one in (value.lower, value.upper, value.step)]
-            value = tree.expression("slice(bounds)", node, bounds=bounds)
         risky = any(isinstance(n, gast.Subscript | gast.Call | gast.BinOp) for n in tree.walk(value))
         if self.guards and (risky or column.base is not None):
             guard = gast.BoolOp(gast.And(), self.guards) if self.guards[1:] else self.guards[0]

@@ -65,6 +65,13 @@ def collections(job: Job) -> None:
         seen.add(node)
         if not job.restart:
             _fuse(job, block, node)
+    for block, node in job.statements(gast.Assign):
+        if tree.form(node.value) == "grid" and job.has_boundary:
+            mentions = _reached(job, block, node, node.targets[0].id)
+            parents = tree.parents(job.function)
+            if mentions and all(is_returned(one, parents, job.function) for one in mentions):
+                block.remove(node)
+                _apply(job, [(one, tree.expression("RT.as_grid(x)", one, x=one)) for one in mentions])
 
 
 def _fuse(job: Job, block: Block, node: Node) -> None:
@@ -200,7 +207,7 @@ def is_returned(node: Node, parents: dict[Node, Node], function: Node) -> bool:
     """Whether the value goes straight to the caller, perhaps inside a tuple, list or dict."""
     parent = parents[node]
     while isinstance(parent, gast.Tuple | gast.List | gast.Dict) or (
-        tree.form(parent) in ("checked", "writing") and node is parent.args[1]
+        tree.form(parent) in ("checked", "writing", "as_record") and node is parent.args[1]
     ):
         node, parent = parent, parents[parent]
     if not isinstance(parent, gast.Return):

@@ -69,7 +69,7 @@ def graph_traits(job: Job) -> None:
     computed = [n for n in tree.walk(body) if isinstance(n, gast.Call | gast.BinOp | gast.Compare)]
     operators = sum(not is_python(flow.type(node)) for node in computed)
     cheap = not flow.effects_in(body, (effects.COSTLY, effects.FOREIGN))
-    quiet = all(one.code in sites.QUIET for one in job.sites.values())
+    quiet = all(one.code == "B200" for one in job.sites.values())
     job.small = operators <= _HANDFUL and cheap and quiet
     for node in tree.walk(body):
         if isinstance(node, tree.COMPREHENSIONS) and sites.key_of(node) not in job.sites:

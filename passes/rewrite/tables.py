@@ -66,7 +66,11 @@ class Table:
                 return None
             return tree.name(self.parameter(original), one)
 
-        return tree.replace(copy, change)
+        copy = tree.replace(copy, change)
+        if isinstance(copy, gast.Slice):  # which can't stand outside a subscript
+            bounds = [one or tree.literal(None) for one in (copy.lower, copy.upper, copy.step)]
+            return tree.expression("slice(bounds)", self.at, bounds=bounds)
+        return copy
 
     def parameter(self, node: Node, kind: Any = None) -> str:
         source = tree.text(node)

@@ -7,8 +7,10 @@ from transpile.runtime.mindspore.loops import map_rounds as map
 from transpile.runtime.mindspore.rows import (
     compress,
     concat,
+    grid,
     max_of as max,
     min_of as min,
+    put,
     reduce,
     rows,
     stack,
@@ -27,13 +29,13 @@ from transpile.runtime.mindspore.values import (
     numbers,
     truth,
 )
-from transpile.runtime.plain import UNSET
-from transpile.runtime.results import as_list, as_tuple, checked, writing
+from transpile.runtime.plain import UNSET, column
+from transpile.runtime.results import as_grid, as_list, as_record, as_tuple, checked, writing
 
 jit = decorator("mindspore")
 
 __all__ = [
-    *("UNSET", "as_list", "as_number", "as_tuple", "both", "checked", "compress", "concat", "cond"),
+    *("UNSET", "as_list", "as_number", "as_tuple", "both", "as_grid", "as_record", "grid", "checked", "column", "put", "compress", "concat", "cond"),
     *("constant", "either", "hypermap", "item", "jit", "like", "map", "max", "min", "negate"),
     *("number", "numbers", "python", "reduce", "repeat", "rows", "scan", "select", "stack", "sum"),
     *("take", "truth", "writing"),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import collections
-import dataclasses
 import itertools
 import time
 import types
@@ -22,14 +20,13 @@ from transpile.runtime.backends import Context, Input, Recipe
 from transpile.runtime.errors import BuildError, TranspileError
 from transpile.runtime.mindspore.layers import layer
 from transpile.runtime.mindspore.staging import Abstract
+from transpile.runtime.mindspore.values import differentiable
 
 __all__ = ["layer"]
 
 NAME = "mindspore"
 
 _EAGER, _GRADIENT = Context(), Context(gradient=True)
-_twins: dict[type, type] = {}
-_originals: dict[str, type] = {}
 _numbers = itertools.count()
 
 
@@ -92,26 +89,6 @@ def assign(target: Any, value: Any) -> None:
         target[...] = value
 
 
-def record_class(cls: type) -> type:
-    """A named tuple to stand for a dataclass, whose instances can't hold a graph's tensors."""
-    if cls not in _twins and dataclasses.is_dataclass(cls):
-        fields = dataclasses.fields(cls)
-        defaults = [one.default for one in fields if one.default is not dataclasses.MISSING]
-        name = f"{cls.__name__}_{next(_numbers)}"
-        _twins[cls] = collections.namedtuple(name, [one.name for one in fields], defaults=defaults)
-    twin = _twins.get(cls, cls)
-    _originals[twin.__name__] = cls
-    return twin
-
-
-def from_record(value: Any) -> Any:
-    """MindSpore returns a named tuple as a new class of the same name."""
-    cls = _originals.get(type(value).__name__)
-    if cls is None or structure.fields(cls) != list(value._fields):
-        return value
-    return structure.make_record(cls, list(value))
-
-
 def call_as_written(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
@@ -145,8 +122,9 @@ def _entry(recipe: Recipe) -> types.ModuleType:
         if kind == structure.MAPPING:
             return "{" + ", ".join(f"{source(k)}: {source(v)}" for k, v in value.items()) + "}"
         if kind == structure.RECORD:
-            fields = (source(getattr(value, name)) for name in structure.fields(value))
-            return f"{source(record_class(type(value)))}({', '.join(fields)})"
+            if not recipe.records_as_tuples:
+                raise TypeError(f"a MindSpore graph can't take a {type(value).__name__}")
+            return source(tuple(getattr(value, name) for name in structure.fields(value)))
         namespace[f"value_{len(namespace)}"] = value
         return f"value_{len(namespace) - 1}"
 
@@ -156,7 +134,10 @@ def _entry(recipe: Recipe) -> types.ModuleType:
     given = [source(value) for value in args]
     given += [f"**{source(recipe.kwargs)}"] if recipe.kwargs else []
     parameters = ", ".join(f"input_{k}" for k in range(len(recipe.inputs)))
-    text = f"def entry({parameters}):\n    return body({', '.join(given)})\n"
+    call = f"body({', '.join(given)})"
+    if recipe.context.gradient:
+        namespace["differentiable"], call = differentiable, f"differentiable({call})"
+    text = f"def entry({parameters}):\n    return {call}\n"
     return modules.load("entry", text, namespace)
 
 
@@ -177,11 +158,7 @@ class _Graph:
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
-        try:
-            self.jitted.compile("entry", *recipe.inputs)
-        except Exception:
-            _pynative_executor.clear_res()
-            raise
+        self.jitted.compile("entry", *recipe.inputs)
 
     def __call__(self, *inputs: Any) -> Any:
         try:

@@ -50,6 +50,10 @@ def _moved(tensor: Any, source: int, destination: int) -> Any:
     return tensor
 
 
+def grid(value: Any) -> Any:
+    return [rows(row) for row in rows(value)]
+
+
 def stack(value: Any, axis: int = 0) -> Any:
     if isinstance(value, Tensor):
         return _moved(value, 0, axis)
@@ -90,6 +94,18 @@ def take(source: Any, keys: Sequence[Any], axis: int = 0) -> Any:
     return plain.take(source, keys, axis)
 
 
+@decides
+def _after_writes(target: Any, keys: Sequence[Any], axis: int) -> Any:
+    return type(keys[0]) is slice, Tensor(positions.after_writes(keys, target.shape[axis]))
+
+
+def put(target: Any, keys: Sequence[Any], values: Any, axis: int = 0) -> Any:
+    """What `target` holds after each of `values` is written at its key, in order."""
+    windows, sources = _after_writes(target, keys, axis)
+    values = concat(values, axis) if windows else stack(values, axis)
+    return ops.gather(ops.concat((target, ops.cast(values, target.dtype)), axis), sources, axis)
+
+
 def compress(value: Any, mask: Any) -> Any:
     return ops.gather(stack(value), ops.reshape(ops.nonzero(stack(mask)), (-1,)), 0)
 
@@ -106,6 +122,8 @@ def _axes(axis: Any) -> Any:
 
 def sum_of(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """`x.sum(...)`, in an operator that vmap can batch."""
+    if _is_float(x) and not x.ndim:
+        return x
     if _is_float(x):
         return ops.ReduceSum(keepdims)(x, _axes(axis))
     if isinstance(x, Tensor):

@@ -13,7 +13,7 @@ from transpile.runtime import results
 from transpile.runtime.mindspore.staging import decides, is_tensor, python
 
 _WEAK = {bool: "bool", int: "int64", float: "float64"}
-_NUMBER = results.NUMBER
+_NUMBER, _DICT = results.NUMBER, results.DICT
 
 
 @python
@@ -118,3 +118,20 @@ def as_number(value: Any) -> Any:
     if _holds_tensor(value):
         return _NUMBER, value
     return _stash(value)
+
+
+@decides
+def _needs_marks(value: Any) -> bool:
+    return value is None or isinstance(value, dict) or isinstance(value, list | tuple) and any(map(_needs_marks, value))
+
+
+def differentiable(value: Any) -> Any:
+    """A result with marks in place of its dicts and Nones, which a gradient can't be taken through."""
+    if not _needs_marks(value):
+        return value
+    if value is None:
+        return _stash(None)
+    if isinstance(value, dict):
+        return _DICT, _stash(tuple(value.keys())), differentiable(tuple(value.values()))
+    items = [differentiable(item) for item in value]
+    return items if isinstance(value, list) else tuple(items)

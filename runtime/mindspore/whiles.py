@@ -62,6 +62,7 @@ _NAMESPACE = {
     "steady": _steady,
     "truth": truth,
     "one": Tensor(1, ms.int32),
+    "detach": ops.stop_gradient,
     "gather": ops.Gather(),
     "scatter": ops.TensorScatterUpdate(),
     "reshape": ops.Reshape(),
@@ -80,7 +81,9 @@ def _display(value: Any, path: str, paths: list[str]) -> str:
         items = "".join(f"{_display(item, f'{path}[{k}]', paths)}, " for k, item in enumerate(value))
         return f"[{items}]" if isinstance(value, list) else f"({items})"
     paths.append(path)
-    return f"carried_{len(paths) - 1}"
+    name = f"carried_{len(paths) - 1}"
+    # Adding up the zero gradients of a flag would fail, since there is no kernel for it.
+    return f"detach({name})" if value.dtype == ms.bool_ else name
 
 
 @functools.cache

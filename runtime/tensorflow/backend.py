@@ -82,14 +82,6 @@ def assign(target: Any, value: Any) -> None:
     target.assign(value)
 
 
-def record_class(cls: type) -> type:
-    return cls
-
-
-def from_record(value: Any) -> Any:
-    return value
-
-
 def call_as_written(function: Callable[..., Any]) -> Callable[..., Any]:
     """Inside someone else's graph, the function gets the AutoGraph that it would have had."""
     if tf.executing_eagerly():

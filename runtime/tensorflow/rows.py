@@ -34,6 +34,12 @@ def are_like(items: Any) -> bool:
     return not others and shape is not None and None not in shape
 
 
+def length(value: Any) -> Any:
+    if not is_tensor(value):
+        return len(value)
+    return tf.shape(value)[0] if value.shape[0] is None else value.shape[0]
+
+
 def rows(value: Any, kind: type = list) -> Any:
     return kind(tf.unstack(value) if is_tensor(value) else value)
 
@@ -42,6 +48,10 @@ def _moved(tensor: Any, source: int, destination: int) -> Any:
     order = [axis for axis in range(tensor.shape.rank) if axis != source]
     order.insert(destination % tensor.shape.rank, source)
     return tensor if order == sorted(order) else tf.transpose(tensor, order)
+
+
+def grid(value: Any) -> Any:
+    return [rows(row) for row in rows(value)]
 
 
 def stack(value: Any, axis: int = 0) -> Any:
@@ -70,6 +80,13 @@ def take(source: Any, keys: Sequence[Any], axis: int = 0) -> Any:
         return _moved(source if len(found) == size else source[(*[slice(None)] * axis, window)], axis, 0)
     # The gradient of a bare gather is sparse, where that of eager code's slices is dense.
     return _moved(tf.gather(tf.reshape(source, tf.shape(source)), found, axis=axis), axis, 0)
+
+
+def put(target: Any, keys: Sequence[Any], values: Any, axis: int = 0) -> Any:
+    """What `target` holds after each of `values` is written at its key, in order."""
+    values = concat(values, axis) if type(keys[0]) is slice else stack(values, axis)
+    joined = tf.concat([target, values], axis)
+    return tf.gather(joined, positions.after_writes(keys, target.shape[axis]), axis=axis)
 
 
 def lookup(table: Any, indices: Any) -> Any:

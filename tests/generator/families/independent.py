@@ -59,6 +59,7 @@ def pairs(d):
 @form(shapes=VECTORS)
 def ragged(d):
     shapes = [(d.pick(1, 2, 2, 3, 5), *d.shape) for _ in range(d.n)]
+    shapes += shapes[:1]  # TensorFlow batches like tensors, so it needs two that are
     d.argument("xs", f"[tensor(*shape) for shape in {shapes}]")
     head, item = d.pick(("x in xs", "x"), ("i in range(len(xs))", "xs[i]"))
     if d.chance(0.4):
@@ -75,6 +76,7 @@ def ragged(d):
 @form(dtypes=("float32",))
 def mixed_dtypes(d):
     dtypes = [d.pick("float32", "float16", "float64", "int32") for _ in range(d.n)]
+    dtypes += dtypes[:1]
     d.argument("xs", f"[tensor(*{d.shape}, dtype=dtype) for dtype in {dtypes}]")
     return f"return [{d.pick('x * x + x', 'T.add(x, x) - x * x', '-x * 2')} for x in xs]  #!"
 
