@@ -121,7 +121,12 @@ class Job:
 
     def fresh(self, stem: str) -> str:
         name, count = stem, 1
-        while name in self.names or self.scope.defines(name) or keyword.iskeyword(name) or hasattr(builtins, name):
+        while (
+            name in self.names
+            or self.scope.defines(name)
+            or keyword.iskeyword(name)
+            or hasattr(builtins, name)
+        ):
             count += 1
             name = f"{stem}_{count}"
         self.names.add(name)
@@ -133,7 +138,9 @@ class Job:
         found_kinds = [(block, node) for block, node in found if isinstance(node, kinds)]
         return [(block, node) for block, node in found_kinds if node in self.flow.before]
 
-    def loops(self, kinds: type | tuple[type, ...] = gast.For, **order: bool) -> list[tuple[Block, Node]]:
+    def loops(
+        self, kinds: type | tuple[type, ...] = gast.For, **order: bool
+    ) -> list[tuple[Block, Node]]:
         """The loops that are being rewritten."""
         return [pair for pair in self.statements(kinds, **order) if self.is_rolled(pair[1])]
 

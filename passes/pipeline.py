@@ -78,11 +78,19 @@ EMITTERS = {"mindspore": mindspore.EMITTER, "tensorflow": tensorflow.EMITTER}
 
 
 def transpile(
-    function: Node, arguments: Env, scope: Scope, facts: Facts, target: Target, plan: Plan, taken: Collection[str] = ()
+    function: Node,
+    arguments: Env,
+    scope: Scope,
+    facts: Facts,
+    target: Target,
+    plan: Plan,
+    taken: Collection[str] = (),
 ) -> Job:
     """Rewrite a copy of the function. Raises `StaysEager` if it must not become a graph."""
     while True:
-        job = Job(tree.clone(function), dict(arguments), scope, facts, target, plan, names=set(taken))
+        job = Job(
+            tree.clone(function), dict(arguments), scope, facts, target, plan, names=set(taken)
+        )
         given_up = len(plan.kept)
         try:
             for one in PASSES:
@@ -105,6 +113,8 @@ def _all_kept(job: Job, function: Node, error: StaysEager) -> list[sites.Site]:
     for node in tree.walk(function.body):
         if isinstance(node, (gast.If, gast.IfExp, *tree.LOOPS, *tree.COMPREHENSIONS)):
             key = sites.key_of(node)
-            code, reason = job.plan.kept.get(key, (error.code, f"the function runs eagerly: {error}"))
+            code, reason = job.plan.kept.get(
+                key, (error.code, f"the function runs eagerly: {error}")
+            )
             found.append(sites.site(key, code, "kept", reason))
     return found

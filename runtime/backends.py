@@ -70,7 +70,7 @@ class Backend(Protocol):
     NAME: str
 
     def classify(self, cls: type) -> str | None:
-        """"tensor", "variable", "dtype" or None."""
+        """ "tensor", "variable", "dtype" or None."""
 
     def signature(self, tensor: Any) -> Hashable: ...
     def describe(self, tensor: Any) -> tuple[tuple[int | None, ...] | None, str]: ...
@@ -109,7 +109,9 @@ def imported() -> list[str]:
 
 def of_class(cls: type) -> Backend | None:
     for base in cls.__mro__:
-        name = PACKAGES.get(str(base.__module__).removeprefix("transpile.runtime.").partition(".")[0])
+        name = PACKAGES.get(
+            str(base.__module__).removeprefix("transpile.runtime.").partition(".")[0]
+        )
         if name is not None:
             return load(name)
     return None

@@ -65,7 +65,9 @@ class Boundary:
         self._warned: set[Problem] = set()
         self.hits = self.compiles = self.eager_calls = 0
 
-    def make(self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None) -> Entry:
+    def make(
+        self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
+    ) -> Entry:
         raise NotImplementedError
 
     def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -91,7 +93,9 @@ class Boundary:
         bound.apply_defaults()
         return list(bound.arguments.values())
 
-    def find(self, values: list[Any], failed: tuple[Entry, BuildError] | None = None) -> tuple[Entry, Leaves]:
+    def find(
+        self, values: list[Any], failed: tuple[Entry, BuildError] | None = None
+    ) -> tuple[Entry, Leaves]:
         leaves: Leaves = [[] for _ in values]
         arrays, flatten = self.arrays, signature.flatten
         keys = [flatten(value, found, arrays) for value, found in zip(values, leaves)]

@@ -61,7 +61,11 @@ class Compiled:
         def slot(leaf: Any) -> Any:
             if signature.is_leaf(leaf, self._arrays):
                 return Input(next(positions))
-            return leaf.item() if type(leaf).__module__ == "numpy" and not leaf.shape and self._arrays else leaf
+            return (
+                leaf.item()
+                if type(leaf).__module__ == "numpy" and not leaf.shape and self._arrays
+                else leaf
+            )
 
         args = [
             Input(next(positions)) if k in self.stacked else signature.rebuild(value, slot)

@@ -51,7 +51,12 @@ class _Emitted(Boundary):
     arrays = False  # nothing has checked that the function treats them as it would tensors
 
     def __init__(
-        self, function: Any, backend: backends.Backend, stack: Sequence[str], writes: Sequence[str], xla: bool
+        self,
+        function: Any,
+        backend: backends.Backend,
+        stack: Sequence[str],
+        writes: Sequence[str],
+        xla: bool,
     ) -> None:
         super().__init__(function)
         self.backend, self.xla = backend, xla
@@ -70,15 +75,23 @@ class _Emitted(Boundary):
         function = self.backend.call_as_written(self.function)
         return Finisher(self.backend, targets).finish(function(*args, **kwargs))
 
-    def make(self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None) -> Entry:
+    def make(
+        self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
+    ) -> Entry:
         entry = Entry(Watch(), identities(values))
         entry.watch.add([self.function, *values], baked=True)
         leaves: list[Any] = []
         signature.flatten(values, leaves, arrays=False)
         if not leaves and not entry.watch.frameworks:
             return entry  # Python values alone, for which a graph would only add rounding
-        stacked = [k for k in self.stack if is_like_list(keys[k], values[k]) and signature.is_leaf(values[k][0], False)]
-        compiled = Compiled(self.backend, values, stacked=stacked, written=self.writes, arrays=False)
+        stacked = [
+            k
+            for k in self.stack
+            if is_like_list(keys[k], values[k]) and signature.is_leaf(values[k][0], False)
+        ]
+        compiled = Compiled(
+            self.backend, values, stacked=stacked, written=self.writes, arrays=False
+        )
         cause = failed[1] if failed else None
         for rung in range(failed[0].details + 1 if failed else int(not self.xla), len(_RUNGS)):
             recipe = compiled.recipe(values, self.function, self.backend.context())

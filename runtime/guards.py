@@ -38,7 +38,11 @@ def unwrap(function: Any) -> Any:
         own = getattr(function, "__dict__", {})
         if own.get(ORIGINAL, (None,))[0] is function:
             function = own[ORIGINAL][1]
-        elif isinstance(function, types.FunctionType) and is_library(function) and "__wrapped_by_jit__" in own:
+        elif (
+            isinstance(function, types.FunctionType)
+            and is_library(function)
+            and "__wrapped_by_jit__" in own
+        ):
             function = function.__wrapped__  # type: ignore[attr-defined]
         elif type(function).__name__ == "Function" and "_python_function" in own:
             function = function.python_function
@@ -108,7 +112,11 @@ def _equivalent(now: Any, before: Any, baked: bool) -> bool:
     if baked and leaves:
         return False
     # A new container of plain data would have to be watched in its turn.
-    return bool(leaves) or signature.kind_of(now) in (signature.PLAIN, signature.FLOAT) or type(now) is tuple
+    return (
+        bool(leaves)
+        or signature.kind_of(now) in (signature.PLAIN, signature.FLOAT)
+        or type(now) is tuple
+    )
 
 
 class _Scan:
@@ -179,7 +187,9 @@ class _Scan:
             return
         names = _names(function.__code__)
         self.names |= names
-        self._slots(operator.itemgetter, function.__globals__, sorted(names & function.__globals__.keys()))
+        self._slots(
+            operator.itemgetter, function.__globals__, sorted(names & function.__globals__.keys())
+        )
         for cell in function.__closure__ or ():
             self.check(_cell, cell)
         self.visit(function.__defaults__)
@@ -205,7 +215,9 @@ class _Scan:
         if isinstance(holder, types.ModuleType | type):
             for owner in getattr(holder, "__mro__", [holder]):
                 if not is_library(owner):
-                    self._slots(operator.itemgetter, vars(owner), [n for n in fresh if n in vars(owner)])
+                    self._slots(
+                        operator.itemgetter, vars(owner), [n for n in fresh if n in vars(owner)]
+                    )
             return
         data = []
         for name in fresh:
@@ -215,7 +227,9 @@ class _Scan:
                 continue
             member = getattr(type(holder), name, None)
             own = name in getattr(holder, "__dict__", ())
-            computed = hasattr(type(member), "__get__") and not isinstance(member, types.MemberDescriptorType)
+            computed = hasattr(type(member), "__get__") and not isinstance(
+                member, types.MemberDescriptorType
+            )
             if (own or not computed) and hasattr(holder, name):
                 data.append(name)
         self._slots(operator.attrgetter, holder, data)

@@ -11,7 +11,9 @@ from transpile.runtime import backends
 
 TENSOR, VARIABLE, ARRAY, PLAIN, FLOAT, SEQUENCE, MAPPING, RECORD, ITERATOR, OBJECT = range(10)
 
-_kinds: dict[type, int] = dict.fromkeys((bool, int, str, bytes, range, type(None), type(...)), PLAIN)
+_kinds: dict[type, int] = dict.fromkeys(
+    (bool, int, str, bytes, range, type(None), type(...)), PLAIN
+)
 _kinds |= {float: FLOAT, list: SEQUENCE, tuple: SEQUENCE, dict: MAPPING}
 _signers: dict[type, Callable[[Any], Hashable]] = {}
 
@@ -29,7 +31,9 @@ def _classify(cls: type) -> int:
     backend = backends.of_class(cls)
     if backend is not None:
         _signers[cls] = backend.signature
-        found = {"tensor": TENSOR, "variable": VARIABLE, "dtype": PLAIN}.get(backend.classify(cls) or "")
+        found = {"tensor": TENSOR, "variable": VARIABLE, "dtype": PLAIN}.get(
+            backend.classify(cls) or ""
+        )
         if found is not None:
             return found
         if issubclass(cls, list | tuple | dict):  # the wrappers that track a layer's containers

@@ -16,7 +16,9 @@ Extras = Callable[[tuple[Any, ...]], dict[str, Any]]
 """Gives a wrapper's public attributes, for the arguments that it is bound to."""
 
 
-def wrap(boundary: Boundary, specialise: Callable[..., Any], extras: Extras, method: bool = False) -> Any:
+def wrap(
+    boundary: Boundary, specialise: Callable[..., Any], extras: Extras, method: bool = False
+) -> Any:
     """`specialise(args, kwargs)` gives the function that an outer MindSpore graph is to parse."""
     function = boundary.function
     entries: tuple[Any, Any] = (function, function)
@@ -47,7 +49,9 @@ def _function(boundary: Boundary, entry: Any, attributes: dict[str, Any]) -> Any
 class _Method:
     """A function in a class. Binding it binds `eager` and `explain` too."""
 
-    def __init__(self, boundary: Boundary, entries: Any, shared: dict[str, Any], extras: Extras) -> None:
+    def __init__(
+        self, boundary: Boundary, entries: Any, shared: dict[str, Any], extras: Extras
+    ) -> None:
         self._parts = boundary, entries[1], shared, extras
         self._unbound = _function(boundary, entries[0], shared | extras(()))
         functools.update_wrapper(self, self._unbound)

@@ -47,7 +47,9 @@ def _read(path: Path) -> tuple[str, str]:
         raw = path.read_bytes()
     except OSError as error:
         fix = "name a Python file" if path.is_dir() else "check the path and its permissions"
-        raise TranspileError(Problem(str(path), 0, "", f"can't read it: {error.strerror}", fix)) from None
+        raise TranspileError(
+            Problem(str(path), 0, "", f"can't read it: {error.strerror}", fix)
+        ) from None
     try:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(raw).readline)
         return raw.decode(encoding), encoding
@@ -74,7 +76,9 @@ def _write(path: Path, contents: bytes) -> None:
             Path(draft).unlink(missing_ok=True)
     except OSError as error:
         fix = "check that its folder exists and can be written to"
-        raise TranspileError(Problem(str(path), 0, "", f"can't write it: {error.strerror}", fix)) from None
+        raise TranspileError(
+            Problem(str(path), 0, "", f"can't write it: {error.strerror}", fix)
+        ) from None
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -87,7 +91,9 @@ def _run(options: argparse.Namespace) -> int:
     if options.diff:
         old, new = (io.StringIO(one, newline="").readlines() for one in (text, result.code))
         lines = difflib.unified_diff(old, new, name, name)
-        ended = (one if one[-1] in "\r\n" else one + "\n\\ No newline at end of file\n" for one in lines)
+        ended = (
+            one if one[-1] in "\r\n" else one + "\n\\ No newline at end of file\n" for one in lines
+        )
         sys.stdout.buffer.write("".join(ended).encode(encoding.removesuffix("-sig")))
         return int(result.code != text)
     contents = result.code.encode(encoding)

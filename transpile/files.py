@@ -55,7 +55,9 @@ def transpile_source(
         module = _Module(text.removeprefix(mark), filename, framework)
         module.rewrite(functions)
     except RecursionError:
-        problem = Problem(filename, 0, "", "the code nests too deep", "split the longest expression")
+        problem = Problem(
+            filename, 0, "", "the code nests too deep", "split the longest expression"
+        )
         raise TranspileError(problem) from None
     found = [site for _, site in sorted(module.sites.items())]
     return Result(mark + module.edited(), found, module.notes)
@@ -69,7 +71,9 @@ def _parse(text: str, filename: str) -> Node:
     except (SyntaxError, ValueError) as error:
         cause = f"syntax error: {getattr(error, 'msg', error)}"
         fix = "fix the syntax, or run transpile with the Python that this file is written for"
-        raise TranspileError(Problem(filename, getattr(error, "lineno", 0) or 0, "", cause, fix)) from None
+        raise TranspileError(
+            Problem(filename, getattr(error, "lineno", 0) or 0, "", cause, fix)
+        ) from None
 
 
 def _first_line(node: Node) -> int:
@@ -96,7 +100,9 @@ class _Module:
         found = static.functions(self.node.body, self.facts.module)
         for name in wanted:
             if not any(name in (path, node.name) for path, node, _ in found):
-                hint = options.suggestion(name, [path for path, _, _ in found] or ["a file with functions"])
+                hint = options.suggestion(
+                    name, [path for path, _, _ in found] or ["a file with functions"]
+                )
                 raise TranspileError(Problem(self.filename, 0, "", f"no function `{name}`", hint))
         if not (self.frameworks or self.framework or wanted):
             return
@@ -135,9 +141,17 @@ class _Module:
         jitted = any(isinstance(kind, Api) and kind.name in _JITS for kind in decorators)
         target = Target(self.framework, door="file", boundary=not jitted)
         try:
-            job = pipeline.transpile(node, arguments, scope, facts, target, Plan(comments=self.directives), self.names)
+            job = pipeline.transpile(
+                node, arguments, scope, facts, target, Plan(comments=self.directives), self.names
+            )
         except StaysEager as error:
-            problem = Problem(self.filename, error.line, error.code, f"`{node.name}` is left as it is: {error}", error.fix)
+            problem = Problem(
+                self.filename,
+                error.line,
+                error.code,
+                f"`{node.name}` is left as it is: {error}",
+                error.fix,
+            )
             if named and error.code == "F305":
                 raise TranspileError(problem) from None
             self._record(error.sites)
@@ -155,7 +169,9 @@ class _Module:
 
     def _record(self, found: Collection[Site]) -> None:
         for site in found:
-            self.sites[site.line, site.column, site.kind] = dataclasses.replace(site, file=self.filename)
+            self.sites[site.line, site.column, site.kind] = dataclasses.replace(
+                site, file=self.filename
+            )
 
     def _indent(self, node: Node) -> str:
         line = self.lines[node.lineno - 1]
@@ -172,7 +188,12 @@ class _Module:
             start -= 1
         pending = {k: c for k, c in self.comments.items() if start <= k <= node.end_lineno}
         originals = {ast.dump(gast.gast_to_ast(one)) + str(one.lineno): one for one in node.body}
-        alone = [one for one in node.body if sum(o.lineno <= one.end_lineno and one.lineno <= o.end_lineno for o in node.body) == 1]
+        alone = [
+            one
+            for one in node.body
+            if sum(o.lineno <= one.end_lineno and one.lineno <= o.end_lineno for o in node.body)
+            == 1
+        ]
         body = ""
         for statement in job.function.body:
             original = originals.get(ast.dump(gast.gast_to_ast(statement)) + str(statement.lineno))
@@ -180,22 +201,32 @@ class _Module:
                 body += self._joined(printer.to_text(statement, pending, indent, unit).lines)
                 continue
             first = _first_line(original)
-            before = [pending.pop(k) for k in sorted(pending) if k <= original.end_lineno and k < first]
+            before = [
+                pending.pop(k) for k in sorted(pending) if k <= original.end_lineno and k < first
+            ]
             for line in range(first, original.end_lineno + 1):
                 pending.pop(line, None)
             spaced = body and not self.lines[first - 2 - len(before)].strip()
-            body += self._joined([""] * bool(spaced) + [indent + comment.text for comment in before])
-            body += "".join(self.lines[first - 1 : original.end_lineno]).rstrip("\r\n") + self.newline
+            body += self._joined(
+                [""] * bool(spaced) + [indent + comment.text for comment in before]
+            )
+            body += (
+                "".join(self.lines[first - 1 : original.end_lineno]).rstrip("\r\n") + self.newline
+            )
         body += self._joined([indent + comment.text for comment in pending.values()])
         if not self.lines[node.end_lineno - 1].endswith(("\n", "\r")):
             body = body.removesuffix(self.newline)
         self.edits.append(_Edit(start - 1, node.end_lineno, body))
         if job.has_boundary:
-            self.edits.append(_Edit(node.lineno - 1, node.lineno - 1, self._joined([outer + _decorator(job)])))
+            self.edits.append(
+                _Edit(node.lineno - 1, node.lineno - 1, self._joined([outer + _decorator(job)]))
+            )
         self._add_prelude(node, job)
 
     def _add_prelude(self, node: Node, job: Job) -> None:
-        top = next(one for one in self.node.body if _first_line(one) <= node.lineno <= one.end_lineno)
+        top = next(
+            one for one in self.node.body if _first_line(one) <= node.lineno <= one.end_lineno
+        )
         line = _first_line(top)
         while self.comments.get(line - 1) and not self.comments[line - 1].trailing and line > 3:
             line -= 1
@@ -210,7 +241,9 @@ class _Module:
         limit, line = min(edit.start for edit in self.edits), 0
         for position, node in enumerate(self.node.body):
             docstring = position == 0 and isinstance(getattr(node, "value", None), gast.Constant)
-            if node.end_lineno <= limit and (docstring or isinstance(node, gast.Import | gast.ImportFrom)):
+            if node.end_lineno <= limit and (
+                docstring or isinstance(node, gast.Import | gast.ImportFrom)
+            ):
                 line = node.end_lineno
         return line or min(limit, _first_line(self.node.body[0]) - 1)
 
@@ -220,7 +253,9 @@ class _Module:
         line = self._import_line()
         imports = [import_line(name, dotted) for name, dotted in sorted(self.imports.items())]
         pieces, position = [], 0
-        for edit in sorted([_Edit(line, line, self._joined(imports)), *self.edits], key=lambda e: (e.start, e.stop)):
+        for edit in sorted(
+            [_Edit(line, line, self._joined(imports)), *self.edits], key=lambda e: (e.start, e.stop)
+        ):
             pieces += [*self.lines[position : edit.start], edit.text]
             position = edit.stop
         code = "".join(pieces + self.lines[position:])
@@ -230,6 +265,10 @@ class _Module:
 
 def _decorator(job: Job) -> str:
     given = {"stack": job.stacked, "writes": job.written}
-    parts = [f"{key}=[{', '.join(f'{chr(34)}{n}{chr(34)}' for n in names)}]" for key, names in given.items() if names]
+    parts = [
+        f"{key}=[{', '.join(f'{chr(34)}{n}{chr(34)}' for n in names)}]"
+        for key, names in given.items()
+        if names
+    ]
     parts += ["xla=True"] * (job.xla and job.framework == "tensorflow")
     return f"@{job.runtime_name}.jit" + (f"({', '.join(parts)})" if parts else "")

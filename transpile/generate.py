@@ -63,12 +63,18 @@ def _definition(
     The call boundary binds the arguments, so behind it every parameter is a plain one.
     """
     node = tree.clone(facts.source(function).node)
-    body = [tree.locate(gast.Return(node.body), node.body)] if isinstance(node, gast.Lambda) else node.body
+    body = (
+        [tree.locate(gast.Return(node.body), node.body)]
+        if isinstance(node, gast.Lambda)
+        else node.body
+    )
     name = getattr(node, "name", "anonymous")
     name += "_graph" * (name in tree.reads(body))  # a recursive call must find the original
     bare = tree.statement("def name():\n pass", node, name=name)
     bare.body, spec = body, node.args
-    for parameter in tree.walk([*spec.posonlyargs, *spec.args, *filter(None, [spec.vararg, spec.kwarg]), *spec.kwonlyargs]):
+    for parameter in tree.walk(
+        [*spec.posonlyargs, *spec.args, *filter(None, [spec.vararg, spec.kwarg]), *spec.kwonlyargs]
+    ):
         parameter.annotation = None
     if not keep_signature:
         bare.args.args = [gast.Name(one, gast.Param(), None, None) for one in tree.parameters(node)]
@@ -78,11 +84,16 @@ def _definition(
     given = dict(zip((p.id for p in positional), (function.__defaults__ or ())[::-1]))
     spec.defaults = [tree.name(f"default_{one}") for one in reversed(given)]
     given |= function.__kwdefaults__ or {}
-    spec.kw_defaults = [tree.name(f"default_{p.id}") if p.id in given else None for p in spec.kwonlyargs]
+    spec.kw_defaults = [
+        tree.name(f"default_{p.id}") if p.id in given else None for p in spec.kwonlyargs
+    ]
     return bare, {f"default_{one}": value for one, value in given.items()}
 
 
 def placed(sites: Iterable[Site]) -> list[Site]:
     """The sites in source order, each with its own file and line."""
-    found = [(site, *sources.place(site.line)) for site in sorted(sites, key=lambda s: (s.line, s.column))]
+    found = [
+        (site, *sources.place(site.line))
+        for site in sorted(sites, key=lambda s: (s.line, s.column))
+    ]
     return [dataclasses.replace(site, file=file, line=line) for site, file, line in found]

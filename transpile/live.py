@@ -39,7 +39,9 @@ class LiveScope:
         owner = self.value("__class__") if "__class__" in self.cells else None
         self.owner = None if owner is None else Known(owner)
         path = getattr(function.__code__, "co_qualname", function.__qualname__).split(".")
-        classes = [name for name, inner in zip(path, path[1:]) if "<" not in name and inner != "<locals>"]
+        classes = [
+            name for name, inner in zip(path, path[1:]) if "<" not in name and inner != "<locals>"
+        ]
         self.class_name = classes[-1] if classes else ""
 
     def value(self, name: str) -> Any:
@@ -71,8 +73,13 @@ class LiveFacts:
         self._described: dict[int, tuple[Any, Type]] = {}
         self._scopes: dict[types.FunctionType, LiveScope] = {}
         self.scope = self._scope(function)
-        named = (self.scope.value(name) for name in (*function.__code__.co_names, *function.__code__.co_freevars))
-        modules = {effects.framework_of(one.__name__) for one in named if isinstance(one, types.ModuleType)}
+        named = (
+            self.scope.value(name)
+            for name in (*function.__code__.co_names, *function.__code__.co_freevars)
+        )
+        modules = {
+            effects.framework_of(one.__name__) for one in named if isinstance(one, types.ModuleType)
+        }
         found = modules - {None} or set(backends.imported())
         self.usual_framework = (found.pop() or "") if len(found) == 1 else ""
 
@@ -100,7 +107,9 @@ class LiveFacts:
             return Known(value.item() if type(value).__module__ == "numpy" else value)
         if kind == signature.RECORD and (argument or isinstance(value, tuple)):
             fields = ((name, getattr(value, name)) for name in signature.fields(value))
-            return Record(type(value), tuple((k, self.describe(v, argument=argument)) for k, v in fields))
+            return Record(
+                type(value), tuple((k, self.describe(v, argument=argument)) for k, v in fields)
+            )
         if id(value) not in self._described:
             self._described[id(value)] = value, Known(value)  # for a value that holds itself
             self._described[id(value)] = value, self._describe(value, kind, argument)
@@ -111,7 +120,9 @@ class LiveFacts:
             items = (self.describe(item, argument=argument) for item in value)
             return sequence(tuple if isinstance(value, tuple) else list, items)
         if kind == signature.MAPPING:
-            return mapping((key, self.describe(item, argument=argument)) for key, item in value.items())
+            return mapping(
+                (key, self.describe(item, argument=argument)) for key, item in value.items()
+            )
         if kind == signature.ARRAY and signature.is_leaf(value):
             return Tensor(value.shape, value.dtype.name, "array")
         if value is MISSING or type(value).__name__ == "Opaque":
@@ -125,7 +136,10 @@ class LiveFacts:
             return self.describe(unwrap(value))
         if isinstance(value, types.ModuleType) and is_library(value):
             return Api(_tidy(value.__name__))
-        if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType) or type(value).__name__ == "ufunc":
+        if (
+            isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
+            or type(value).__name__ == "ufunc"
+        ):
             return self._callable(value)
         backend = backends.of_class(type(value))
         if backend is None:
@@ -143,7 +157,11 @@ class LiveFacts:
         owner = self.describe(method.__self__)
         if isinstance(owner, Operator) and method.__name__ in ("construct", "call", "__call__"):
             return owner
-        if isinstance(owner, Operator) and method.__name__ in ("apply_gradients", "apply", "update_state"):
+        if isinstance(owner, Operator) and method.__name__ in (
+            "apply_gradients",
+            "apply",
+            "update_state",
+        ):
             return Api(f"{owner.name}.{method.__name__}")
         return Known(method)
 
@@ -153,10 +171,18 @@ class LiveFacts:
         if isinstance(value, types.BuiltinFunctionType):
             bound = not isinstance(value.__self__, types.ModuleType | type(None))
             module = type(value.__self__).__module__ if bound else value.__module__
-            return Api(f"{module}.{value.__name__}") if not bound or "random" in module else Known(value)
+            return (
+                Api(f"{module}.{value.__name__}")
+                if not bound or "random" in module
+                else Known(value)
+            )
         if is_library(value):
             name = _tidy(f"{value.__module__}.{value.__name__}")
-            return DType(value.__name__) if name.startswith(("numpy.float", "numpy.int")) else Api(name)
+            return (
+                DType(value.__name__)
+                if name.startswith(("numpy.float", "numpy.int"))
+                else Api(name)
+            )
         if isinstance(value, type):
             return Known(value)
         try:
@@ -167,7 +193,9 @@ class LiveFacts:
     def _operator(self, value: Any, layer: backends.Layer) -> Operator:
         return Operator(
             layer.name,
-            settings=tuple((key, self.describe(setting)) for key, setting in layer.settings.items()),
+            settings=tuple(
+                (key, self.describe(setting)) for key, setting in layer.settings.items()
+            ),
             effects=tuple(Effect(*effect) for effect in layer.effects),
             instance=Known(value),
             children=tuple(self.describe(child) for child in layer.children),
@@ -182,7 +210,12 @@ class LiveFacts:
                 receiver = None if isinstance(owner.value, type) else owner
                 return dataclasses.replace(getter, receiver=receiver, via="property")
         hook = getattr(type(owner.value), "__getattr__", None)
-        if member is None and hook is not None and not is_library(hook) and name not in getattr(owner.value, "keys", tuple)():
+        if (
+            member is None
+            and hook is not None
+            and not is_library(hook)
+            and name not in getattr(owner.value, "keys", tuple)()
+        ):
             return UNKNOWN  # the user's `__getattr__` may give anything, on each call
         return self.describe(getattr(owner.value, name, MISSING))
 
@@ -218,10 +251,14 @@ class LiveFacts:
             defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
         else:
             return UNKNOWN
-        return Record(cls, tuple((k, self.describe(defaults.get(k, MISSING))) for k in signature.fields(cls)))
+        return Record(
+            cls, tuple((k, self.describe(defaults.get(k, MISSING))) for k in signature.fields(cls))
+        )
 
 
 def _tidy(name: str) -> str:
     """The public name of a library's module or function."""
-    name = name.replace("._api.v2", "").replace("._tf_keras.keras", "").replace("keras.api", "keras")
+    name = (
+        name.replace("._api.v2", "").replace("._tf_keras.keras", "").replace("keras.api", "keras")
+    )
     return name.removeprefix("tensorflow.") if name.startswith("tensorflow.keras") else name

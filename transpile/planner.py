@@ -83,9 +83,13 @@ class Planner(Boundary):
 
     def _problem(self, error: StaysEager) -> Problem:
         code = self.function.__code__
-        file, line = sources.place(error.line) if error.line else (code.co_filename, code.co_firstlineno)
+        file, line = (
+            sources.place(error.line) if error.line else (code.co_filename, code.co_firstlineno)
+        )
         cause = f"`{self.function.__name__}` runs eagerly: {error.cause}"
-        return Problem(file, line, error.code, cause, error.fix, passing="on its first call" in cause)
+        return Problem(
+            file, line, error.code, cause, error.fix, passing="on its first call" in cause
+        )
 
     def _framework(self, facts: LiveFacts, watch: Watch) -> str | None:
         if self.options.framework is not None:
@@ -111,14 +115,17 @@ class Planner(Boundary):
             door="call",
             gradient=any(context.gradient for context in relevant),
             replays=not any(context.nested for context in relevant),
-            device=self.options.device or (backends.load(framework).device() if framework else "cpu"),
+            device=self.options.device
+            or (backends.load(framework).device() if framework else "cpu"),
         )
         while True:
             generated = generate(self.function, arguments, facts, target, plan)
             job = generated.job
             sites = placed(job.sites.values())
             if job.small and not self.options.strict and target.replays:
-                entry.details = Details(Report("", False, sites, "it is too small to repay a graph"))
+                entry.details = Details(
+                    Report("", False, sites, "it is too small to repay a graph")
+                )
                 return modules.unload(generated.module)
             try:
                 self._build(entry, values, generated, facts, xla)
@@ -161,7 +168,11 @@ class Planner(Boundary):
             entry.fetched = tuple(signature.flatten(value, []) for value in captured)
 
     def _fetcher(self, generated: Generated, facts: LiveFacts) -> Callable[[list[Any]], list[Any]]:
-        built = {getattr(node.targets[0], "id", "") for node in generated.job.prelude if hasattr(node, "targets")}
+        built = {
+            getattr(node.targets[0], "id", "")
+            for node in generated.job.prelude
+            if hasattr(node, "targets")
+        }
         scope = facts.scope
 
         def reader(root: str) -> Callable[[list[Any]], Any]:
@@ -179,7 +190,9 @@ class Planner(Boundary):
             return lambda _: namespace[name]
 
         readers = [(reader(one.root), one.attributes) for one in generated.job.captured]
-        return lambda values: [functools.reduce(getattr, path, read(values)) for read, path in readers]
+        return lambda values: [
+            functools.reduce(getattr, path, read(values)) for read, path in readers
+        ]
 
     def specialise(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
         """The function for an outer MindSpore graph to parse. There is no second try in there."""
@@ -198,7 +211,9 @@ class Planner(Boundary):
             problem = self._problem(StaysEager("F303", 0, error.cause, error.fix))
         else:
             self.compiles += 1
-            self.nested_report = Report(generated.source, True, placed(generated.job.sites.values()))
+            self.nested_report = Report(
+                generated.source, True, placed(generated.job.sites.values())
+            )
             return generated.function
         cause = problem.cause.replace("runs eagerly", "enters the outer graph as written")
         self.warn(Problem(problem.file, problem.line, problem.code, cause, problem.fix))
@@ -224,7 +239,9 @@ class Planner(Boundary):
         generated: Generated = entry.details.generated
         origins = _origins(generated, error) or [generated.job.function.lineno]
         file, line = sources.place(origins[-1])
-        note = f'  File "{file}", line {line}, in {self.function.__name__} (before it was transpiled)'
+        note = (
+            f'  File "{file}", line {line}, in {self.function.__name__} (before it was transpiled)'
+        )
         error.__notes__ = [*getattr(error, "__notes__", ()), note]
 
 

@@ -76,7 +76,9 @@ def _read(code: types.CodeType, file: str, first: int, namespace: _Namespace) ->
         else:
             text = "".join(inspect.getblock(lines[first - 1 :]))
             indented = text[:1] in " \t"
-            node = ast.parse("if 1:\n" + text).body[0].body[0] if indented else ast.parse(text).body[0]  # type: ignore[attr-defined]
+            node = (
+                ast.parse("if 1:\n" + text).body[0].body[0] if indented else ast.parse(text).body[0]
+            )  # type: ignore[attr-defined]
             ast.increment_lineno(node, first - 1 - indented)
         if getattr(node, "name", "<lambda>") != code.co_name:
             raise SyntaxError
@@ -92,7 +94,9 @@ def _read(code: types.CodeType, file: str, first: int, namespace: _Namespace) ->
 
 
 def _fingerprint(code: types.CodeType) -> tuple[object, ...]:
-    constants = [_fingerprint(c) if isinstance(c, types.CodeType) else repr(c) for c in code.co_consts]
+    constants = [
+        _fingerprint(c) if isinstance(c, types.CodeType) else repr(c) for c in code.co_consts
+    ]
     return code.co_name, code.co_code, code.co_names, constants
 
 
@@ -116,7 +120,9 @@ def _edited(code: types.CodeType, file: str, lines: list[str]) -> bool:
 
 
 def _lambda(code: types.CodeType, module: ast.Module) -> ast.AST:
-    found = [n for n in ast.walk(module) if isinstance(n, ast.Lambda) and n.lineno == code.co_firstlineno]
+    found = [
+        n for n in ast.walk(module) if isinstance(n, ast.Lambda) and n.lineno == code.co_firstlineno
+    ]
     if len(found) > 1 and hasattr(code, "co_positions"):
         spots = [(line, column) for line, _, column, end in code.co_positions() if line and end]
 

@@ -102,7 +102,9 @@ class SourceScope:
 
     def function(self, node: Node) -> Type:
         """A function with decorators that we don't know may do anything."""
-        names = [getattr(self.evaluate(getattr(d, "func", d)), "name", "?") for d in node.decorator_list]
+        names = [
+            getattr(self.evaluate(getattr(d, "func", d)), "name", "?") for d in node.decorator_list
+        ]
         if any(name.rpartition(".")[2] not in _HARMLESS for name in names):
             return UNKNOWN
         return Function(node, self, via="property" if "builtins.property" in names else "")
@@ -116,7 +118,11 @@ class SourceScope:
             kind, parts = _SEQUENCES.get(tree.stem(annotation)), tree.index_parts(annotation)
             items = [self.annotated(part) for part in parts if not isinstance(part, gast.Constant)]
             return Seq(kind, join_all(items)) if kind else UNKNOWN
-        named = self.evaluate(annotation) if annotation is not None and tree.is_path(annotation) else None
+        named = (
+            self.evaluate(annotation)
+            if annotation is not None and tree.is_path(annotation)
+            else None
+        )
         name = named.name if isinstance(named, Api) else ""
         if effects.framework_of(name) and name.endswith(".Tensor"):
             self.facts.frameworks.add(effects.framework_of(name) or "")
@@ -131,10 +137,14 @@ _HARMLESS = frozenset("staticmethod classmethod property jit function auto_graph
 
 def imported(node: Node) -> dict[str, Type]:
     if isinstance(node, gast.Import):
-        roots = ((a.asname, a.name) if a.asname else (a.name.partition(".")[0],) * 2 for a in node.names)
+        roots = (
+            (a.asname, a.name) if a.asname else (a.name.partition(".")[0],) * 2 for a in node.names
+        )
         pairs = list(roots)
     else:
-        pairs = [(a.asname or a.name, f"{'.' * node.level}{node.module}.{a.name}") for a in node.names]
+        pairs = [
+            (a.asname or a.name, f"{'.' * node.level}{node.module}.{a.name}") for a in node.names
+        ]
     return {name: Api(dotted.replace("tensorflow.keras", "keras")) for name, dotted in pairs}
 
 
@@ -219,16 +229,30 @@ class SourceFacts:
             scope = cls.scope.inside(cls)
             for method in (node for node in cls.node.body if isinstance(node, gast.FunctionDef)):
                 kinds: dict[str, list[Type]] = {}
-                flow = Flow(method, self.arguments(method, scope), scope, self) if method.name == "__init__" else None
+                flow = (
+                    Flow(method, self.arguments(method, scope), scope, self)
+                    if method.name == "__init__"
+                    else None
+                )
                 for node in tree.walk(method.body):
-                    values = {t: node.value for t in node.targets} if isinstance(node, gast.Assign) else {}
+                    values = (
+                        dict.fromkeys(node.targets, node.value)
+                        if isinstance(node, gast.Assign)
+                        else {}
+                    )
                     for target, value in values.items():
                         if isinstance(target, gast.Attribute) and flow is not None:
                             kinds.setdefault(target.attr, []).append(_kind_only(flow.type(value)))
-                    changed = node.func.value if tree.method_call(node)[1] in tree.MUTATORS else None
+                    changed = (
+                        node.func.value if tree.method_call(node)[1] in tree.MUTATORS else None
+                    )
                     if isinstance(changed, gast.Attribute):
                         kinds.setdefault(changed.attr, []).append(UNKNOWN)
-                    elif isinstance(node, gast.Attribute) and isinstance(node.ctx, gast.Store) and flow is None:
+                    elif (
+                        isinstance(node, gast.Attribute)
+                        and isinstance(node.ctx, gast.Store)
+                        and flow is None
+                    ):
                         kinds.setdefault(node.attr, []).append(UNKNOWN)
                 for name, listed in kinds.items():
                     found[name] = join_all([*listed, *([found[name]] if name in found else [])])
@@ -261,7 +285,9 @@ class SourceFacts:
         raise NotImplementedError("a file's functions are rewritten one by one, and never inlined")
 
 
-def functions(block: Block, scope: SourceScope, prefix: str = "") -> list[tuple[str, Node, SourceScope]]:
+def functions(
+    block: Block, scope: SourceScope, prefix: str = ""
+) -> list[tuple[str, Node, SourceScope]]:
     """Every function in a block, outer ones first, with its qualified name and its scope."""
     found = []
     for _, node in tree.each_statement(block):
@@ -271,5 +297,7 @@ def functions(block: Block, scope: SourceScope, prefix: str = "") -> list[tuple[
         elif isinstance(node, gast.FunctionDef):
             found.append((prefix + node.name, node, scope))
             if any(isinstance(inner, _DEFINITIONS) for _, inner in tree.each_statement(node.body)):
-                found += functions(node.body, SourceScope(node, scope.facts, scope), f"{prefix}{node.name}.")
+                found += functions(
+                    node.body, SourceScope(node, scope.facts, scope), f"{prefix}{node.name}."
+                )
     return found

@@ -71,7 +71,9 @@ def _differences(got: Any, wanted: Any, where: str) -> Iterator[str]:
             for key in right:
                 yield from _differences(left[key], right[key], f"{where}[{key!r}]")
     elif kind == signature.FLOAT:
-        if abs(got - wanted) > TOLERANCES["float32"] * abs(wanted) or (got != got) != (wanted != wanted):
+        if abs(got - wanted) > TOLERANCES["float32"] * abs(wanted) or (got != got) != (
+            wanted != wanted
+        ):
             yield f"{where} is {got!r}, and eager code gives {wanted!r}"
     elif kind == signature.PLAIN and got != wanted:
         yield f"{where} is {got!r}, and eager code gives {wanted!r}"

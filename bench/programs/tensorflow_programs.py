@@ -1,5 +1,7 @@
 """Eager TensorFlow programs in the style of model code. See the package for the conventions."""
 
+# mypy: allow-untyped-defs, no-check-untyped-defs
+
 import math
 
 import keras

@@ -23,9 +23,7 @@ State = dict[str, Value]
 
 _NONE: Roots = frozenset()
 _OUTSIDE: Roots = frozenset(["<outside>"])
-_VIEWS = frozenset(
-    "reshape transpose swap expand squeeze split unstack cast constant".split()
-)
+_VIEWS = frozenset("reshape transpose swap expand squeeze split unstack cast constant".split())
 _COPIES = frozenset(("copy", "clone", "deepcopy", "list", "dict", "tile", "arange", "linspace"))
 
 
@@ -123,7 +121,9 @@ class _Checker:
                 state[variable] = value[0] | value[1], value[1]
 
     def _everything(self, nodes: list[Node], state: State) -> Roots:
-        return frozenset(root for node in nodes for part in self._value(node, state) for root in part)
+        return frozenset(
+            root for node in nodes for part in self._value(node, state) for root in part
+        )
 
     def _fresh(self, node: Node, held: Roots, state: State) -> Value:
         """A new object. Whatever an earlier round made here is another one."""

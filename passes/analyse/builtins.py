@@ -61,7 +61,9 @@ def call_builtin(name: str, args: list[Type], keywords: dict[str, Type]) -> Type
         return Number(int) if length is None else Known(length)
     if name == "range":
         counted = any(isinstance(one, Tensor) for one in args)
-        return fold(range, *args) or Seq(list, Tensor((), "int64", "number") if counted else Number(int))
+        return fold(range, *args) or Seq(
+            list, Tensor((), "int64", "number") if counted else Number(int)
+        )
     if name == "zip":
         return zipped(args)
     if name == "enumerate":

@@ -189,7 +189,11 @@ class Calls(Expressions):
         return self._refuse(node, "{} runs in Python, outside any graph")
 
     def _library(
-        self, node: Node, callee: Api | Operator, args: list[Argument], keywords: dict[str, Argument]
+        self,
+        node: Node,
+        callee: Api | Operator,
+        args: list[Argument],
+        keywords: dict[str, Argument],
     ) -> Type:
         leaf, name = callee.name.rpartition(".")[2], operators.short_name(callee.name)
         passed = [kind for kind, _ in (*args, *keywords.values()) if isinstance(kind, Function)]
@@ -198,7 +202,9 @@ class Calls(Expressions):
         found = [effects.of_library_call(callee.name)]
         if isinstance(callee, Operator) and callee.instance is not None:
             trains = data(keywords["training"][0]) if "training" in keywords else None
-            idle = callee.name.startswith("keras") and not (self.training if trains is None else trains)
+            idle = callee.name.startswith("keras") and not (
+                self.training if trains is None else trains
+            )
             found = [e for e in callee.effects if not idle or e.kind not in ("random", "state")]
         elif isinstance(callee, Operator):
             found += callee.effects
@@ -222,7 +228,11 @@ class Calls(Expressions):
                 self.call(node, args[0][0], [], {"*": (UNKNOWN, None)})
                 self.callees.pop(node, None)
             return Operator(callee.name, effects=tuple(self.effects[node]))
-        if name in _ABOUT_TENSORS and not callee.name.startswith("tensorflow") or name == "is_tensor":
+        if (
+            name in _ABOUT_TENSORS
+            and not callee.name.startswith("tensorflow")
+            or name == "is_tensor"
+        ):
             return Number()
         several = name in _SEVERAL | _TRANSFORMS or passed or "lstm" in name or "gru" in name
         return UNKNOWN if several else Tensor()
@@ -243,7 +253,9 @@ class Calls(Expressions):
         self.calls.pop(node, None)
         self.callees.pop(node, None)
         if operators.family_of(layer.name) == "dense" and node in self.effects:
-            self.effects[node][known:] = [e for e in self.effects[node][known:] if e.kind != effects.FOREIGN]
+            self.effects[node][known:] = [
+                e for e in self.effects[node][known:] if e.kind != effects.FOREIGN
+            ]
         self.note(node, effects.COSTLY, "{} is a layer", node.func)
         return passing
 
@@ -255,10 +267,16 @@ class Calls(Expressions):
         if ".nn." in name or name.startswith("keras.") or ".keras." in name:
             if operators.family_of(name) not in ("unary", "along") and "Loss" not in name:
                 self._refuse(node, "{} creates a layer on every call")
-        inner = [one for kind, _ in args for one in getattr(kind, "items", None) or [getattr(kind, "item", kind)]]
+        inner = [
+            one
+            for kind, _ in args
+            for one in getattr(kind, "items", None) or [getattr(kind, "item", kind)]
+        ]
         if operators.short_name(name) in ("sequential", "sequential_cell", "cell_list"):
             return Operator(name, children=tuple(inner) or (UNKNOWN,), chain=True)
-        return operator_instance(name, [k for k, _ in args], {k: v for k, (v, _) in keywords.items()})
+        return operator_instance(
+            name, [k for k, _ in args], {k: v for k, (v, _) in keywords.items()}
+        )
 
     def _method(
         self, node: Node, callee: Method, args: list[Argument], keywords: dict[str, Argument]
@@ -346,7 +364,9 @@ class Calls(Expressions):
             inner = self.enter(callee, arguments)
             self.frameworks |= inner.frameworks
             found = [one for listed in inner.effects.values() for one in listed]
-            if inner.dynamic or any(inner.tests_tensor(n.test) for n in inner.arms if hasattr(n, "test")):
+            if inner.dynamic or any(
+                inner.tests_tensor(n.test) for n in inner.arms if hasattr(n, "test")
+            ):
                 found.append(Effect(effects.FOREIGN, "a callee branches on a tensor"))
             self._summaries[key] = inner.result, found
         self.training = usual
@@ -385,6 +405,8 @@ def _bind(function: Node, args: list[Type], keywords: dict[str, Type]) -> dict[s
         if spec.vararg:
             bound[spec.vararg.id] = sequence(tuple, args[len(positional) :])
         if spec.kwarg:
-            bound[spec.kwarg.id] = mapping(item for item in keywords.items() if item[0] not in bound)
+            bound[spec.kwarg.id] = mapping(
+                item for item in keywords.items() if item[0] not in bound
+            )
     bound |= dict(zip(positional, args))
     return bound | {key: kind for key, kind in keywords.items() if key in bound}

@@ -164,7 +164,11 @@ class Expressions:
     def contents(self, value: Type) -> Type:
         """A container of layers as a `Seq`. Anything else stays as it is."""
         if isinstance(value, Operator) and value.chain:
-            return sequence(list, value.children) if value.instance else Seq(list, join_all(value.children))
+            return (
+                sequence(list, value.children)
+                if value.instance
+                else Seq(list, join_all(value.children))
+            )
         return value
 
     def bind(self, target: Node, kind: Type) -> None:
@@ -398,7 +402,9 @@ class Expressions:
             if name == "dtype":
                 return DType(x.dtype) if x.dtype else PYTHON
             if name in ("ndim", "size"):
-                value = x.sizes and math.prod(x.sizes) if name == "size" else x.shape and len(x.shape)
+                value = (
+                    x.sizes and math.prod(x.sizes) if name == "size" else x.shape and len(x.shape)
+                )
                 return Known(value) if value else Number(int)
         if isinstance(owner, Tensor) and name == "T":
             return x.shaped(None if x.shape is None else x.shape[::-1])
@@ -470,7 +476,11 @@ def _compare(op: Node, left: Type, right: Type) -> Type:
                 if len(answers) == 1:
                     return Known(answers.pop() is isinstance(op, gast.Is))
         return Number(bool)
-    if isinstance(left, DType) and isinstance(right, DType) and isinstance(op, gast.Eq | gast.NotEq):
+    if (
+        isinstance(left, DType)
+        and isinstance(right, DType)
+        and isinstance(op, gast.Eq | gast.NotEq)
+    ):
         return Known((left == right) is isinstance(op, gast.Eq))
     if isinstance(op, gast.In | gast.NotIn):
         if isinstance(right, Mapping) and right.items is not None:
@@ -478,8 +488,12 @@ def _compare(op: Node, left: Type, right: Type) -> Type:
         on_tensor = isinstance(left, Tensor) or isinstance(right, Tensor)
         return fold(_OPERATORS[type(op)], left, right) or (UNKNOWN if on_tensor else Number(bool))
     if is_python(left) and is_python(right):
-        shapes_compared = isinstance(left, Seq) and isinstance(right, Seq) and left.kind is not right.kind
-        return (None if shapes_compared else fold(_OPERATORS[type(op)], left, right)) or Number(bool)
+        shapes_compared = (
+            isinstance(left, Seq) and isinstance(right, Seq) and left.kind is not right.kind
+        )
+        return (None if shapes_compared else fold(_OPERATORS[type(op)], left, right)) or Number(
+            bool
+        )
     if any(isinstance(side, Known) and not is_number(side) for side in (left, right)):
         return Number(bool)
     return _combine_tensors(op, left, right, test=True)

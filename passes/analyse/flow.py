@@ -88,7 +88,9 @@ class Flow(Calls):
         self._loops: list[tuple[Node, list[Env], list[Env], int]] = []
         self._tensor_depth = 0
         self._shared: dict[str, str] = {}
-        tables = {name: kind for name, kind in self.declared.items() if isinstance(kind, Api | Operator)}
+        tables = {
+            name: kind for name, kind in self.declared.items() if isinstance(kind, Api | Operator)
+        }
         self.env = tables | arguments
         if isinstance(function, gast.Lambda):
             self.result = self.evaluate(function.body)
@@ -291,7 +293,11 @@ class Flow(Calls):
             items: Any = kind.items if isinstance(kind, Seq) else None
             if isinstance(kind, Record):
                 items = [value for _, value in kind.fields]
-            if items is None or len(items) != len(target.elts) or tree.contains(target, gast.Starred):
+            if (
+                items is None
+                or len(items) != len(target.elts)
+                or tree.contains(target, gast.Starred)
+            ):
                 items = [element_of(kind)] * len(target.elts)
             for element, item in zip(target.elts, items):
                 self.bind(element, item)

@@ -84,7 +84,16 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         if is_strong(term) and length_of(args[2]):
             return term if start == Known(None) else shapes.elementwise([start, term])
         return UNKNOWN
-    if name in ("as_list", "as_record", "as_grid", "as_tuple", "as_number", "checked", "writing", "table"):
+    if name in (
+        "as_list",
+        "as_record",
+        "as_grid",
+        "as_tuple",
+        "as_number",
+        "checked",
+        "writing",
+        "table",
+    ):
         return UNKNOWN
     return None
 

@@ -332,7 +332,9 @@ def _unstack(call: Call) -> Type:
 def _gather(call: Call) -> Type:
     x, picks = call.tensor(), call.types.get("indices", UNKNOWN)
     inner = () if is_number(picks) else call.tensor("indices").shape
-    plain = call.library in ("ops", "object") or (call.library == "tf" and not call.nodes.get("axis"))
+    plain = call.library in ("ops", "object") or (
+        call.library == "tf" and not call.nodes.get("axis")
+    )
     axis = one_axis(call, len(x.shape), 0) if x.shape and plain else None
     if x.shape is None or axis is None or inner is None:
         return Tensor(None, x.dtype)

@@ -28,13 +28,22 @@ def emit(job: Job, emitter: Emitter) -> dict[str, str]:
     """Rewrite the function and its prelude in place. Gives the imports that they now need."""
     imports: dict[str, str] = {}
     aliases: dict[str, str] = {}
-    taken = {*tree.parameters(job.function), *(n for f in tree.walk(job.function) if isinstance(f, tree.FUNCTIONS) for n in tree.local_names(f))}
+    taken = {
+        *tree.parameters(job.function),
+        *(
+            n
+            for f in tree.walk(job.function)
+            if isinstance(f, tree.FUNCTIONS)
+            for n in tree.local_names(f)
+        ),
+    }
 
     def alias(usual: str) -> str:
         if usual not in aliases:
             dotted, name = emitter.modules[usual], usual
             while name in taken or (
-                (job.scope.defines(name) or name in job.names) and job.scope.lookup(name) != Api(dotted)
+                (job.scope.defines(name) or name in job.names)
+                and job.scope.lookup(name) != Api(dotted)
             ):
                 name += "_"
             aliases[usual] = name
@@ -58,7 +67,9 @@ def emit(job: Job, emitter: Emitter) -> dict[str, str]:
     for node in tree.walk(roots):
         if type(node) is gast.Name and node.id == tree.FORMS:
             node.id = alias("rt")
-    job.runtime_name = alias("rt") if job.target.door == "file" and job.has_boundary else aliases.get("rt", "")
+    job.runtime_name = (
+        alias("rt") if job.target.door == "file" and job.has_boundary else aliases.get("rt", "")
+    )
     return imports
 
 

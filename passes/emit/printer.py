@@ -60,8 +60,15 @@ def _candidates(node: ast.AST, width: int) -> list[functools.partial[str]]:
     def wrapped(source: list[str]) -> str:
         return "".join(split_lines(source, maxline=width))
 
-    options = {"pretty_source": wrapped, "pretty_string": _string, "source_generator_class": _Generator}
-    return [functools.partial(astor.to_source, node, **options), functools.partial(ast.unparse, node)]
+    options = {
+        "pretty_source": wrapped,
+        "pretty_string": _string,
+        "source_generator_class": _Generator,
+    }
+    return [
+        functools.partial(astor.to_source, node, **options),
+        functools.partial(ast.unparse, node),
+    ]
 
 
 def _checked_text(node: ast.stmt, width: int) -> tuple[str, ast.stmt]:
@@ -77,10 +84,14 @@ def _checked_text(node: ast.stmt, width: int) -> tuple[str, ast.stmt]:
     raise ValueError("the printed code doesn't mean the same as its tree")
 
 
-def to_text(node: Node, comments: dict[int, Comment], indent: str = "", unit: str = "    ") -> Printed:
+def to_text(
+    node: Node, comments: dict[int, Comment], indent: str = "", unit: str = "    "
+) -> Printed:
     """Print one statement. The comments that it takes are removed from `comments`."""
     standard = gast.gast_to_ast(node)
-    origins = [getattr(one, "lineno", 0) or 0 for one in ast.walk(standard) if isinstance(one, ast.stmt)]
+    origins = [
+        getattr(one, "lineno", 0) or 0 for one in ast.walk(standard) if isinstance(one, ast.stmt)
+    ]
     text, parsed = _checked_text(standard, _WIDTH - len(indent))
     starts: dict[int, int] = {}
     for origin, one in zip(origins, (one for one in ast.walk(parsed) if isinstance(one, ast.stmt))):

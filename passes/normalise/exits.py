@@ -38,7 +38,9 @@ def returns(job: Job) -> None:
     tests = (node.test for node in inside if hasattr(node, "test"))
     if any(map(flow.tests_tensor, tests)) or any(map(job.is_rolled, inside)):
         result = single_exit(job.function.body, job.fresh, "result")
-        job.function.body.append(tree.statement("return result", job.function.body[-1], result=result))
+        job.function.body.append(
+            tree.statement("return result", job.function.body[-1], result=result)
+        )
         job.changed()
 
 
@@ -96,7 +98,9 @@ def run(job: Job) -> None:
         done = job.fresh("done") if breaks else ""
 
         def store(node: Node, done: str = done) -> Block:
-            return tree.statements("done = True", node, done=done) if type(node) is gast.Break else []
+            return (
+                tree.statements("done = True", node, done=done) if type(node) is gast.Break else []
+            )
 
         _sink(loop.body, jumps, store)
         if breaks:

@@ -1,9 +1,9 @@
 """Give every loop, branch and call that hides in an expression a statement of its own.
 
-    y = stack([f(x) if x > 0 else x for x in xs])   →   values = []
-                                                        for x in xs:
-                                                            if x > 0: ...
-                                                        y = stack(values)
+y = stack([f(x) if x > 0 else x for x in xs])   →   values = []
+                                                    for x in xs:
+                                                        if x > 0: ...
+                                                    y = stack(values)
 """
 
 from __future__ import annotations
@@ -71,7 +71,11 @@ class _Expander:
         if field == "test":
             self._mark_tests(value)
         if not self._needs(value):
-            return syntax.simple_assignments(node, self.job.fresh) if type(node) is gast.Assign else None
+            return (
+                syntax.simple_assignments(node, self.job.fresh)
+                if type(node) is gast.Assign
+                else None
+            )
         if isinstance(node, gast.While) and not self._is_logic(value):
             if node.orelse or self.job.is_kept(node):
                 return None
@@ -83,7 +87,9 @@ class _Expander:
         self.ordered |= any(c is not None and c.scope is None for c in calls)
         out: Block = []
         into = tree.assigned_name(node)
-        into = into if into not in tree.reads(value) and into not in self.job.live.captured else None
+        into = (
+            into if into not in tree.reads(value) and into not in self.job.live.captured else None
+        )
         setattr(node, field, self._lower(value, out, into))
         leftover = type(node) is gast.Expr and isinstance(node.value, gast.Name | gast.Constant)
         if leftover or (into and tree.identifier(node.value) == into):
@@ -111,13 +117,17 @@ class _Expander:
         if not isinstance(node, gast.BoolOp):
             return False
         kinds = [self.flow.type(value) for value in node.values]
-        flags = all(getattr(k, "weak", "") == "number" and k.dtype == "bool" or _is_flag(k) for k in kinds)
+        flags = all(
+            getattr(k, "weak", "") == "number" and k.dtype == "bool" or _is_flag(k) for k in kinds
+        )
         if not (node in self.tests or flags) or not self.flow.tests_tensor(node):
             return False
         unsure = any(not isinstance(kind, Tensor | Mixed) for kind in kinds[:-1])
         if UNKNOWN in kinds or (unsure and self.job.target.door == "file" and not flags):
             return False
-        hidden = (inner for value in node.values[1:] for inner in tree.walk(value) if self._hides(inner))
+        hidden = (
+            inner for value in node.values[1:] for inner in tree.walk(value) if self._hides(inner)
+        )
         safe = not self.flow.effects_in(node.values[1:], effects.ANY - {effects.COSTLY})
         return safe and all(self._is_not(one) or self._is_plain_logic(one) for one in hidden)
 
@@ -230,7 +240,9 @@ class _Expander:
         if node in self.tests:
             first, second = (tree.expression("bool(x)", node, x=one) for one in (first, second))
             if self.flow.type(node.values[0]) is UNKNOWN or UNKNOWN in map(self.flow.type, rest):
-                first, second = (tree.expression("RT.truth(x)", node, x=one.args[0]) for one in (first, second))
+                first, second = (
+                    tree.expression("RT.truth(x)", node, x=one.args[0]) for one in (first, second)
+                )
         template = "y = a\nif y:\n y = b" if is_and else "y = a\nif y:\n pass\nelse:\n y = b"
         out += tree.statements(template, node, y=result, a=first, b=second)
         return tree.name(result, node)
@@ -245,8 +257,14 @@ class _Expander:
     def _nest(self, node: Node, innermost: Block) -> Block:
         """The loops of a comprehension around some statements. Its variables stay private."""
         private = {one for clause in node.generators for one in tree.stores(clause.target)}
-        inside = {id(one) for one in tree.walk(node)} - {id(n) for n in tree.walk(node.generators[0].iter)}
-        others = {n.id for n in tree.walk(self.job.function) if type(n) is gast.Name and id(n) not in inside}
+        inside = {id(one) for one in tree.walk(node)} - {
+            id(n) for n in tree.walk(node.generators[0].iter)
+        }
+        others = {
+            n.id
+            for n in tree.walk(self.job.function)
+            if type(n) is gast.Name and id(n) not in inside
+        }
         names = {one: self.job.fresh(one) for one in sorted(private & others)}
         body = innermost
         for position, clause in reversed(list(enumerate(node.generators))):
@@ -260,7 +278,9 @@ class _Expander:
     def _comprehension(self, node: Node, out: Block, into: str | None) -> Node:
         result = into or self.job.fresh("values")
         if isinstance(node, gast.DictComp):
-            step = tree.statements("c[key] = value", node.value, c=result, key=node.key, value=node.value)
+            step = tree.statements(
+                "c[key] = value", node.value, c=result, key=node.key, value=node.value
+            )
             out += tree.statements("c = {}", node, c=result)
         else:
             step = tree.statements("c.append(item)", node.elt, c=result, item=node.elt)

@@ -1,8 +1,8 @@
 """Use the facts to simplify: drop the arms that can't run, and spell updates one way.
 
-    if self.training:  # False
-        x = drop(x)                 →     h = h + x
-    h += x
+if self.training:  # False
+    x = drop(x)                 →     h = h + x
+h += x
 """
 
 from __future__ import annotations
@@ -32,7 +32,9 @@ def once(job: Job) -> bool:
                 changed |= _expressions(job, child)
         replacement = _statement(job, node)
         if replacement is not None:
-            tree.splice(block, node, replacement or tree.statements("pass", node)[: len(block) == 1])
+            tree.splice(
+                block, node, replacement or tree.statements("pass", node)[: len(block) == 1]
+            )
             changed = True
     for block, node in list(tree.each_statement(job.function.body)):
         if isinstance(node, gast.Return | gast.Raise) and node is not block[-1]:
@@ -88,7 +90,9 @@ def _expressions(job: Job, root: Node) -> bool:
         if isinstance(node, gast.IfExp) and (decided := _decided(job, node.test)) is not None:
             job.report(node, "B200", "kept", "its condition is known before the graph is built")
             other = node.body if decided else node.orelse
-        elif isinstance(node, gast.BoolOp) and (decided := _decided(job, node.values[0])) is not None:
+        elif (
+            isinstance(node, gast.BoolOp) and (decided := _decided(job, node.values[0])) is not None
+        ):
             rest = node.values[1:]
             other = rest[0] if len(rest) == 1 else tree.locate(gast.BoolOp(node.op, rest), node)
             other = node.values[0] if decided is isinstance(node.op, gast.Or) else other
@@ -98,9 +102,13 @@ def _expressions(job: Job, root: Node) -> bool:
         elif isinstance(node, gast.Compare) and len(node.ops) > 1 and flow.tests_tensor(node):
             other = _unchained(job, node)
         elif isinstance(node, gast.Call) and tree.identifier(node.func) in ("list", "tuple"):
-            same = isinstance(flow.type(node), Seq) and len(node.args) == 1 and node.func.id == "list"
+            same = (
+                isinstance(flow.type(node), Seq) and len(node.args) == 1 and node.func.id == "list"
+            )
             if same and isinstance(node.args[0], gast.GeneratorExp | gast.ListComp):
-                other = tree.locate(gast.ListComp(node.args[0].elt, node.args[0].generators), node.args[0])
+                other = tree.locate(
+                    gast.ListComp(node.args[0].elt, node.args[0].generators), node.args[0]
+                )
         if other is not None:
             tree.become(node, other)
             flow.types.pop(node)

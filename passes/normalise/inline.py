@@ -1,8 +1,8 @@
 """Put a callee's body in place of its call, so that every pass sees through it.
 
-    def scale(v, k=2):            v = x + 1
-        return v * k       →      y = v * 2
-    y = scale(x + 1)
+def scale(v, k=2):            v = x + 1
+    return v * k       →      y = v * 2
+y = scale(x + 1)
 """
 
 from __future__ import annotations
@@ -45,7 +45,9 @@ def _keras_adds_nothing(job: Job, call: Node, callee: Function) -> bool:
     kinds = [job.flow.type(node) for node in (*call.args, *(k.value for k in call.keywords))]
     tensors = [kind.item if isinstance(kind, Seq) else kind for kind in kinds]
     return all(
-        isinstance(one, Tensor) and not one.weak and one.dtype in ("float32", "int32", "int64", "bool")
+        isinstance(one, Tensor)
+        and not one.weak
+        and one.dtype in ("float32", "int32", "int64", "bool")
         for one in tensors
     )
 
@@ -151,7 +153,9 @@ def _import(job: Job, callee: Function, name: str) -> str:
     """The name by which the function in hand reaches one of the callee's globals."""
     if name not in job.flow.locals:
         value = callee.scope.lookup(name)
-        if callee.scope is job.scope or (isinstance(value, Api) and value == job.scope.lookup(name)):
+        if callee.scope is job.scope or (
+            isinstance(value, Api) and value == job.scope.lookup(name)
+        ):
             return name
     alias = job.fresh(name.strip("_") or "value")
     job.facts.bind(callee.scope, name, alias)

@@ -163,6 +163,19 @@ def _count_while(job: Job, block: Block, loop: Node) -> None:
     job.changed()
 
 
+def _only_indexed(job: Job, loop: Node, name: str, parts: list[str]) -> bool:
+    """Give the parts of a tuple their own names, if the body only ever reads `name[k]`."""
+    parents = tree.parents(loop.body)
+    uses = [parents[node] for node in tree.mentions(loop.body, name)]
+    keys = [data(job.flow.type(getattr(use, "slice", None))) for use in uses]
+    inside = all(type(key) is int and -len(parts) <= key < len(parts) for key in keys)
+    if not inside or name in tree.writes(loop.body) or name in job.live.after[loop]:
+        return False
+    for use, key in zip(uses, keys):
+        tree.become(use, tree.name(parts[key], use))
+    return True
+
+
 class _Flattener:
     def __init__(self, job: Job, block: Block, loop: Node) -> None:
         self.job, self.flow, self.block, self.loop = job, job.flow, block, loop
@@ -207,7 +220,9 @@ class _Flattener:
     def _is_steady(self, source: Node) -> bool:
         """Whether the expression is cheap to repeat, and means the same after the loop."""
         calls = [n for n in tree.walk(source) if isinstance(n, gast.Call)]
-        plain = all(tree.identifier(call.func) in ("range", "len") or tree.form(call) for call in calls)
+        plain = all(
+            tree.identifier(call.func) in ("range", "len") or tree.form(call) for call in calls
+        )
         return plain and not tree.reads(source) & set(tree.stores(self.loop))
 
     def _add(self, target: Node, source: Node, backwards: bool) -> None:
@@ -238,10 +253,28 @@ class _Flattener:
             return None
         kind = flow.type(source)
         pair = element_of(kind)
-        if isinstance(pair, Seq) and pair.items and len(pair.items) == width and tree.is_path(source):
+        if (
+            isinstance(pair, Seq)
+            and pair.items
+            and tree.identifier(target)
+            and tree.is_path(source)
+        ):
+            parts = [job.fresh(f"{target.id}_{k}") for k in range(len(pair.items))]
+            if _only_indexed(job, self.loop, target.id, parts):
+                target, width = tree.pack(parts, target), len(parts)
+        if (
+            isinstance(pair, Seq)
+            and pair.items
+            and len(pair.items) == width
+            and tree.is_path(source)
+        ):
             for position, inner in enumerate(target.elts):
-                column = tree.expression("RT.column(s, k)", source, s=source, k=tree.literal(position))
-                self._found(inner, column, Seq(list, pair.items[position], length_of(kind)), backwards)
+                column = tree.expression(
+                    "RT.column(s, k)", source, s=source, k=tree.literal(position)
+                )
+                self._found(
+                    inner, column, Seq(list, pair.items[position], length_of(kind)), backwards
+                )
             return None
         if isinstance(method, Method) and not isinstance(kind, Tensor) or isinstance(kind, Mapping):
             source = tree.expression("list(s)", source, s=source)

@@ -12,7 +12,17 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse import effects
-from transpile.passes.analyse.types import UNKNOWN, Known, Mapping, Record, Seq, Type, data, mapping, sequence
+from transpile.passes.analyse.types import (
+    UNKNOWN,
+    Known,
+    Mapping,
+    Record,
+    Seq,
+    Type,
+    data,
+    mapping,
+    sequence,
+)
 from transpile.passes.job import Job
 from transpile.passes.rewrite.stacking import is_returned
 from transpile.passes.sites import StaysEager
@@ -65,7 +75,9 @@ def run(job: Job) -> None:
 
 
 def _unsupported(node: Node) -> StaysEager:
-    cause = f"{tree.quote(node)} needs a named tuple or dataclass, which MindSpore's graphs can't hold"
+    cause = (
+        f"{tree.quote(node)} needs a named tuple or dataclass, which MindSpore's graphs can't hold"
+    )
     return StaysEager("F304", node.lineno, cause, _FIX)
 
 
@@ -76,7 +88,9 @@ def _construction(job: Job, call: Node, kind: Record) -> Node:
     given |= {keyword.arg: keyword.value for keyword in call.keywords}
     if None in given or any(name not in given and data(v) is UNKNOWN for name, v in kind.fields):
         raise _unsupported(call)
-    return tree.pack([given.get(name) or tree.literal(data(v), call) for name, v in kind.fields], call)
+    return tree.pack(
+        [given.get(name) or tree.literal(data(v), call) for name, v in kind.fields], call
+    )
 
 
 def _check_use(job: Job, node: Node, kind: Type, parents: dict[Node, Node]) -> None:
@@ -88,7 +102,9 @@ def _check_use(job: Job, node: Node, kind: Type, parents: dict[Node, Node]) -> N
         nested = isinstance(kind, Record) and any(_holds_record(v) for _, v in kind.fields)
         if not isinstance(kind, Record) or (nested and not isinstance(node, gast.Tuple)):
             raise _unsupported(node)
-        name = f"{kind.cls.__name__}" + "_" * sum(c is not kind.cls for n, c in job.records.items() if n.rstrip("_") == kind.cls.__name__)
+        name = f"{kind.cls.__name__}" + "_" * sum(
+            c is not kind.cls for n, c in job.records.items() if n.rstrip("_") == kind.cls.__name__
+        )
         job.records[name] = kind.cls
         tree.wrap(node, "RT.as_record(name, _)", name=tree.literal(name))
     elif isinstance(outer, gast.Call) and not isinstance(job.flow.type(outer), Record):

@@ -1,10 +1,10 @@
 """Replace syntax that graph mode rejects, where that needs no facts.
 
-    y: Tensor = x                 y = x
-    a, b = x, y                   a = x
-                          →       b = y
-    match mode:                   if mode == "sum":
-        case "sum": ...               ...
+y: Tensor = x                 y = x
+a, b = x, y                   a = x
+                      →       b = y
+match mode:                   if mode == "sum":
+    case "sum": ...               ...
 """
 
 from __future__ import annotations
@@ -98,7 +98,9 @@ def _match(node: Node, fresh: Namer) -> Block | None:
             return None
         if case.guard is not None:
             tests.append(_substituted(tree.clone(case.guard), bindings))
-        body = [tree.assign(k, tree.clone(v), case.pattern) for k, v in bindings.items()] + case.body
+        body = [
+            tree.assign(k, tree.clone(v), case.pattern) for k, v in bindings.items()
+        ] + case.body
         if tests:
             body = [tree.locate(gast.If(_joined(gast.And, tests), body, chain), case.pattern)]
         chain = body

@@ -89,7 +89,9 @@ class Batcher:
     def _reshaped(self, value: Node, old: Sizes, new: Sizes, at: Node) -> Node:
         if old == new:
             return value
-        return self._form("reshape", at, value.args[0] if tree.form(value) == "reshape" else value, new)
+        return self._form(
+            "reshape", at, value.args[0] if tree.form(value) == "reshape" else value, new
+        )
 
     def _aligned(self, node: Node, rank: int) -> Node:
         """An operand whose axes line up with a batched result of that rank."""
@@ -188,7 +190,9 @@ class Batcher:
             return self._form("cast", node, self._form("detach", node, flat), *(dtype or ["bool"]))
         if form == "broadcast_to":
             sizes = self.sizes(node)
-            return self._form(form, node, self._aligned(node.args[0], len(sizes)), (self.count, *sizes))
+            return self._form(
+                form, node, self._aligned(node.args[0], len(sizes)), (self.count, *sizes)
+            )
         if form == "take":
             return self._take(node)
         if tree.identifier(node.func) == "abs" and isinstance(self.flow.type(node), Tensor):
@@ -196,7 +200,9 @@ class Batcher:
         if call is None or None in _nodes(call):
             raise NoRule(node)
         if call.family in _ELEMENTWISE:
-            return self._elementwise(node, [n for n in _nodes(call) if not is_python(self.flow.type(n))])
+            return self._elementwise(
+                node, [n for n in _nodes(call) if not is_python(self.flow.type(n))]
+            )
         rule = getattr(self, "_call_" + call.family, None)
         if rule is None:
             raise NoRule(node)
@@ -207,7 +213,9 @@ class Batcher:
         rank = len(self.sizes(node))
         if self.varies(keys):
             raise NoRule(node)
-        taken = self._form("take", node, self.batch(x), self.batch(keys), axis[0].value + 1 if axis else 1)
+        taken = self._form(
+            "take", node, self.batch(x), self.batch(keys), axis[0].value + 1 if axis else 1
+        )
         return self._form("transpose", node, taken, (1, 0, *range(2, rank + 1)))
 
     def _same_call(self, node: Node, call: Call, x: Node) -> Node:
@@ -246,18 +254,24 @@ class Batcher:
                 raise NoRule(node)  # with `dim=`, MindSpore gives the positions too
             reduced = self._form(f"reduce_{call.name}", node, self.batch(x), axes)
             kept = tuple(size for k, size in enumerate(self.sizes(x)) if k not in gone)
-            return self._reshaped(reduced, (self.count, *kept), (self.count, *self.sizes(node)), node)
+            return self._reshaped(
+                reduced, (self.count, *kept), (self.count, *self.sizes(node)), node
+            )
         return self._with_axis(node, call, x, axes if axes[1:] else axes[0])
 
     def _call_along(self, node: Node, call: Call, x: Node) -> Node:
         rank = len(self.sizes(node))
         usual = -1 if "softmax" in call.name else 0
-        if "axis" not in call.types and (call.library == "mint" or call.name == "softmax" and call.library == "ops" and rank > 2):
+        if "axis" not in call.types and (
+            call.library == "mint" or call.name == "softmax" and call.library == "ops" and rank > 2
+        ):
             raise NoRule(node)
         axis = shapes.one_axis(call, rank, usual)
         if axis is None:
             raise NoRule(node)
-        if call.value("axis", usual) < 0 and not (call.library == "ops" and "axis" not in call.types):
+        if call.value("axis", usual) < 0 and not (
+            call.library == "ops" and "axis" not in call.types
+        ):
             return self._same_call(node, call, x)
         return self._with_axis(node, call, x, axis + 1)
 
@@ -337,7 +351,13 @@ class Batcher:
         return self._product(node, x, y, keep=False)
 
     def _product(
-        self, node: Node, x: Node, y: Node, flip_x: Any = False, flip_y: Any = False, keep: bool = True
+        self,
+        node: Node,
+        x: Node,
+        y: Node,
+        flip_x: Any = False,
+        flip_y: Any = False,
+        keep: bool = True,
     ) -> Node:
         n, result = self.count, self.sizes(node)
         left, right = self.sizes(x), self.sizes(y)
@@ -358,7 +378,9 @@ class Batcher:
                 value = self._form("transpose", side, value, (*range(last - 1), last, last - 1))
             operands.append(value)
         product = self._form("matmul", node, *operands)
-        return product if len(result) == rank else self._form("reshape", node, product, (n, *result))
+        return (
+            product if len(result) == rank else self._form("reshape", node, product, (n, *result))
+        )
 
 
 def _nodes(call: Call) -> list[Node]:

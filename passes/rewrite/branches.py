@@ -106,7 +106,13 @@ class _Branch:
             return False
         hazard, settled = self._hazard(), self._is_settled()
         changed = self._settle_numbers()
-        ladder = ["cond"] if hazard or kept else ["cond", "select"] if self._is_dear() else ["select", "cond"]
+        ladder = (
+            ["cond"]
+            if hazard or kept
+            else ["cond", "select"]
+            if self._is_dear()
+            else ["select", "cond"]
+        )
         rung = next(iter(job.plan.rungs(sites.key_of(node), ladder)), None)
         if rung is None:
             job.refuse(node, "the branch doesn't build" + job.plan.history(sites.key_of(node)))
@@ -154,7 +160,9 @@ class _Branch:
         changed = False
         for arm, end in zip((self.node.body, self.node.orelse), self.flow.arms[self.node]):
             for name in self.outputs:
-                more = as_tensor(name, (end or {})[name], self.flow.after[self.node][name], self.node)
+                more = as_tensor(
+                    name, (end or {})[name], self.flow.after[self.node][name], self.node
+                )
                 arm += more
                 changed |= bool(more)
         return changed
@@ -168,7 +176,10 @@ class _Branch:
         if found:
             return found[0].why
         for inner in tree.walk(self._arms()):
-            if isinstance(inner, (*tree.LOOPS, gast.Assert)) or self.job.outlined.get(inner) == "cond":
+            if (
+                isinstance(inner, (*tree.LOOPS, gast.Assert))
+                or self.job.outlined.get(inner) == "cond"
+            ):
                 return "an arm holds a loop, an `assert` or a real conditional"
             weighted = getattr(self.flow.calls.get(inner), "family", "") in ("dense", "norm")
             if inner in self.flow.callees or weighted:
@@ -179,10 +190,15 @@ class _Branch:
             shapes = {sizes_of((end or {})[name]) for end in self.flow.arms[self.node]} - {None}
             if len(shapes) > 1:
                 return f"the arms give `{name}` different shapes"
-            if not (isinstance(self.flow.after[self.node][name], Tensor) or self.flow.after[self.node][name] is UNKNOWN):
+            if not (
+                isinstance(self.flow.after[self.node][name], Tensor)
+                or self.flow.after[self.node][name] is UNKNOWN
+            ):
                 return f"`{name}` isn't a single tensor"
         inputs = [self.flow.type(one) for one in self._inputs(self._arms())]
-        if any(isinstance(kind, Seq | Mapping | Record) and is_graph_value(kind) for kind in inputs):
+        if any(
+            isinstance(kind, Seq | Mapping | Record) and is_graph_value(kind) for kind in inputs
+        ):
             return "an arm reads from a container, which can't be masked"
         return None
 
@@ -207,7 +223,9 @@ class _Branch:
             if not isinstance(kind, Tensor) or not kind.settled or name in self.job.unset:
                 return False
         kinds = [flow.type(one) for one in self._inputs(self._arms())]
-        unsure = any(k is UNKNOWN or isinstance(k, Mixed) or getattr(k, "dtype", "") is None for k in kinds)
+        unsure = any(
+            k is UNKNOWN or isinstance(k, Mixed) or getattr(k, "dtype", "") is None for k in kinds
+        )
         plain = all(isinstance(one, gast.Assign | gast.Pass) for one in self._arms())
         return plain and not unsure and sizes_of(flow.type(node.test)) is not None
 
@@ -216,7 +234,9 @@ class _Branch:
         kind = self.flow.type(node.test)
         exact = isinstance(kind, Tensor) and (kind.shape, kind.dtype) == ((), "bool")
         taken = job.fresh("taken")
-        out = tree.statements("c = test" if exact else "c = RT.truth(test)", node, c=taken, test=node.test)
+        out = tree.statements(
+            "c = test" if exact else "c = RT.truth(test)", node, c=taken, test=node.test
+        )
         results = []
         for arm, side in ((node.body, "if"), (node.orelse, "else")):
             names = self._mask(arm, side, taken, out)
@@ -237,7 +257,11 @@ class _Branch:
         job, names = self.job, dict[str, str]()
         if not (job.target.gradient or job.flow.differentiates) or _is_linear(job, arm):
             return names
-        template = "m = RT.where(c, x, RT.detach(x))" if side == "if" else "m = RT.where(c, RT.detach(x), x)"
+        template = (
+            "m = RT.where(c, x, RT.detach(x))"
+            if side == "if"
+            else "m = RT.where(c, RT.detach(x), x)"
+        )
         masked: dict[str, str] = {}
         for node in self._inputs(arm):
             kind, source = self.flow.type(node), tree.text(node)
@@ -283,7 +307,9 @@ def _is_linear(job: Job, arm: Block) -> bool:
         if isinstance(node, gast.Call) and tree.form(node) not in ("number", "filled", "truth"):
             return False
         if isinstance(node, gast.BinOp) and not isinstance(node.op, gast.Add | gast.Sub):
-            factors = [getattr(job.flow.type(side), "value", math.inf) for side in (node.left, node.right)]
+            factors = [
+                getattr(job.flow.type(side), "value", math.inf) for side in (node.left, node.right)
+            ]
             if not isinstance(node.op, gast.Mult) or not any(map(math.isfinite, factors)):
                 return False
     return True

@@ -1,8 +1,8 @@
 """Turn a loop whose rounds are independent into whole-tensor code.
 
-    for row in rounds(rows):                     h = tanh(rows @ w)
-        h = tanh(row @ w)                 →      out = h / reshape(h.sum(1), (n, 1))
-        out.append(h / h.sum())
+for row in rounds(rows):                     h = tanh(rows @ w)
+    h = tanh(row @ w)                 →      out = h / reshape(h.sum(1), (n, 1))
+    out.append(h / h.sum())
 """
 
 from __future__ import annotations
@@ -36,7 +36,9 @@ def whole_tensor_code(job: Job, loop: Node) -> Block | None:
     """The statements that replace the loop, or None if some operator has no rule."""
     flow, count = job.flow, job.flow.trip_count(loop)
     pairs = loops.sources(loop)
-    if not count or not all(can_stack(flow.type(source)) or tree.stem(source) == "range" for _, source in pairs):
+    if not count or not all(
+        can_stack(flow.type(source)) or tree.stem(source) == "range" for _, source in pairs
+    ):
         return None
     pairs = [pair for pair in pairs if pair[0] in tree.reads(loop.body)]
     batcher = Batcher(flow, count, [name for name, _ in pairs])

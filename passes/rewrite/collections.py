@@ -78,8 +78,14 @@ def _counts(block: Block, name: str) -> set[int]:
 
 def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
     flow = job.flow
-    adds = [(b, n, found[1]) for b, n in tree.each_statement(loop.body) if (found := appended(n)) and found[0] == name]
-    own = sum(len(tree.mentions(node, name)) - len(tree.mentions(item, name)) for _, node, item in adds)
+    adds = [
+        (b, n, found[1])
+        for b, n in tree.each_statement(loop.body)
+        if (found := appended(n)) and found[0] == name
+    ]
+    own = sum(
+        len(tree.mentions(node, name)) - len(tree.mentions(item, name)) for _, node, item in adds
+    )
     if own != len(tree.mentions(loop.body, name)):
         return job.keep(loop, f"a round reads or changes `{name}`, which the loop is filling")
     if isinstance(loop, gast.While):
@@ -87,7 +93,11 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
     kinds = [flow.type(item) for _, _, item in adds]
     counts, before = _counts(loop.body, name), flow.before[loop][name]
     assert isinstance(before, Seq)
-    if all(isinstance(item, gast.Tuple | gast.List | gast.Dict) for _, _, item in adds) and counts == {1} and not adds[1:]:
+    if (
+        all(isinstance(item, gast.Tuple | gast.List | gast.Dict) for _, _, item in adds)
+        and counts == {1}
+        and not adds[1:]
+    ):
         return _unzip(job, block, loop, name, adds[0][1])
     nested = all(_is_row(kind) for kind in kinds) and counts == {1} and before.kind is list
     nested = nested and not exits.stop_flag(loop) and job.target.door != "file"
@@ -120,7 +130,9 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
             holes = {"item": item, "added": added, "mask": mask, "c": rows}
             if 0 in counts:
                 loop.body[:0] = tree.statements("item = RT.UNSET\nadded = False", loop, **holes)
-            loop.body += tree.statements("added = RT.number(added)\nmask.append(added)", loop, **holes)
+            loop.body += tree.statements(
+                "added = RT.number(added)\nmask.append(added)", loop, **holes
+            )
             start += tree.statements("mask = []", loop, **holes)
             end += tree.statements("c = RT.compress(c, mask)", loop, **holes)
     elif not stop and _is_regular(job, loop, name, kinds):
@@ -145,7 +157,9 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
 
 def _is_row(kind: Type) -> bool:
     """Whether an item is itself a list of tensors, which the loop can hold stacked."""
-    return isinstance(kind, Seq) and kind.kind is list and is_strong(kind.item) and bool(kind.length)
+    return (
+        isinstance(kind, Seq) and kind.kind is list and is_strong(kind.item) and bool(kind.length)
+    )
 
 
 def _restore(name: str, rows: str, before: Seq, at: Node) -> Block:
@@ -186,7 +200,9 @@ def _unzip(job: Job, block: Block, loop: Node, name: str, node: Node) -> None:
     values = [job.fresh(tree.stem(part)) for part in parts]
     setattr(item, field, [tree.name(value, node) for value in values])
     rebuilt = "[item for values in zip(parts)]"
-    template = "c = c + " + (rebuilt if getattr(before, "kind", list) is list else f"tuple({rebuilt})")
+    template = "c = c + " + (
+        rebuilt if getattr(before, "kind", list) is list else f"tuple({rebuilt})"
+    )
     end = tree.statement(template, node, c=name, item=item, values=tree.pack(values), parts=names)
     tree.splice(block, loop, [*(tree.statement("c = []", loop, c=c) for c in names), loop, end])
     job.changed()
@@ -199,7 +215,11 @@ def last_values(job: Job) -> None:
     """A variable that is read after the loop, and not by the next round, is collected too."""
     for block, loop in job.loops():
         flow, carried = job.flow, job.live.carried(loop)
-        if not flow.trip_count(loop) or exits.stop_flag(loop) or set(carried) - set(collected(loop)):
+        if (
+            not flow.trip_count(loop)
+            or exits.stop_flag(loop)
+            or set(carried) - set(collected(loop))
+        ):
             continue
         end = flow.arms[loop][0] or {}
         for name in job.live.outliving(loop):

@@ -35,7 +35,9 @@ def _holds_tensors(kind: Type) -> bool:
     if isinstance(kind, Seq | Mapping):
         items = getattr(kind, "items", None) or ()
         inner = [one[1] if isinstance(one, tuple) else one for one in set(items)]
-        return any(map(_holds_tensors, inner)) and all(_holds_tensors(k) or is_python(k) for k in inner)
+        return any(map(_holds_tensors, inner)) and all(
+            _holds_tensors(k) or is_python(k) for k in inner
+        )
     return isinstance(kind, Tensor) and not kind.variable
 
 
@@ -76,8 +78,12 @@ def _is_constant(job: Job, node: Node, private: frozenset[str] = frozenset()) ->
         return bool(node.elts) and all(_is_constant(job, one, private) for one in node.elts)
     if isinstance(node, gast.ListComp):
         inputs = [one for clause in node.generators for one in (clause.iter, *clause.ifs)]
-        names = private | {name for clause in node.generators for name in tree.stores(clause.target)}
-        return all(_is_data(job, one, names) for one in inputs) and _is_constant(job, node.elt, names)
+        names = private | {
+            name for clause in node.generators for name in tree.stores(clause.target)
+        }
+        return all(_is_data(job, one, names) for one in inputs) and _is_constant(
+            job, node.elt, names
+        )
     if not isinstance(node, gast.Call) or flow.effects_in(node, effects.IMPURE):
         return False
     call = flow.calls.get(node)
@@ -109,7 +115,10 @@ def hoist(job: Job) -> None:
         if job.is_kept(tree.name("", node)) or name in changing or isinstance(parent, gast.Return):
             return node
         if not many and name in returned and tree.stores(job.function.body).count(name) == 1:
-            if any(isinstance(parents[one], gast.Return | gast.Tuple) for one in tree.mentions(job.function.body, name)):
+            if any(
+                isinstance(parents[one], gast.Return | gast.Tuple)
+                for one in tree.mentions(job.function.body, name)
+            ):
                 return node
         table = Table(job, (), node)
         value = table.adopt(node)

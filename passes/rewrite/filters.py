@@ -1,8 +1,8 @@
 """Leave out the rounds that a Python condition skips, before the loop starts.
 
-    for i, x in rounds(range(n), xs):         kept = [k for k, i in ... if i % 2]
-        if i % 2:                      →      for i, x in rounds(..., take(xs, kept)):
-            out.append(f(x))                      out.append(f(x))
+for i, x in rounds(range(n), xs):         kept = [k for k, i in ... if i % 2]
+    if i % 2:                      →      for i, x in rounds(..., take(xs, kept)):
+        out.append(f(x))                      out.append(f(x))
 """
 
 from __future__ import annotations
@@ -10,7 +10,15 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse.types import UNKNOWN, Known, Number, Seq, element_of, is_python, of_data
+from transpile.passes.analyse.types import (
+    UNKNOWN,
+    Known,
+    Number,
+    Seq,
+    element_of,
+    is_python,
+    of_data,
+)
 from transpile.passes.job import Job
 from transpile.passes.normalise import loops
 from transpile.passes.rewrite.tables import Table, is_static
@@ -64,7 +72,9 @@ def _filter(job: Job, block: Block, loop: Node) -> None:
             guards.append(gast.If(table.adopt(first.test), first.body, []))
             body = first.orelse + body[1:]
         elif len(body) == 1 and not first.orelse:
-            guards += tree.statements("if not test:\n continue", first, test=table.adopt(first.test))
+            guards += tree.statements(
+                "if not test:\n continue", first, test=table.adopt(first.test)
+            )
             body = first.body
         else:
             break
@@ -75,7 +85,9 @@ def _filter(job: Job, block: Block, loop: Node) -> None:
     holes["names"] = tree.pack_if_many([name for name, _ in static])
     walked = [table.adopt(source) for _, source in static]
     holes["walked"] = walked[0] if len(walked) == 1 else tree.expression("zip(s)", loop, s=walked)
-    template = "kept = []\nfor k, names in enumerate(walked):\n guards\n kept.append(k)\nreturn kept"
+    template = (
+        "kept = []\nfor k, names in enumerate(walked):\n guards\n kept.append(k)\nreturn kept"
+    )
     code = tree.statements(template, loop, **holes)
     positions = table.evaluate(code)
     kept = holes["kept"]
@@ -89,8 +101,17 @@ def _filter(job: Job, block: Block, loop: Node) -> None:
     picked = []
     for name, source in pairs:
         holder = job.fresh(f"kept_{name}")
-        before += tree.statements("c = RT.take(s, kept)", loop, c=holder, s=source, kept=kept) * (name in names)
-        picked.append((name, tree.name(holder, loop) if name in names else tree.expression("RT.take(s, kept)", loop, s=source, kept=kept)))
+        before += tree.statements("c = RT.take(s, kept)", loop, c=holder, s=source, kept=kept) * (
+            name in names
+        )
+        picked.append(
+            (
+                name,
+                tree.name(holder, loop)
+                if name in names
+                else tree.expression("RT.take(s, kept)", loop, s=source, kept=kept),
+            )
+        )
     loops.set_sources(loop, picked)
     loop.body = body
     tree.splice(block, loop, [*before, loop])

@@ -48,7 +48,9 @@ def run(job: Job) -> None:
 
 
 class _Write:
-    def __init__(self, job: Job, loop: Node, node: Node, base: Node, parts: list[Node], value: Node):
+    def __init__(
+        self, job: Job, loop: Node, node: Node, base: Node, parts: list[Node], value: Node
+    ):
         self.job, self.flow, self.loop, self.node = job, job.flow, loop, node
         self.base, self.parts, self.value = base, parts, value
         self.rereads = False
@@ -101,19 +103,42 @@ class _Write:
         if not isinstance(owner, Tensor) or owner.sizes is None or not is_strong(item):
             return None
         table = Table(job, walked, loop)
-        holes = {"key": table.adopt(key), "names": tree.pack(walked), "walked": table.adopt(list(walked.values()))}
+        holes = {
+            "key": table.adopt(key),
+            "names": tree.pack(walked),
+            "walked": table.adopt(list(walked.values())),
+        }
         code = tree.statements("return [key for names in zip(walked)]", loop, **holes)
         keys, size = table.evaluate(code), owner.sizes[len(whole)]
-        if keys is UNKNOWN or not all(type(k) is slice or type(k) is int and -size <= k < size for k in keys):
+        if keys is UNKNOWN or not all(
+            type(k) is slice or type(k) is int and -size <= k < size for k in keys
+        ):
             return None
         slots = [range(size)[k] if type(k) is slice else [k % size] for k in keys]
         slot = shapes.index(owner, [*map(flow.type, whole), Known(keys[0])]).sizes
         overlap = len({one for some in slots for one in some}) < sum(map(len, slots))
-        if len(set(map(len, slots))) > 1 or not slots[0] or (overlap and self.rereads) or not self._fit(slot):
+        if (
+            len(set(map(len, slots))) > 1
+            or not slots[0]
+            or (overlap and self.rereads)
+            or not self._fit(slot)
+        ):
             return None
-        holes = {"out": self.base, "keys": table.define(f"{tree.stem(self.base)}_keys", code), "rows": rows}
-        put = tree.expression("RT.put(out, keys, rows, axis)", self.node, axis=tree.literal(len(whole)), **holes)
-        template = "out.assign(v)" if isinstance(self.node, gast.Expr) else "out[...] = v" if owner.variable else "out = v"
+        holes = {
+            "out": self.base,
+            "keys": table.define(f"{tree.stem(self.base)}_keys", code),
+            "rows": rows,
+        }
+        put = tree.expression(
+            "RT.put(out, keys, rows, axis)", self.node, axis=tree.literal(len(whole)), **holes
+        )
+        template = (
+            "out.assign(v)"
+            if isinstance(self.node, gast.Expr)
+            else "out[...] = v"
+            if owner.variable
+            else "out = v"
+        )
         return tree.statements(template, self.node, out=self.base, v=put)
 
     def _fit(self, slot: tuple[int, ...] | None) -> bool:
@@ -167,15 +192,24 @@ class _Write:
         basic = all(is_number(kind) or type(data(kind)) is slice for kind in kinds)
         if slot is None or not basic or span[-1] >= owner.sizes[position] or not self._fit(slot):
             return None
-        axis = sum(isinstance(kind, Known) and type(kind.value) is slice for kind in kinds[:position])
+        axis = sum(
+            isinstance(kind, Known) and type(kind.value) is slice for kind in kinds[:position]
+        )
         template = "RT.stack(rows, axis)" if axis else "RT.stack(rows)"
         stacked = tree.expression(template, self.node, rows=rows, axis=tree.literal(axis))
         if item.dtype != owner.dtype and not isinstance(self.node, gast.Expr):
-            stacked = tree.expression("RT.cast(x, d)", self.node, x=stacked, d=tree.literal(owner.dtype))
-        covered = len(span) == owner.sizes[position] and (*slot[:axis], len(span), *slot[axis:]) == owner.sizes
+            stacked = tree.expression(
+                "RT.cast(x, d)", self.node, x=stacked, d=tree.literal(owner.dtype)
+            )
+        covered = (
+            len(span) == owner.sizes[position]
+            and (*slot[:axis], len(span), *slot[axis:]) == owner.sizes
+        )
         bounds = [span.start or None, span.stop, None if span.step == 1 else span.step]
         parts = list(self.parts)
-        parts[position] = gast.Slice(*(bound and tree.literal(bound, self.node) for bound in bounds))
+        parts[position] = gast.Slice(
+            *(bound and tree.literal(bound, self.node) for bound in bounds)
+        )
         target = self.base
         if not covered or owner.variable and not isinstance(self.node, gast.Expr):
             target = gast.Subscript(self.base, tree.pack_if_many(parts, self.node), gast.Load())

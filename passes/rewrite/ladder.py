@@ -115,7 +115,9 @@ def _unbatchable(job: Job, loop: Node) -> str | None:
     if any(rung in ("cond", "hypermap", *ROLLED) for rung in inner):
         return "its body holds a real conditional or a rolled loop"
     targets = (n for n in tree.walk(loop.body) if isinstance(n, gast.Subscript))
-    if any(isinstance(n.ctx, gast.Store) and not isinstance(flow.type(n.value), Seq) for n in targets):
+    if any(
+        isinstance(n.ctx, gast.Store) and not isinstance(flow.type(n.value), Seq) for n in targets
+    ):
         return "its body writes into a tensor"
     computed = (n for n in tree.walk(loop.body) if isinstance(n, gast.Call | gast.BinOp))
     largest = max((math.prod(sizes_of(flow.type(node)) or ()) for node in computed), default=0)
@@ -142,15 +144,23 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
         job.uneven.update(collected(loop))
         columns = [kind.items for kind in walked if isinstance(kind, Seq) and kind.items]
         groups = not columns or len(set(zip(*columns))) < min(map(len, columns))
-        ladder = hypermap or (["vmap"] if job.framework == "tensorflow" and groups and not obstacle else [])
-        reason = "its tensors differ in shape or dtype" + ("" if hypermap else ", so like ones are grouped")
+        ladder = hypermap or (
+            ["vmap"] if job.framework == "tensorflow" and groups and not obstacle else []
+        )
+        reason = "its tensors differ in shape or dtype" + (
+            "" if hypermap else ", so like ones are grouped"
+        )
     else:
         ladder = [*([] if obstacle else ["broadcast", "vmap"]), rolled, *hypermap]
     rungs = job.plan.rungs(key, ladder)
     if job.plan.forced(key) in ROLLED:
         rungs.sort(key=lambda rung: rung != rolled)
     if rungs[:1] == ["broadcast"]:
-        code = None if any(n in job.outlined for n in tree.walk(loop)) else broadcast.whole_tensor_code(job, loop)
+        code = (
+            None
+            if any(n in job.outlined for n in tree.walk(loop))
+            else broadcast.whole_tensor_code(job, loop)
+        )
         if code is not None:
             job.use(loop, "L101", "broadcast", reason)
             return _replace(job, block, loop, code)

@@ -81,8 +81,14 @@ class _Fixer:
             parent = self.parents[parent]
         if not self._allowed(node, kind, parent):
             what = "a NumPy array" if getattr(kind, "weak", "") == "array" else "a Python number"
-            shown = parent if isinstance(parent, gast.expr) and not isinstance(parent, gast.Slice) else node
-            self.job.refuse(node, f"{tree.quote(shown)} needs {what} that a graph holds as a tensor")
+            shown = (
+                parent
+                if isinstance(parent, gast.expr) and not isinstance(parent, gast.Slice)
+                else node
+            )
+            self.job.refuse(
+                node, f"{tree.quote(shown)} needs {what} that a graph holds as a tensor"
+            )
 
     def _conversion(self, node: Node, kind: Tensor) -> None:
         callee = self.flow.type(node.func)
@@ -123,8 +129,10 @@ class _Fixer:
         if isinstance(parent, gast.Call):
             return self._argument(node, kind, parent)
         if not isinstance(kind, Tensor):
-            return isinstance(parent, gast.Attribute) and parent.attr == "append" or (
-                isinstance(parent, gast.BinOp) and isinstance(flow.type(parent), Seq)
+            return (
+                isinstance(parent, gast.Attribute)
+                and parent.attr == "append"
+                or (isinstance(parent, gast.BinOp) and isinstance(flow.type(parent), Seq))
             )
         if isinstance(parent, gast.UnaryOp):
             return isinstance(parent.op, gast.USub | gast.UAdd) and kind.dtype != "bool"
@@ -156,7 +164,9 @@ class _Fixer:
         flow = self.flow
         (other,) = (side for side in tree.children(parent) if side is not node)
         beside = flow.type(other)
-        if isinstance(parent, gast.Compare) and not isinstance(flow.type(parent), Tensor | type(UNKNOWN)):
+        if isinstance(parent, gast.Compare) and not isinstance(
+            flow.type(parent), Tensor | type(UNKNOWN)
+        ):
             return isinstance(parent.ops[0], gast.Is | gast.IsNot) and is_number(flow.type(parent))
         if not (is_number(beside) or is_weak(beside)):
             return self._meet(node, kind, [other])
@@ -207,7 +217,9 @@ class _Fixer:
         statement = other
         while statement not in self.holders:
             statement = self.parents[statement]
-        simple = isinstance(statement, gast.Assign) and not tree.contains(statement, (gast.IfExp, gast.BoolOp))
+        simple = isinstance(statement, gast.Assign) and not tree.contains(
+            statement, (gast.IfExp, gast.BoolOp)
+        )
         if simple and not tree.is_path(other) and not tree.contains(statement, tree.COMPREHENSIONS):
             holder, block = self.job.fresh("operand"), self.holders[statement]
             block.insert(block.index(statement), tree.assign(holder, tree.clone(other), other))
@@ -217,9 +229,18 @@ class _Fixer:
     def _argument(self, node: Node, kind: Type, call: Node) -> bool:
         flow = self.flow
         callee, known = flow.type(call.func), flow.calls.get(call)
-        if isinstance(callee, Api) and callee.name in (*_CONVERSIONS, "builtins.abs", "builtins.len"):
+        if isinstance(callee, Api) and callee.name in (
+            *_CONVERSIONS,
+            "builtins.abs",
+            "builtins.len",
+        ):
             return True
-        if isinstance(callee, Api) and callee.name in ("builtins.zip", "builtins.enumerate", "builtins.list", "builtins.reversed"):
+        if isinstance(callee, Api) and callee.name in (
+            "builtins.zip",
+            "builtins.enumerate",
+            "builtins.list",
+            "builtins.reversed",
+        ):
             return True
         if isinstance(callee, Method) and callee.name == "append":
             return True
@@ -243,4 +264,8 @@ class _Fixer:
             return isinstance(callee, Api) and effects.framework_of(callee.name) == "tensorflow"
         if known is None:
             return False
-        return (known.family, known.nodes.get("x") is node) in (("cast", True), ("gather", False), ("one_hot", True))
+        return (known.family, known.nodes.get("x") is node) in (
+            ("cast", True),
+            ("gather", False),
+            ("one_hot", True),
+        )

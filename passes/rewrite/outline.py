@@ -24,7 +24,9 @@ from transpile.passes.tree import Block, Node
 
 
 def run(job: Job) -> None:
-    chosen = [pair for pair in job.statements(gast.stmt, inner_first=True) if pair[1] in job.outlined]
+    chosen = [
+        pair for pair in job.statements(gast.stmt, inner_first=True) if pair[1] in job.outlined
+    ]
     plans = [_Outline(job, block, node) for block, node in chosen]
     for plan in plans:
         plan.apply()
@@ -81,7 +83,11 @@ class _Outline:
             for name, arm in zip(names, (node.body, node.orelse))
         ]
         test = self.flow.type(node.test)
-        native = isinstance(test, Tensor) and (test.shape, test.dtype, test.weak) == ((), "bool", "")
+        native = isinstance(test, Tensor) and (test.shape, test.dtype, test.weak) == (
+            (),
+            "bool",
+            "",
+        )
         form = "native_cond" if native and self.rung == "cond" and not unset else self.rung
         holes = {"test": node.test, "arms": names, "values": list(arguments.values())}
         call = tree.expression(f"RT.{form}(test, arms, values)", node, **holes)
@@ -111,7 +117,10 @@ class _Outline:
         targets = tree.stores(node.target) if isinstance(node, gast.For) else []
         names = [self.job.fresh(f"last_{name}") if name in targets else name for name in self.state]
         unset = tree.expression("RT.UNSET", node)
-        values = [name if is_bound(self.start, name) or name in self.carried else unset for name in self.state]
+        values = [
+            name if is_bound(self.start, name) or name in self.carried else unset
+            for name in self.state
+        ]
         return names, tree.pack(values, node)
 
     def _while(self) -> Block:
@@ -135,11 +144,17 @@ class _Outline:
     def _for(self) -> Block:
         job, node = self.job, self.node
         items, stop = collected(node), exits.stop_flag(node)
-        body = [one for one in node.body[: -1 if stop else None] if not appended(one) or appended(one)[0] not in items]  # type: ignore[index]
+        body = [
+            one
+            for one in node.body[: -1 if stop else None]
+            if not appended(one) or appended(one)[0] not in items
+        ]  # type: ignore[index]
         pairs, length = loops.sources(node), None
         if tree.stem(pairs[-1][1]) == "range":
             (_, span), count = pairs.pop(), self.flow.trip_count(node)
-            length = tree.expression("len(s)", node, s=span) if count is None else tree.literal(count)
+            length = (
+                tree.expression("len(s)", node, s=span) if count is None else tree.literal(count)
+            )
             if count is None and len(span.args) == 1:
                 length = span.args[0]
             if self.rung not in ladder.ROLLED:
@@ -159,28 +174,42 @@ class _Outline:
         call = tree.expression(f"RT.{form}(f, walked)", node, f=name, walked=walked)
         if len(items) != 1 and not native:
             call.keywords.append(gast.keyword("outputs", tree.literal(len(items), node)))
-        return [_function(name, [n for n, _ in pairs], body, result, node), self._store(list(items), call)]
+        return [
+            _function(name, [n for n, _ in pairs], body, result, node),
+            self._store(list(items), call),
+        ]
 
     def _is_native(self, pairs: list[loops.Source], items: dict[str, Node]) -> bool:
         """Whether the facts show all that the `map` helper would check."""
         kinds = [self.flow.type(source) for _, source in pairs]
-        if self.rung != "vmap" or not all(isinstance(self.flow.type(one), Tensor) for one in items.values()):
+        if self.rung != "vmap" or not all(
+            isinstance(self.flow.type(one), Tensor) for one in items.values()
+        ):
             return False
         if self.flow.trip_count(self.node):
             return all(map(broadcast.can_stack, kinds))
         later = self.block[self.block.index(self.node) + 1 :]
         parents = tree.parents(later)
-        stacked = all(tree.form(parents[n]) == "stack" for c in items for n in tree.mentions(later, c))
+        stacked = all(
+            tree.form(parents[n]) == "stack" for c in items for n in tree.mentions(later, c)
+        )
         return stacked and len(kinds) == 1 and is_strong(kinds[0])  # no rounds is an error anyway
 
     def _scan(
-        self, body: Block, pairs: list[loops.Source], items: dict[str, Node], length: Node, stop: str | None
+        self,
+        body: Block,
+        pairs: list[loops.Source],
+        items: dict[str, Node],
+        length: Node,
+        stop: str | None,
     ) -> Block:
         node, name = self.node, self.job.fresh("step")
         parameters, first = self._entry()
         result = tree.pack_if_many([*self.state, *items.values()], node)
         walked = [source for _, source in pairs]
-        call = tree.expression("RT.scan(f, first, walked)", node, f=name, first=first, walked=walked)
+        call = tree.expression(
+            "RT.scan(f, first, walked)", node, f=name, first=first, walked=walked
+        )
         options = {
             "length": length,
             "outputs": tree.literal(len(items), node) if items else None,
@@ -200,5 +229,12 @@ class _Outline:
             axis, keep = call.value("axis"), call.value("keepdims", False)
             if UNKNOWN in (axis, keep) or not isinstance(self.flow.type(node), Tensor):
                 continue
-            given = [tree.literal(axis), tree.literal(keep)] if keep else [tree.literal(axis)] * (axis is not None)
-            tree.become(node, tree.expression(f"RT.{call.name}(x, more)", node, x=call.nodes["x"], more=given))
+            given = (
+                [tree.literal(axis), tree.literal(keep)]
+                if keep
+                else [tree.literal(axis)] * (axis is not None)
+            )
+            tree.become(
+                node,
+                tree.expression(f"RT.{call.name}(x, more)", node, x=call.nodes["x"], more=given),
+            )

@@ -40,7 +40,9 @@ def run(job: Job) -> None:
         kind, new = flow.type(node), None
         if not isinstance(node, gast.expr) or isinstance(getattr(node, "ctx", None), gast.Store):
             return None
-        computes = is_number(kind) and is_static(job, node, ()) and any(map(inexact, tree.walk(node)))
+        computes = (
+            is_number(kind) and is_static(job, node, ()) and any(map(inexact, tree.walk(node)))
+        )
         if computes and isinstance(kind, Known):
             new = tree.literal(kind.value, node)
         elif computes or cancels(node):

@@ -1,8 +1,8 @@
 """Turn an accumulator into a collection and one reduction after the loop.
 
-    for x in xs:                      for x in xs:
-        loss = loss + f(x)     →          terms.append(f(x))
-                                      loss = reduce("sum", loss, terms)
+for x in xs:                      for x in xs:
+    loss = loss + f(x)     →          terms.append(f(x))
+                                  loss = reduce("sum", loss, terms)
 """
 
 from __future__ import annotations
@@ -71,7 +71,9 @@ def _match(job: Job, loop: Node, node: Node) -> tuple[Node, str, str, Node] | No
     if kind not in ("any", "all"):
         if not (is_strong(item) or item is UNKNOWN) or getattr(item, "dtype", None) == "bool":
             return None
-        if not (isinstance(start, Mixed) or is_strong(start) or is_number(start) or start is UNKNOWN):
+        if not (
+            isinstance(start, Mixed) or is_strong(start) or is_number(start) or start is UNKNOWN
+        ):
             return None
         if negated and not (isinstance(item, Tensor) and item.floating):
             return None
@@ -82,10 +84,16 @@ def _bare(node: Node) -> Node:
     return node.args[0] if tree.form(node) == "truth" else node
 
 
-def _through_inner_reduction(job: Job, loop: Node, node: Node) -> tuple[Node, str, str, Node] | None:
+def _through_inner_reduction(
+    job: Job, loop: Node, node: Node
+) -> tuple[Node, str, str, Node] | None:
     """`acc = reduce(kind, acc, terms)`, which an inner loop left, gives the outer loop one term."""
     name = tree.assigned_name(node)
-    if name is None or tree.form(node.value) != "reduce" or len(tree.mentions(loop.body, name)) != 2:
+    if (
+        name is None
+        or tree.form(node.value) != "reduce"
+        or len(tree.mentions(loop.body, name)) != 2
+    ):
         return None
     kind, start, terms = node.value.args
     if tree.identifier(start) != name or not getattr(job.flow.type(terms), "length", None):

@@ -70,7 +70,10 @@ def run(job: Job) -> None:
         except _Unschedulable as error:
             return job.keep(loop, str(error))
         job.changed()
-        if any(isinstance(n, gast.IfExp | gast.BoolOp | gast.UnaryOp | gast.Call) for n in tree.walk(loop.body)):
+        if any(
+            isinstance(n, gast.IfExp | gast.BoolOp | gast.UnaryOp | gast.Call)
+            for n in tree.walk(loop.body)
+        ):
             expand.run(job)
         loops.uncount(job)
         if job.restart:
@@ -136,7 +139,9 @@ class _Scheduler:
         outliving = sorted(self.static & live)
         body: Block = []
         for name in sorted(set(self.walked) - self.static):
-            body.append(tree.assign(name, self._number(tree.name(name, loop), Number(int), name), loop))
+            body.append(
+                tree.assign(name, self._number(tree.name(name, loop), Number(int), name), loop)
+            )
         for node in loop.body:
             if node in self.statements:
                 self.steps.append(self.table.adopt(node))
@@ -221,7 +226,9 @@ class _Scheduler:
     def _record(self, column: _Column, node: Node, filler: Any) -> None:
         """Have the table collect the expression's value in each round."""
         value = self.table.adopt(node)
-        risky = any(isinstance(n, gast.Subscript | gast.Call | gast.BinOp) for n in tree.walk(value))
+        risky = any(
+            isinstance(n, gast.Subscript | gast.Call | gast.BinOp) for n in tree.walk(value)
+        )
         if self.guards and (risky or column.base is not None):
             guard = gast.BoolOp(gast.And(), self.guards) if self.guards[1:] else self.guards[0]
             holes = {"value": value, "guard": guard, "filler": tree.literal(filler)}
@@ -235,12 +242,18 @@ class _Scheduler:
         if not is_number(kind):
             raise _Unschedulable(f"{tree.quote(node)} is a Python value that differs in each round")
         if self.unsure and self.job.target.door == "file":
-            if self.flow.effects_in(node, (effects.PARTIAL,)) or tree.contains(node, gast.Subscript):
+            if self.flow.effects_in(node, (effects.PARTIAL,)) or tree.contains(
+                node, gast.Subscript
+            ):
                 raise _Unschedulable(f"{tree.quote(node)} may fail in a round that skips it")
         span = self._span(node)
         key = (tree.text(node),) if span else self._key(tree.text(node))
         if key not in self.seen:
-            plain = tree.identifier(node) in self.walked and span and node.id not in self.job.live.after[self.loop]
+            plain = (
+                tree.identifier(node) in self.walked
+                and span
+                and node.id not in self.job.live.after[self.loop]
+            )
             item = self.seen[key] = node.id if plain else self.job.fresh(f"{stem}_now")
             column = self.columns[item] = _Column(self.job.fresh(f"{stem}_table"), kind)
             if span:
@@ -269,9 +282,13 @@ class _Scheduler:
                 size = shape[axis] if shape and axis < len(shape) else length_of(owner)
                 taken = self._take(node, position, axis, size, kinds)
                 if taken is None and not isinstance(part, gast.Slice) and is_number(kind):
-                    limit = None if self.unsure or self.guards or isinstance(owner, Mapping) else size
+                    limit = (
+                        None if self.unsure or self.guards or isinstance(owner, Mapping) else size
+                    )
                     parts[position] = self._number(part, kind, tree.stem(part, "index"), limit)
-                    rest_of = [p if p is parts[position] else tree.replace(p, self._visit) for p in parts]
+                    rest_of = [
+                        p if p is parts[position] else tree.replace(p, self._visit) for p in parts
+                    ]
                     node.slice = tree.pack_if_many(rest_of, node)
                     node.value = tree.replace(node.value, self._visit)
                     return node
@@ -292,7 +309,9 @@ class _Scheduler:
         owner, key = self.flow.type(base), parts[position]
         steady = tree.is_path(base) and tree.base_name(base) not in tree.writes(self.loop)
         item = owner.item if isinstance(owner, Seq | Mapping) else owner
-        fancy = any(not is_number(kind) and not is_python(kind) and sizes_of(kind) != () for kind in kinds)
+        fancy = any(
+            not is_number(kind) and not is_python(kind) and sizes_of(kind) != () for kind in kinds
+        )
         if not steady or isinstance(node.ctx, gast.Store) or fancy:
             return None
         if not (isinstance(item, Tensor) or item is UNKNOWN):
@@ -333,13 +352,17 @@ class _Scheduler:
                 self._record(column, key, 0)
         others = [tree.replace(part, self._visit) for part in parts if part is not key]
         if window:
-            others.insert(position, tree.literal(None, node) if span else gast.Slice(None, None, None))
+            others.insert(
+                position, tree.literal(None, node) if span else gast.Slice(None, None, None)
+            )
         while others and isinstance(others[-1], gast.Slice) and not tree.children(others[-1]):
             others.pop()
         result = tree.name(self.seen[identity], node)
         if not others or [self.flow.type(one) for one in others] == [Known(...)]:
             return result
-        return tree.locate(gast.Subscript(result, tree.pack_if_many(others, node), gast.Load()), node)
+        return tree.locate(
+            gast.Subscript(result, tree.pack_if_many(others, node), gast.Load()), node
+        )
 
     def _is_single(self, key: Node) -> bool:
         """`i : i + 1`"""
@@ -357,7 +380,13 @@ class _Scheduler:
             code = self._table_code(tabled, carried, outliving)
             values = self.table.evaluate(code)
             names = [*(column.name for column in tabled), *finals.values()]
-            values = [UNKNOWN] * len(names) if values is UNKNOWN else [values] if len(names) == 1 else values
+            values = (
+                [UNKNOWN] * len(names)
+                if values is UNKNOWN
+                else [values]
+                if len(names) == 1
+                else values
+            )
             for column, found in zip(tabled, values):
                 job.declared[column.name] = self._declare(column, found)
             for (name, final), found in zip(finals.items(), values[len(tabled) :]):
@@ -391,7 +420,10 @@ class _Scheduler:
                 total = tree.name(table.parameter(total), loop)
             count = total if self.count is None else tree.literal(self.count)
             walked = [tree.expression("range(n)", loop, n=count)]
-        holes = {"names": tree.pack_if_many(names), "steps": self.steps or tree.statements("pass", loop)}
+        holes = {
+            "names": tree.pack_if_many(names),
+            "steps": self.steps or tree.statements("pass", loop),
+        }
         holes["walked"] = tree.expression("zip(s)", loop, s=walked) if walked[1:] else walked[0]
         results = [
             tree.expression("c" if column.base else "RT.numbers(c)", loop, c=column.name)
@@ -402,10 +434,14 @@ class _Scheduler:
         if len(self.steps) == len(tabled) and not outliving:
             for column, step in zip(tabled, self.steps):
                 template = "c = [value for names in walked]"
-                start += tree.statements(template, loop, c=column.name, value=step.value.args[0], **holes)
+                start += tree.statements(
+                    template, loop, c=column.name, value=step.value.args[0], **holes
+                )
             return start + tree.statements("return results", loop, **holes)
         start += [tree.statement("c = []", loop, c=column.name) for column in tabled]
-        return start + tree.statements("for names in walked:\n steps\nreturn results", loop, **holes)
+        return start + tree.statements(
+            "for names in walked:\n steps\nreturn results", loop, **holes
+        )
 
     def _declare(self, column: _Column, values: Any) -> Type:
         known = values is not UNKNOWN
@@ -435,7 +471,9 @@ class _Scheduler:
         if whole and column.axis == 0:
             return column.base
         template = "RT.take(x, keys, axis)" if column.axis else "RT.take(x, keys)"
-        return tree.expression(template, loop, x=column.base, keys=keys, axis=tree.literal(column.axis))
+        return tree.expression(
+            template, loop, x=column.base, keys=keys, axis=tree.literal(column.axis)
+        )
 
 
 def _whole_ranges(base: Node, axis: int) -> list[str]:

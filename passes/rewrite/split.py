@@ -1,10 +1,10 @@
 """Move work out of a loop's round: to before the loop, or into a loop of its own that can be batched.
 
-    for x in xs:                              b = g(c)
-        h = tanh(x @ w + h @ u + g(c))   →    for x in xs:
-                                                  xw.append(x @ w)
-                                              for xw_item in xw:
-                                                  h = tanh(xw_item + h @ u + b)
+for x in xs:                              b = g(c)
+    h = tanh(x @ w + h @ u + g(c))   →    for x in xs:
+                                              xw.append(x @ w)
+                                          for xw_item in xw:
+                                              h = tanh(xw_item + h @ u + b)
 """
 
 from __future__ import annotations
@@ -72,7 +72,9 @@ def _move(
             out.append(node)
             moved.add(name)
             made.append(name)
-        elif isinstance(node, gast.Assign | gast.If) and not tree.mutated(getattr(node, "value", [])):
+        elif isinstance(node, gast.Assign | gast.If) and not tree.mutated(
+            getattr(node, "value", [])
+        ):
             field = "value" if isinstance(node, gast.Assign) else "test"
             setattr(node, field, tree.replace(getattr(node, field), change))
     return made + list(names.values())

@@ -39,7 +39,9 @@ def parameters(job: Job) -> None:
     uses = _Uses(job)
     rebound = tree.writes(body) | job.live.captured
     for name, kind in list(job.arguments.items()):
-        like = isinstance(kind, Seq) and is_stackable(kind) and not getattr(kind.item, "variable", 0)
+        like = (
+            isinstance(kind, Seq) and is_stackable(kind) and not getattr(kind.item, "variable", 0)
+        )
         unknown = job.target.door == "file" and (kind is UNKNOWN or isinstance(kind, Seq))
         if not (like or unknown) or name in rebound:
             continue
@@ -52,7 +54,9 @@ def parameters(job: Job) -> None:
         job.stacked.append(name)
         if isinstance(kind, Seq) and isinstance(kind.item, Tensor) and like:
             job.arguments[name] = kind.item.shaped((kind.length, *(kind.item.shape or ())))
-            code, strategy = ("C101", "stack") if job.plan.constants == "stack" else ("C102", "parameter")
+            code, strategy = (
+                ("C101", "stack") if job.plan.constants == "stack" else ("C102", "parameter")
+            )
             job.report(mentions[0], code, strategy, f"`{name}` enters the graph as one tensor")
     _apply(job, edits)
 
@@ -60,7 +64,11 @@ def parameters(job: Job) -> None:
 def collections(job: Job) -> None:
     """Drop each `rows` whose result is used only in ways that suit a stacked tensor too."""
     seen: set[Node] = set()
-    while pending := [p for p in job.statements(gast.Assign) if tree.form(p[1].value) == "rows" and p[1] not in seen]:
+    while pending := [
+        p
+        for p in job.statements(gast.Assign)
+        if tree.form(p[1].value) == "rows" and p[1] not in seen
+    ]:
         block, node = pending[0]
         seen.add(node)
         if not job.restart:
@@ -71,7 +79,9 @@ def collections(job: Job) -> None:
             parents = tree.parents(job.function)
             if mentions and all(is_returned(one, parents, job.function) for one in mentions):
                 block.remove(node)
-                _apply(job, [(one, tree.expression("RT.as_grid(x)", one, x=one)) for one in mentions])
+                _apply(
+                    job, [(one, tree.expression("RT.as_grid(x)", one, x=one)) for one in mentions]
+                )
 
 
 def _fuse(job: Job, block: Block, node: Node) -> None:
@@ -109,7 +119,9 @@ def _reached(job: Job, block: Block, node: Node, name: str) -> list[Node] | None
             return found
         if name in tree.writes(later):
             return None
-    return None if name in job.live.after[block[-1]] and type(block[-1]) is not gast.Return else found
+    return (
+        None if name in job.live.after[block[-1]] and type(block[-1]) is not gast.Return else found
+    )
 
 
 def _apply(job: Job, edits: list[Edit]) -> None:
@@ -172,15 +184,21 @@ class _Uses:
             return [(parent, new)]
         if self.varies:
             return None
-        if tree.form(parent) in ("rounds", "reduce") or (tree.form(parent) == "take" and node is parent.args[0]):
+        if tree.form(parent) in ("rounds", "reduce") or (
+            tree.form(parent) == "take" and node is parent.args[0]
+        ):
             return direct
         if isinstance(parent, gast.Call) and flow.type(parent.func) == Api("builtins.len"):
             return direct
         if isinstance(parent, gast.Subscript) and node is parent.value:
             key = flow.type(parent.slice)
-            if isinstance(parent.slice, gast.Slice) and not flow.effects_in(parent, (effects.PARTIAL,)):
+            if isinstance(parent.slice, gast.Slice) and not flow.effects_in(
+                parent, (effects.PARTIAL,)
+            ):
                 return self._use(parent, self._sliced(parent, rows), returnable)
-            indexed = (is_number(key) and number_kind(key) is int) or getattr(key, "weak", "") == "number"
+            indexed = (is_number(key) and number_kind(key) is int) or getattr(
+                key, "weak", ""
+            ) == "number"
             return direct if indexed and key != Number(slice) else None
         if isinstance(parent, gast.BinOp) and isinstance(parent.op, gast.Add):
             other = parent.left if node is parent.right else parent.right
@@ -188,16 +206,23 @@ class _Uses:
             if is_stackable(flow.type(parent)) and returnable and getattr(kind, "items", None):
                 stacks = [tree.expression("RT.stack(x)", node, x=one) for one in (rows, other)]
                 joined = tree.pack(stacks[:: 1 if node is parent.left else -1], node)
-                return self._use(parent, tree.expression("RT.concat(x)", node, x=joined), returnable)
+                return self._use(
+                    parent, tree.expression("RT.concat(x)", node, x=joined), returnable
+                )
         return None
 
     def _sliced(self, subscript: Node, rows: Node) -> Node:
-        window, length = data(self.flow.type(subscript.slice)), getattr(self.flow.type(subscript.value), "length", None)
+        window, length = (
+            data(self.flow.type(subscript.slice)),
+            getattr(self.flow.type(subscript.value), "length", None),
+        )
         if type(window) is slice and length is not None:
             span = range(length)[window]
             bounds = [tree.literal(one) for one in (span.start, span.stop, span.step)]
             return tree.expression("RT.take(x, range(b))", subscript, x=rows, b=bounds)
-        return tree.locate(gast.Subscript(tree.clone(rows), subscript.slice, gast.Load()), subscript)
+        return tree.locate(
+            gast.Subscript(tree.clone(rows), subscript.slice, gast.Load()), subscript
+        )
 
     def _is_returned(self, node: Node) -> bool:
         return is_returned(node, self.parents, self.job.function)

@@ -62,7 +62,10 @@ def _return_written(job: Job) -> None:
 def graph_traits(job: Job) -> None:
     flow, body = job.flow, job.function.body
     job.graph_effects = flow.effects_in(body, (effects.RANDOM, effects.STATE))
-    unrolled = any(one.kind == "loop" and one.strategy == "kept" and one.code not in sites.QUIET for one in job.sites.values())
+    unrolled = any(
+        one.kind == "loop" and one.strategy == "kept" and one.code not in sites.QUIET
+        for one in job.sites.values()
+    )
     risky = job.graph_effects or flow.effects_in(body, (effects.PARTIAL, effects.FOREIGN))
     rolls = any(rung in ("while", "scan", "map_fn") for rung in job.outlined.values())
     job.xla = rolls and not (risky or unrolled or flow.differentiates)

@@ -1,7 +1,7 @@
 """Spell what TensorFlow allows on an eager tensor, and refuses on one in a graph.
 
-    for row in x: ...      →      for row in rows(x): ...
-    len(x)                 →      x.shape[0]
+for row in x: ...      →      for row in rows(x): ...
+len(x)                 →      x.shape[0]
 """
 
 from __future__ import annotations

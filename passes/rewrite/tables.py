@@ -60,7 +60,11 @@ class Table:
             if isinstance(kind, Known) and tree.reads(one) & private and _about_shape(one):
                 return tree.literal(kind.value, one)
             leaf = tree.is_path(one) and type(kind).__name__ != "Method" or _about_shape(one)
-            if not leaf or tree.reads(one) & private or isinstance(getattr(one, "ctx", 0), gast.Store):
+            if (
+                not leaf
+                or tree.reads(one) & private
+                or isinstance(getattr(one, "ctx", 0), gast.Store)
+            ):
                 return None
             if tree.is_path(one) and isinstance(self.flow.type(getattr(original, "value", 0)), Api):
                 return None

@@ -23,13 +23,21 @@ def run(job: Job) -> None:
     for block, node in job.statements((gast.Assign, gast.Return)):
         position = block.index(node)
         earlier = block[position - 1] if position else None
-        if tree.form(node.value) == "number" and isinstance(getattr(earlier, "value", None), gast.Constant):
-            if tree.assigned_name(earlier) == tree.identifier(node.value.args[0]) == tree.assigned_name(node):
+        if tree.form(node.value) == "number" and isinstance(
+            getattr(earlier, "value", None), gast.Constant
+        ):
+            if (
+                tree.assigned_name(earlier)
+                == tree.identifier(node.value.args[0])
+                == tree.assigned_name(node)
+            ):
                 node.value.args[0], changed = block.pop(position - 1).value, True
                 continue
         name = tree.identifier(node.value)
         if name and position and tree.assigned_name(block[position - 1]) == name:
-            if name not in live.captured and (type(node) is gast.Return or name not in live.after[node]):
+            if name not in live.captured and (
+                type(node) is gast.Return or name not in live.after[node]
+            ):
                 if not any(tree.mentions(target, name) for target in getattr(node, "targets", ())):
                     earlier = block.pop(position - 1)
                     node.value, changed = earlier.value, True

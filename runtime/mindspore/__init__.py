@@ -8,15 +8,15 @@ from transpile.runtime.mindspore.rows import (
     compress,
     concat,
     grid,
-    max_of as max,
-    min_of as min,
     put,
     reduce,
     rows,
     stack,
-    sum_of as sum,
     take,
 )
+from transpile.runtime.mindspore.rows import max_of as max
+from transpile.runtime.mindspore.rows import min_of as min
+from transpile.runtime.mindspore.rows import sum_of as sum
 from transpile.runtime.mindspore.staging import constant, python
 from transpile.runtime.mindspore.values import (
     as_number,
@@ -35,7 +35,22 @@ from transpile.runtime.results import as_grid, as_list, as_record, as_tuple, che
 jit = decorator("mindspore")
 
 __all__ = [
-    *("UNSET", "as_list", "as_number", "as_tuple", "both", "as_grid", "as_record", "grid", "checked", "column", "put", "compress", "concat", "cond"),
+    *(
+        "UNSET",
+        "as_list",
+        "as_number",
+        "as_tuple",
+        "both",
+        "as_grid",
+        "as_record",
+        "grid",
+        "checked",
+        "column",
+        "put",
+        "compress",
+        "concat",
+        "cond",
+    ),
     *("constant", "either", "hypermap", "item", "jit", "like", "map", "max", "min", "negate"),
     *("number", "numbers", "python", "reduce", "repeat", "rows", "scan", "select", "stack", "sum"),
     *("take", "truth", "writing"),

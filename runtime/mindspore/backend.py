@@ -186,4 +186,8 @@ def _address(tensor: Any) -> int:
 
 
 def _copy(value: Any) -> Any:
-    return ops.deepcopy(value) if structure.kind_of(value) == structure.TENSOR and value.size else value
+    return (
+        ops.deepcopy(value)
+        if structure.kind_of(value) == structure.TENSOR and value.size
+        else value
+    )

@@ -81,7 +81,9 @@ def _selects(condition: Any) -> bool:
 
 @decides
 def _agree(yes: Any, no: Any) -> bool:
-    flat = not isinstance(yes, list | dict) and all(map(is_tensor, yes if type(yes) is tuple else [yes]))
+    flat = not isinstance(yes, list | dict) and all(
+        map(is_tensor, yes if type(yes) is tuple else [yes])
+    )
     return (flat and alike(yes, no)) or building.give_up("the arms differ in shape or dtype")
 
 

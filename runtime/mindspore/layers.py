@@ -31,9 +31,15 @@ def layer(value: Any) -> Layer | None:
         found.forward, found.via = unwrap(vars(cls)["construct"]), "opaque" if special else "cell"
         return found
     own = vars(value).items()
-    found.watched += [k for k, v in own if type(v) in _SIMPLE and k not in _BOOKKEEPING and k[0] != "_"]
+    found.watched += [
+        k for k, v in own if type(v) in _SIMPLE and k not in _BOOKKEEPING and k[0] != "_"
+    ]
     found.watched += ["_params", "_cells"]
-    found.weights = list(value.get_parameters()) + list(getattr(value, "parameters", None) or ()) if isinstance(value, nn.Optimizer) else []
+    found.weights = (
+        list(value.get_parameters()) + list(getattr(value, "parameters", None) or ())
+        if isinstance(value, nn.Optimizer)
+        else []
+    )
     found.chain = isinstance(value, nn.SequentialCell | nn.CellList)
     found.children = [child for child in value._cells.values() if child is not None]
     _add_behaviour(value, found)
@@ -58,7 +64,12 @@ def _operator(value: Any) -> Layer:
 
 def _add_behaviour(value: Any, found: Layer) -> None:
     name = type(value).__name__
-    drops = "Dropout" in name or name == "RReLU" or isinstance(getattr(value, "dropout", 0), float) and value.dropout > 0
+    drops = (
+        "Dropout" in name
+        or name == "RReLU"
+        or isinstance(getattr(value, "dropout", 0), float)
+        and value.dropout > 0
+    )
     if drops and (value.training or name == "RReLU"):
         found.effects.append(("random", "{} draws random numbers in training mode"))
     if hasattr(value, "moving_mean") or hasattr(value, "running_mean"):
@@ -69,7 +80,12 @@ def _add_behaviour(value: Any, found: Layer) -> None:
     if "Embedding" in name:
         found.effects.append(("partial", "{} fails for some values"))
     if type(value) is nn.Dense and not value.mixed_precision_type:
-        if not found.children or type(found.children[0]).__name__ in ("ReLU", "Tanh", "Sigmoid", "GELU"):
+        if not found.children or type(found.children[0]).__name__ in (
+            "ReLU",
+            "Tanh",
+            "Sigmoid",
+            "GELU",
+        ):
             found.settings = {"units": value.out_channels, "dtype": value.weight.dtype}
     if type(value) is nn.LayerNorm and value.begin_norm_axis == value.begin_params_axis == -1:
         found.settings = {"units": value.gamma.shape[-1], "dtype": value.gamma.dtype}

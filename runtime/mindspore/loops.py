@@ -140,7 +140,9 @@ def _write(buffer: Any, index: Any, item: Any) -> Any:
     return _scatter(buffer, ops.reshape(index, (1, 1)), ops.expand_dims(item, 0))
 
 
-def _loop(step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any) -> Any:
+def _loop(
+    step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any
+) -> Any:
     """Run the rounds from `span[0]` up to `span[1]`, and give the state and `size` rows of each output."""
     shapes, dtypes = _buffers(models, size)
     buffers = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
@@ -168,7 +170,9 @@ def _blocking(size: int, block: int) -> Any:
     return blocks, Tensor(positions, ms.int32), Tensor(np.arange(blocks) * block, ms.int32)
 
 
-def _roll(step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any) -> Any:
+def _roll(
+    step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any
+) -> Any:
     block = _block_size(tensors, models, size)
     if not block:
         return _loop(step, state, tensors, models, size, span, stop)

@@ -177,7 +177,11 @@ def _reduces_whole(kind: str, terms: Any) -> bool:
 @decides
 def _widens(start: Any, terms: Any) -> bool:
     """Whether the loop accumulates in a wider dtype than its terms have."""
-    return start is not None and (start.dtype != terms.dtype if is_tensor(start) else type(start) is float and not _is_float(terms))
+    return start is not None and (
+        start.dtype != terms.dtype
+        if is_tensor(start)
+        else type(start) is float and not _is_float(terms)
+    )
 
 
 def reduce(kind: str, start: Any, terms: Any) -> Any:

@@ -122,7 +122,12 @@ def as_number(value: Any) -> Any:
 
 @decides
 def _needs_marks(value: Any) -> bool:
-    return value is None or isinstance(value, dict) or isinstance(value, list | tuple) and any(map(_needs_marks, value))
+    return (
+        value is None
+        or isinstance(value, dict)
+        or isinstance(value, list | tuple)
+        and any(map(_needs_marks, value))
+    )
 
 
 def differentiable(value: Any) -> Any:

@@ -63,6 +63,9 @@ _NAMESPACE = {
     "truth": truth,
     "one": Tensor(1, ms.int32),
     "detach": ops.stop_gradient,
+    "cast": ops.Cast(),
+    "int32": ms.int32,
+    "flag": ms.bool_,
     "gather": ops.Gather(),
     "scatter": ops.TensorScatterUpdate(),
     "reshape": ops.Reshape(),
@@ -75,15 +78,21 @@ _NAMESPACE = {
 def _display(value: Any, path: str, paths: list[str]) -> str:
     """The source that rebuilds `value` from its tensors, whose paths are added to `paths`."""
     if isinstance(value, dict):
-        pairs = (f"{key!r}: {_display(item, f'{path}[{key!r}]', paths)}" for key, item in value.items())
+        pairs = (
+            f"{key!r}: {_display(item, f'{path}[{key!r}]', paths)}" for key, item in value.items()
+        )
         return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list | tuple):
-        items = "".join(f"{_display(item, f'{path}[{k}]', paths)}, " for k, item in enumerate(value))
+        items = "".join(
+            f"{_display(item, f'{path}[{k}]', paths)}, " for k, item in enumerate(value)
+        )
         return f"[{items}]" if isinstance(value, list) else f"({items})"
-    paths.append(path)
-    name = f"carried_{len(paths) - 1}"
-    # Adding up the zero gradients of a flag would fail, since there is no kernel for it.
-    return f"detach({name})" if value.dtype == ms.bool_ else name
+    name = f"carried_{len(paths)}"
+    if value.dtype == ms.bool_:  # no kernel adds up the gradients of flags, so carry an integer
+        paths.append(f"cast({{}}{path.replace('{', '{{').replace('}', '}}')}, int32)")
+        return f"detach(cast({name}, flag))"
+    paths.append("{}" + path.replace("{", "{{").replace("}", "}}"))
+    return name
 
 
 @functools.cache
@@ -97,8 +106,8 @@ def _fill(
     paths: list[str] = []
     parts = [_display(item, f"[{k}]", paths) for k, item in enumerate(state)]
     alone = len(state) + outputs == 1
-    unpack = [f"carried_{k} = state{path}" for k, path in enumerate(paths)] + unpack
-    update = [f"carried_{k} = after{path}" for k, path in enumerate(paths)] + update
+    unpack = [f"carried_{k} = {path.format('state')}" for k, path in enumerate(paths)] + unpack
+    update = [f"carried_{k} = {path.format('after')}" for k, path in enumerate(paths)] + update
     source = template.format(
         unpack="\n    ".join(unpack),
         update="\n        ".join(["after = (after,)"] * alone + update),
@@ -118,10 +127,15 @@ def counted(state: Any, tensors: Any, buffers: Any, stop: int | None) -> str:
         _COUNTED,
         state,
         len(buffers),
-        [f"tensor_{k} = tensors[{k}]" for k in rows] + [f"buffer_{k} = buffers[{k}]" for k in outputs],
+        [f"tensor_{k} = tensors[{k}]" for k in rows]
+        + [f"buffer_{k} = buffers[{k}]" for k in outputs],
         [write.format(k, len(state) + k) for k in outputs],
-        test=lambda parts: "index < end" if stop is None else f"both(index < end, negate({parts[stop]}))",
-        arguments=lambda parts: ", ".join([*parts, *(f"gather(tensor_{k}, index, 0)" for k in rows)]),
+        test=lambda parts: (
+            "index < end" if stop is None else f"both(index < end, negate({parts[stop]}))"
+        ),
+        arguments=lambda parts: ", ".join(
+            [*parts, *(f"gather(tensor_{k}, index, 0)" for k in rows)]
+        ),
         buffers=lambda _: "".join(f"buffer_{k}, " for k in outputs),
     )
 

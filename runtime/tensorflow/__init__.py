@@ -6,7 +6,18 @@ from transpile.runtime.results import as_grid, as_list, as_tuple, checked, writi
 from transpile.runtime.tensorflow.branches import cond, select
 from transpile.runtime.tensorflow.loops import map_fn, repeat, scan
 from transpile.runtime.tensorflow.loops import map_rounds as map
-from transpile.runtime.tensorflow.rows import compress, concat, grid, length, lookup, put, reduce, rows, stack, take
+from transpile.runtime.tensorflow.rows import (
+    compress,
+    concat,
+    grid,
+    length,
+    lookup,
+    put,
+    reduce,
+    rows,
+    stack,
+    take,
+)
 from transpile.runtime.tensorflow.values import (
     as_number,
     both,
@@ -24,8 +35,34 @@ from transpile.runtime.tensorflow.values import (
 jit = decorator("tensorflow")
 
 __all__ = [
-    *("UNSET", "as_list", "as_number", "as_tuple", "both", "as_grid", "grid", "checked", "column", "put", "compress", "concat", "cond"),
-    *("constant", "either", "item", "jit", "length", "like", "lookup", "map", "map_fn", "negate", "number"),
+    *(
+        "UNSET",
+        "as_list",
+        "as_number",
+        "as_tuple",
+        "both",
+        "as_grid",
+        "grid",
+        "checked",
+        "column",
+        "put",
+        "compress",
+        "concat",
+        "cond",
+    ),
+    *(
+        "constant",
+        "either",
+        "item",
+        "jit",
+        "length",
+        "like",
+        "lookup",
+        "map",
+        "map_fn",
+        "negate",
+        "number",
+    ),
     *("numbers", "python", "reduce", "repeat", "rows", "scan", "select", "stack", "take", "truth"),
     "writing",
 ]

@@ -24,7 +24,9 @@ _EAGER = Context()
 def classify(cls: type) -> str | None:
     if issubclass(cls, tf.Tensor):
         return "tensor"
-    if issubclass(cls, tf.Variable) or (cls.__name__ == "Variable" and hasattr(cls, "__tf_tensor__")):
+    if issubclass(cls, tf.Variable) or (
+        cls.__name__ == "Variable" and hasattr(cls, "__tf_tensor__")
+    ):
         return "variable"
     return "dtype" if issubclass(cls, tf.DType) else None
 
@@ -113,7 +115,9 @@ class _Graph:
             given = dict(zip(self.passed, tensors))
 
             def fill(leaf: Any) -> Any:
-                return given.get(leaf.position, inputs[leaf.position]) if type(leaf) is Input else leaf
+                return (
+                    given.get(leaf.position, inputs[leaf.position]) if type(leaf) is Input else leaf
+                )
 
             args, kwargs = structure.rebuild((recipe.args, recipe.kwargs), fill)
             outputs: list[Any] = []
@@ -145,4 +149,6 @@ class _Graph:
         self.ran = True
         if type(self.template) is Input:
             return outputs[0]
-        return structure.rebuild(self.template, lambda x: outputs[x.position] if type(x) is Input else x)
+        return structure.rebuild(
+            self.template, lambda x: outputs[x.position] if type(x) is Input else x
+        )

@@ -18,7 +18,9 @@ def layer(value: Any) -> Layer | None:
     if isinstance(value, keras.optimizers.Optimizer | keras.metrics.Metric | keras.losses.Loss):
         if is_library(type(value)):
             watched = ["built"] if hasattr(value, "built") else []
-            return Layer(_name(type(value)), watched=watched, weights=list(getattr(value, "variables", ())))
+            return Layer(
+                _name(type(value)), watched=watched, weights=list(getattr(value, "variables", ()))
+            )
     if not isinstance(value, keras.layers.Layer):
         return None
     cls = next(base for base in type(value).__mro__ if "call" in vars(base))
@@ -31,10 +33,15 @@ def layer(value: Any) -> Layer | None:
     if value.activity_regularizer is not None:
         found.effects.append(("python", "{} adds a loss to the layer"))
     if not is_library(cls):
-        plain = value.dtype_policy.name == "float32" and type(value).__call__ is keras.layers.Layer.__call__
+        plain = (
+            value.dtype_policy.name == "float32"
+            and type(value).__call__ is keras.layers.Layer.__call__
+        )
         found.forward, found.via = forward, "keras" if plain else "opaque"
         return found
-    found.watched += [k for k, v in vars(value).items() if type(v) in _SIMPLE and k[0] != "_" and k != "built"]
+    found.watched += [
+        k for k, v in vars(value).items() if type(v) in _SIMPLE and k[0] != "_" and k != "built"
+    ]
     found.watched += [name for name in ("_layers", "activation") if name in vars(value)]
     found.weights = list(value.variables)
     found.chain = isinstance(value, keras.Sequential)

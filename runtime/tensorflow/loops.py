@@ -46,7 +46,9 @@ def _vectorised(function: Step, tensors: Sequence[Any], outputs: int) -> Any:
 
 def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
     lists = [source for source in sources if isinstance(source, list | tuple)]
-    ragged = any(not are_like(one) for one in lists) and all(is_tensor(x) for one in lists for x in one)
+    ragged = any(not are_like(one) for one in lists) and all(
+        is_tensor(x) for one in lists for x in one
+    )
     if in_graph() and ragged and all(is_tensor(s) or isinstance(s, list | tuple) for s in sources):
         return _grouped(function, sources, outputs)
     found = _stacked(sources)
@@ -72,7 +74,9 @@ def _grouped(function: Step, sources: Sequence[Any], outputs: int) -> Any:
         if len(members) == 1:
             results[members[0]] = function(*rounds[members[0]])
             continue
-        batch = _vectorised(function, [tf.stack(c) for c in zip(*(rounds[k] for k in members))], outputs)
+        batch = _vectorised(
+            function, [tf.stack(c) for c in zip(*(rounds[k] for k in members))], outputs
+        )
         split = tf.unstack(batch) if outputs == 1 else zip(*(tf.unstack(one) for one in batch))
         for position, result in zip(members, split):
             results[position] = result
@@ -94,17 +98,27 @@ def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
         specs = rehearse(lambda: function(*_first(tensors)))
         if not outputs:
             return scan(function, (), *tensors)
-        if _are_fixed([specs] if outputs == 1 else specs) or building.give_up("a round's result has no fixed shape"):
+        if _are_fixed([specs] if outputs == 1 else specs) or building.give_up(
+            "a round's result has no fixed shape"
+        ):
             return tf.map_fn(
-                lambda items: function(*items), tuple(tensors), fn_output_signature=specs, parallel_iterations=1
+                lambda items: function(*items),
+                tuple(tensors),
+                fn_output_signature=specs,
+                parallel_iterations=1,
             )
     return plain.map(function, _listed(sources), outputs)
 
 
 def _specs(state: Any) -> Any:
     return tf.nest.map_structure(
-        lambda x: tf.TensorSpec(x.shape, x.dtype) if is_tensor(x)
-        else tf.TensorArraySpec(dtype=x.dtype) if isinstance(x, tf.TensorArray) else x,
+        lambda x: (
+            tf.TensorSpec(x.shape, x.dtype)
+            if is_tensor(x)
+            else tf.TensorArraySpec(dtype=x.dtype)
+            if isinstance(x, tf.TensorArray)
+            else x
+        ),
         state,
     )
 
@@ -160,7 +174,9 @@ def scan(
     if peeled is not None:
         arrays = [array.write(0, item) for array, item in zip(arrays, peeled)]
     # Reading from a TensorArray, unlike slicing, has a gradient whose cost is linear.
-    readers = [tf.TensorArray(x.dtype, count, element_shape=x.shape[1:]).unstack(x) for x in tensors]
+    readers = [
+        tf.TensorArray(x.dtype, count, element_shape=x.shape[1:]).unstack(x) for x in tensors
+    ]
 
     def goes_on(index: Any, state: Any, arrays: Any) -> Any:
         return index < count if stop is None else (index < count) & ~state[stop]
@@ -191,6 +207,8 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
     if any(is_unset(value) for value in state):
         raise building.ConditionFailed("a variable is first set in a loop that may have no rounds")
     if not _is_stable(state, after):
-        raise building.ConditionFailed("the carried values change in shape or type from round to round")
+        raise building.ConditionFailed(
+            "the carried values change in shape or type from round to round"
+        )
     (state,) = tf.while_loop(lambda state: truth(test(*state)), lambda s: (advance(s),), (state,))
     return plain.whole(state)

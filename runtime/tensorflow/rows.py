@@ -77,7 +77,9 @@ def take(source: Any, keys: Sequence[Any], axis: int = 0) -> Any:
     source = tf.convert_to_tensor(source)
     if found.ndim == 1 and found.tolist() == list(range(found[0], found[0] + len(found))):
         window = slice(int(found[0]), int(found[-1]) + 1)
-        return _moved(source if len(found) == size else source[(*[slice(None)] * axis, window)], axis, 0)
+        return _moved(
+            source if len(found) == size else source[(*[slice(None)] * axis, window)], axis, 0
+        )
     # The gradient of a bare gather is sparse, where that of eager code's slices is dense.
     return _moved(tf.gather(tf.reshape(source, tf.shape(source)), found, axis=axis), axis, 0)
 
