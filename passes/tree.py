@@ -28,6 +28,11 @@ _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 _LEAVES = (gast.expr_context, gast.operator, gast.unaryop, gast.cmpop, gast.boolop)
 
 
+def _is_branch(value: Any) -> bool:
+    """Whether a field's value is a node with fields of its own."""
+    return isinstance(value, ast.AST) and not isinstance(value, _LEAVES)
+
+
 def children(node: Node) -> list[Node]:
     found = []
     for field in node._fields:
@@ -147,13 +152,13 @@ def statements(template: str, at: Node, **holes: Any) -> Block:
         if type(node) is list:
             filled = [fill(item) for item in node]
             return [one for item in filled for one in (item if type(item) is list else [item])]
-        if not isinstance(node, ast.AST) or isinstance(node, _LEAVES):
+        if not _is_branch(node):
             return node
         if type(node) is gast.Expr and type(holes.get(getattr(node.value, "id", ""))) is list:
             return holes[node.value.id]
         if type(node) is gast.Name and (node.id in holes or node.id == "RT"):
             return plug(holes.get(node.id, FORMS), type(node.ctx))
-        copy = type(node).__new__(type(node))
+        copy: Node = type(node).__new__(type(node))
         for field in node._fields:
             setattr(copy, field, fill(getattr(node, field, None)))
         if type(copy) is gast.FunctionDef:
@@ -180,7 +185,7 @@ def expression(template: str, at: Node, **holes: Any) -> Node:
 
 
 def assign(target: Node | str, value: Node | str, at: Node) -> Node:
-    """`target = value`. Unlike a template, this keeps `value` itself, and so what is known of it."""
+    """`target = value`. Unlike a template, this doesn't copy `value`, so its type stays known."""
     target = name(target, at) if isinstance(target, str) else target
     value = name(value, at) if isinstance(value, str) else value
     return locate(gast.Assign([with_context(target, gast.Store)], value, None), at)

@@ -55,7 +55,7 @@ class Boundary:
     """Whether NumPy arrays are inputs of the graph."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+        self.function: Any = function
         self.signature = inspect.Signature(_parameters(function))
         self.names = list(self.signature.parameters)
         kinds = [parameter.kind for parameter in self.signature.parameters.values()]

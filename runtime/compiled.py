@@ -1,4 +1,4 @@
-"""One graph, with the work that is done outside it: stacking on the way in, containers on the way out."""
+"""One graph, and the work outside it: stacking on the way in, containers on the way out."""
 
 from __future__ import annotations
 

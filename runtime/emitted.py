@@ -95,7 +95,7 @@ class _Emitted(Boundary):
         cause = failed[1] if failed else None
         for rung in range(failed[0].details + 1 if failed else int(not self.xla), len(_RUNGS)):
             recipe = compiled.recipe(values, self.function, self.backend.context())
-            call = inspect.BoundArguments(self.signature, dict(zip(self.names, recipe.args)))  # type: ignore[arg-type]
+            call = inspect.BoundArguments(self.signature, dict(zip(self.names, recipe.args)))
             recipe.args, recipe.kwargs = list(call.args), call.kwargs
             mode, recipe.xla = _RUNGS[rung]
             try:

@@ -1,7 +1,8 @@
 """Notice when something that a graph baked in has changed.
 
 A `Watch` follows the names in a function's code to the globals, closure cells and attributes behind
-them, and on through the user's other functions and objects. It watches more than it must, never less.
+them, and on through the user's other functions and objects.
+It may watch more than it must.
 """
 
 from __future__ import annotations

@@ -54,7 +54,7 @@ def fields(record: Any) -> list[str]:
     return list(getattr(record, "_fields", None) or [f.name for f in dataclasses.fields(record)])
 
 
-def flatten(value: Any, leaves: list[Any], arrays: bool = True) -> Hashable:
+def flatten(value: Any, leaves: list[Any], arrays: bool = True) -> Any:
     """Add the tensors in `value` to `leaves`, and give a key that fixes the rest of it.
 
     NumPy arrays count as tensors if `arrays`. Otherwise their contents are part of the key.

@@ -1,4 +1,4 @@
-"""The object that takes a function's place. It is called, bound, inspected, and parsed by MindSpore."""
+"""What takes a function's place. It is called, bound, inspected, and parsed by MindSpore."""
 
 from __future__ import annotations
 

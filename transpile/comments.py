@@ -1,4 +1,4 @@
-"""Read the comments of some source: those to keep, and the `# transpile:` ones that steer a site."""
+"""Read the source's comments: those to keep, and the `# transpile:` ones that steer a site."""
 
 from __future__ import annotations
 

@@ -198,7 +198,10 @@ class _Module:
         for statement in job.function.body:
             original = originals.get(ast.dump(gast.gast_to_ast(statement)) + str(statement.lineno))
             if original is None or original not in alone:
-                body += self._joined(printer.to_text(statement, pending, indent, unit).lines)
+                lines = printer.to_text(statement, pending, indent, unit).lines
+                if isinstance(statement, gast.FunctionDef):
+                    lines = [""] * bool(body and not body.endswith(self.newline * 2)) + lines + [""]
+                body += self._joined(lines)
                 continue
             first = _first_line(original)
             before = [
@@ -206,7 +209,11 @@ class _Module:
             ]
             for line in range(first, original.end_lineno + 1):
                 pending.pop(line, None)
-            spaced = body and not self.lines[first - 2 - len(before)].strip()
+            spaced = (
+                body
+                and not body.endswith(self.newline * 2)
+                and not self.lines[first - 2 - len(before)].strip()
+            )
             body += self._joined(
                 [""] * bool(spaced) + [indent + comment.text for comment in before]
             )

@@ -36,8 +36,6 @@ class Details:
 
 
 class Planner(Boundary):
-    function: types.FunctionType
-
     def __init__(self, function: types.FunctionType, options: Options) -> None:
         super().__init__(function)
         self.options, self.strict = options, options.strict

@@ -76,9 +76,8 @@ def _read(code: types.CodeType, file: str, first: int, namespace: _Namespace) ->
         else:
             text = "".join(inspect.getblock(lines[first - 1 :]))
             indented = text[:1] in " \t"
-            node = (
-                ast.parse("if 1:\n" + text).body[0].body[0] if indented else ast.parse(text).body[0]
-            )  # type: ignore[attr-defined]
+            module: Node = ast.parse("if 1:\n" * indented + text)
+            node = module.body[0].body[0] if indented else module.body[0]
             ast.increment_lineno(node, first - 1 - indented)
         if getattr(node, "name", "<lambda>") != code.co_name:
             raise SyntaxError
@@ -106,7 +105,7 @@ def _nested(code: types.CodeType) -> list[types.CodeType]:
 
 
 def _edited(code: types.CodeType, file: str, lines: list[str]) -> bool:
-    """Whether the file no longer holds the code that runs. Only a recent file is compiled to see."""
+    """Whether the file no longer holds the code that runs. Only a recent file is checked."""
     try:
         if os.stat(file).st_mtime < _STARTED:
             return False
@@ -128,7 +127,7 @@ def _lambda(code: types.CodeType, module: ast.Module) -> ast.AST:
 
         def holds(body: ast.expr) -> bool:
             start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-            return all(start <= spot <= end for spot in spots)  # type: ignore[operator]
+            return all(start <= spot <= end for spot in spots)
 
         found = [node for node in found if holds(node.body)][-1:]
     if len(found) != 1:

@@ -56,7 +56,7 @@ class SourceScope:
     def __init__(self, node: Node, facts: SourceFacts, parent: SourceScope | None = None) -> None:
         self.node, self.facts, self.parent = node, facts, parent
         self.owner: Known | None = None
-        self.class_name = parent.class_name if parent else ""
+        self.class_name: str = parent.class_name if parent else ""
         self._types: dict[str, Type] = {}
         self._bindings: dict[str, list[Node]] = {}
         if isinstance(node, gast.FunctionDef):

@@ -66,7 +66,7 @@ def _differences(got: Any, wanted: Any, where: str) -> Iterator[str]:
     elif kind in (signature.SEQUENCE, signature.MAPPING, signature.RECORD):
         left, right = _parts(got), _parts(wanted)
         if list(left) != list(right):
-            yield f"{where} has {len(left)} items, and other keys or a count of {len(right)} in eager code"
+            yield f"{where} has the keys {list(left)}, and eager code gives {list(right)}"
         else:
             for key in right:
                 yield from _differences(left[key], right[key], f"{where}[{key!r}]")

@@ -41,7 +41,7 @@ _CLASSES = {"list": list, "tuple": tuple, "dict": dict, "str": str, **_SCALAR_CL
 
 def zipped(sources: list[Type]) -> Seq:
     lengths = [length_of(source) for source in sources]
-    length = None if None in lengths else min(filter(None.__ne__, lengths), default=0)
+    length = None if None in lengths else min((one or 0 for one in lengths), default=0)
     return Seq(list, sequence(tuple, map(element_of, sources)), length)
 
 

@@ -152,8 +152,10 @@ class Calls(Expressions):
         self.note(node, effects.PYTHON, why, getattr(node, "func", node))
         return UNKNOWN
 
-    def _catalogued(self, node: Node, callee: Type, *given: Any) -> Type | None:
-        call = operators.match(callee, *given, getattr(node.func, "value", None))
+    def _catalogued(
+        self, node: Node, callee: Type, args: list[Argument], keywords: dict[str, Argument]
+    ) -> Type | None:
+        call = operators.match(callee, args, keywords, getattr(node.func, "value", None))
         if call is None:
             return None
         self.calls[node] = call

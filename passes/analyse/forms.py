@@ -41,7 +41,7 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         return Tensor(x.shape, x.dtype)
     if name == "column":
         pairs = getattr(first, "items", None) or [element_of(first)]
-        items = sequence(list, (pair.items[data(args[1])] for pair in pairs))  # type: ignore[attr-defined]
+        items = sequence(list, (pair.items[data(args[1])] for pair in pairs))
         return items if getattr(first, "items", None) else Seq(list, items.item, length_of(first))
     if name == "numbers":
         kind = number_kind(element_of(first))

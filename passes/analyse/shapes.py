@@ -304,7 +304,7 @@ def _concat(call: Call) -> Type:
         return _like(call, None, parts.item)
     each = parts.items if is_ragged(parts) else [parts.item] * (parts.length or 0)
     sizes = [getattr(part, "shape", shape)[axis] for part in each or ()]
-    size = sum(sizes) if sizes and None not in sizes else None
+    size = sum(filter(None, sizes)) if sizes and None not in sizes else None
     return _like(call, (*shape[:axis], size, *shape[axis + 1 :]), parts.item)
 
 
@@ -375,7 +375,9 @@ def _constant(call: Call) -> Type:
     if not is_number(value) and not isinstance(value, Tensor):
         return Tensor(None, _dtype(call, None))
     integer = "int64" if call.library == "ops" else "int32"
-    usual = {float: "float32", int: integer, bool: "bool", None: None}[number_kind(value)]
+    usual = {"float": "float32", "int": integer, "bool": "bool"}.get(
+        getattr(number_kind(value), "__name__", "")
+    )
     return Tensor(tuple(shape), _dtype(call, usual))
 
 

@@ -12,7 +12,12 @@ from transpile.passes import tree
 Shape = tuple[int | None, ...]
 
 PLAIN = (bool, int, float, str, bytes, range, slice, type(None), type(...))
-WEAK_DTYPES = {bool: "bool", int: "int64", float: "float64", None: "float64"}
+WEAK_DTYPES: dict[type | None, str] = {
+    bool: "bool",
+    int: "int64",
+    float: "float64",
+    None: "float64",
+}
 
 
 class Type:
@@ -24,10 +29,10 @@ class Special(Type):
     name: str
 
 
-UNKNOWN = Special("unknown")
-UNSET = Special("unset")
+UNKNOWN: Type = Special("unknown")
+UNSET: Type = Special("unset")
 """Nothing yet: the items of an empty list, or a variable before its first value."""
-PYTHON = Special("python")
+PYTHON: Type = Special("python")
 """Some plain Python value, such as a string or a dtype. Never a tensor."""
 
 

@@ -96,6 +96,7 @@ def to_text(
     starts: dict[int, int] = {}
     for origin, one in zip(origins, (one for one in ast.walk(parsed) if isinstance(one, ast.stmt))):
         starts.setdefault(one.lineno, origin)
+    function_ends = {one.end_lineno for one in ast.walk(parsed) if isinstance(one, ast.FunctionDef)}
     printed, origin = Printed(), origins[0]
     for number, line in enumerate(text.rstrip("\n").split("\n"), 1):
         code = line.lstrip(" ")
@@ -103,6 +104,8 @@ def to_text(
         lead = indent + unit * (depth // 4) + " " * (depth % 4)
         if number in starts:
             origin = starts[number]
+            if number - 1 in function_ends and printed.lines[-1]:
+                printed.add("", origin)
             first = origin - origin % tree.LINES_PER_FILE
             for place in sorted(one for one in comments if first < one <= origin):
                 comment = comments.pop(place)

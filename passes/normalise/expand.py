@@ -12,7 +12,17 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse import effects
-from transpile.passes.analyse.types import UNKNOWN, Api, Known, Mixed, Tensor, is_python
+from transpile.passes.analyse.types import (
+    UNKNOWN,
+    Api,
+    Known,
+    Mixed,
+    Tensor,
+    Type,
+    is_python,
+    is_strong,
+    number_kind,
+)
 from transpile.passes.job import Job
 from transpile.passes.normalise import fold, inline, syntax
 from transpile.passes.tree import Block, Node
@@ -117,9 +127,7 @@ class _Expander:
         if not isinstance(node, gast.BoolOp):
             return False
         kinds = [self.flow.type(value) for value in node.values]
-        flags = all(
-            getattr(k, "weak", "") == "number" and k.dtype == "bool" or _is_flag(k) for k in kinds
-        )
+        flags = all(map(_is_flag, kinds))
         if not (node in self.tests or flags) or not self.flow.tests_tensor(node):
             return False
         unsure = any(not isinstance(kind, Tensor | Mixed) for kind in kinds[:-1])
@@ -323,5 +331,6 @@ class _Expander:
         return tree.name(best, node)
 
 
-def _is_flag(kind: object) -> bool:
-    return getattr(kind, "kind", None) is bool or type(getattr(kind, "value", None)) is bool
+def _is_flag(kind: Type) -> bool:
+    """Whether eager code has a Python bool here."""
+    return number_kind(kind) is bool and not is_strong(kind)

@@ -59,6 +59,10 @@ def _statement(job: Job, node: Node) -> Block | None:
         raises = [type(one) for one in node.body] == [gast.Raise]
         if raises and isinstance(flow.type(node.test), Tensor) and job.target.replays:
             return [tree.statement("assert not test", node, test=node.test), *node.orelse]
+    elif isinstance(node, gast.For) and flow.trip_count(node) == 0:
+        if not flow.effects_in(node.iter, ("python", "random", "state")):
+            job.report(node, "L200", "kept", "it has no rounds")
+            return node.orelse
     elif isinstance(node, gast.Assert) and _decided(job, node.test):
         return []
     elif isinstance(node, gast.AugAssign):

@@ -1,4 +1,4 @@
-"""Choose the loops to rewrite, and bring each `for` to one form: plain names over a list of sources.
+"""Choose the loops to rewrite, and bring each `for` to one form: names over a list of sources.
 
     for i, (a, b) in enumerate(zip(xs, reversed(ys))):
         →  for i, a, b in rounds(range(n), xs, ys[::-1]):
@@ -248,8 +248,8 @@ class _Flattener:
         if isinstance(method, Method) and method.name == "items" and width == 2:
             for inner, part in zip(target.elts, ("keys", "values")):
                 view = tree.expression(f"list(d.{part}())", source, d=source.func.value)
-                kind = Seq(list, flow.type(inner), length_of(flow.type(source)))
-                self._found(inner, view, kind, backwards)
+                listed = Seq(list, flow.type(inner), length_of(flow.type(source)))
+                self._found(inner, view, listed, backwards)
             return None
         kind = flow.type(source)
         pair = element_of(kind)

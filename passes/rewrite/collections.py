@@ -1,4 +1,4 @@
-"""Bring the ways of filling a list in a loop to one: a new list, and one `append` that ends the round.
+"""Bring the ways of filling a list in a loop to one: a new list, and one `append` a round.
 
     for x in xs:                      more = []
         if x > 0:                     for x in xs:
@@ -101,7 +101,7 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
         return _unzip(job, block, loop, name, adds[0][1])
     nested = all(_is_row(kind) for kind in kinds) and counts == {1} and before.kind is list
     nested = nested and not exits.stop_flag(loop) and job.target.door != "file"
-    for holder, node, value in adds if nested else ():
+    for _, _, value in adds if nested else ():
         tree.wrap(value, "RT.stack(_)")
     for kind in [] if nested else kinds:
         if not (isinstance(kind, Tensor | Mixed) or kind is UNKNOWN):

@@ -104,7 +104,7 @@ def hoist(job: Job) -> None:
     flow, parents = job.flow, tree.parents(job.function)
     changing = set(tree.mutated(job.function.body))
     returned = tree.reads([n for n in tree.walk(job.function) if isinstance(n, gast.Return)])
-    outer = {one for one in tree.walk(job.function.body, into_functions=False)}
+    outer = set(tree.walk(job.function.body, into_functions=False))
 
     def change(node: Node) -> Node | None:
         if node not in outer or node not in flow.types or not _is_constant(job, node):

@@ -81,7 +81,8 @@ def _filter(job: Job, block: Block, loop: Node) -> None:
         settled.append(first)
     if not guards or not body:
         return
-    holes = {"kept": job.fresh("kept"), "k": job.fresh("position"), "guards": guards}
+    kept = job.fresh("kept")
+    holes = {"kept": kept, "k": job.fresh("position"), "guards": guards}
     holes["names"] = tree.pack_if_many([name for name, _ in static])
     walked = [table.adopt(source) for _, source in static]
     holes["walked"] = walked[0] if len(walked) == 1 else tree.expression("zip(s)", loop, s=walked)
@@ -90,7 +91,6 @@ def _filter(job: Job, block: Block, loop: Node) -> None:
     )
     code = tree.statements(template, loop, **holes)
     positions = table.evaluate(code)
-    kept = holes["kept"]
     job.declared[kept] = Seq(list, Number(int)) if positions is UNKNOWN else of_data(positions)
     if positions == []:
         job.keep(loop, "a condition on Python values skips every round", "L200")

@@ -58,7 +58,7 @@ class _Write:
 
     @classmethod
     def match(cls, job: Job, loop: Node, node: Node) -> _Write | None:
-        value = getattr(node, "value", None)
+        value: Node = getattr(node, "value", None)
         receiver, method = tree.method_call(value)
         slot = None
         if isinstance(node, gast.Assign) and isinstance(node.targets[0], gast.Subscript):

@@ -10,6 +10,8 @@ This is the last pass that has facts, so it also says where the native call need
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import gast
 
 from transpile.passes import tree
@@ -30,6 +32,10 @@ def run(job: Job) -> None:
     plans = [_Outline(job, block, node) for block, node in chosen]
     for plan in plans:
         plan.apply()
+    body = job.function.body
+    if plans and body[1:] and isinstance(body[-1], gast.Return) and tree.assigned_name(body[-2]):
+        if tree.assigned_name(body[-2]) == tree.identifier(body[-1].value):
+            body[-2:] = [tree.locate(gast.Return(body[-2].value), body[-2])]
 
 
 def _function(name: str, parameters: list[str], body: Block, result: Node, at: Node) -> Node:
@@ -41,6 +47,11 @@ def _function(name: str, parameters: list[str], body: Block, result: Node, at: N
     function.body = [*body, tree.locate(gast.Return(result), last)]
     function.args.args = [gast.Name(one, gast.Param(), None, None) for one in parameters]
     return function
+
+
+def _adds_to(node: Node, collections: Collection[str]) -> bool:
+    found = appended(node)
+    return found is not None and found[0] in collections
 
 
 class _Outline:
@@ -144,11 +155,7 @@ class _Outline:
     def _for(self) -> Block:
         job, node = self.job, self.node
         items, stop = collected(node), exits.stop_flag(node)
-        body = [
-            one
-            for one in node.body[: -1 if stop else None]
-            if not appended(one) or appended(one)[0] not in items
-        ]  # type: ignore[index]
+        body = [one for one in node.body[: -1 if stop else None] if not _adds_to(one, items)]
         pairs, length = loops.sources(node), None
         if tree.stem(pairs[-1][1]) == "range":
             (_, span), count = pairs.pop(), self.flow.trip_count(node)

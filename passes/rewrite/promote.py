@@ -80,7 +80,7 @@ def _fits(kind: Type, tensor: Tensor) -> bool:
 
 def _promote(job: Job, name: str, tensor: Tensor) -> bool:
     flow, parents = job.flow, tree.parents(job.function)
-    numbers, tensors, exposed = [], [], []
+    numbers, tensors, exposed = list[Node](), list[Node](), list[Node]()
     holders = {node: block for block, node in job.statements(gast.stmt)}
     for node in tree.mentions(job.function.body, name):
         kind, parent = flow.type(node), parents[node]

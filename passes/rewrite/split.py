@@ -1,4 +1,4 @@
-"""Move work out of a loop's round: to before the loop, or into a loop of its own that can be batched.
+"""Move work out of a loop's round: to before the loop, or into a loop that can be batched.
 
 for x in xs:                              b = g(c)
     h = tanh(x @ w + h @ u + g(c))   →    for x in xs:

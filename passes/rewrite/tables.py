@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from types import SimpleNamespace
 from typing import Any
 
 import gast
@@ -102,7 +103,7 @@ class Table:
         return tree.expression("name(values)", self.at, name=name, values=values)
 
     def evaluate(self, body: Block) -> Any:
-        """What the function will return, or `UNKNOWN`. Never runs for a file, which may be anyone's."""
+        """What the function will return, or `UNKNOWN`. Nothing from a file is ever run."""
         values = {name: value for name, _, value in self.inputs.values()}
         if self.job.target.door == "file" or any(v is UNKNOWN for v in values.values()):
             return UNKNOWN
@@ -118,16 +119,12 @@ class Table:
             if "lineno" in node._attributes:
                 node.lineno = node.end_lineno = 1
                 node.col_offset = node.end_col_offset = 0
-        values[tree.FORMS] = _Identity
+        values[tree.FORMS] = SimpleNamespace(numbers=list)
         try:
             exec(compile(module, "<table>", "exec"), values)
             return values["table"]()
         except Exception:  # the build meets the same error, and eager code then raises it
             return UNKNOWN
-
-
-class _Identity:
-    numbers = staticmethod(list)
 
 
 def _about_shape(node: Node) -> bool:

@@ -4,7 +4,7 @@ from transpile.runtime.emitted import decorator
 from transpile.runtime.mindspore.branches import cond, select
 from transpile.runtime.mindspore.loops import hypermap, repeat, scan
 from transpile.runtime.mindspore.loops import map_rounds as map
-from transpile.runtime.mindspore.rows import (
+from transpile.runtime.mindspore.stacks import (
     compress,
     concat,
     grid,
@@ -14,9 +14,9 @@ from transpile.runtime.mindspore.rows import (
     stack,
     take,
 )
-from transpile.runtime.mindspore.rows import max_of as max
-from transpile.runtime.mindspore.rows import min_of as min
-from transpile.runtime.mindspore.rows import sum_of as sum
+from transpile.runtime.mindspore.stacks import max_of as max
+from transpile.runtime.mindspore.stacks import min_of as min
+from transpile.runtime.mindspore.stacks import sum_of as sum
 from transpile.runtime.mindspore.staging import constant, python
 from transpile.runtime.mindspore.values import (
     as_number,
@@ -35,23 +35,41 @@ from transpile.runtime.results import as_grid, as_list, as_record, as_tuple, che
 jit = decorator("mindspore")
 
 __all__ = [
-    *(
-        "UNSET",
-        "as_list",
-        "as_number",
-        "as_tuple",
-        "both",
-        "as_grid",
-        "as_record",
-        "grid",
-        "checked",
-        "column",
-        "put",
-        "compress",
-        "concat",
-        "cond",
-    ),
-    *("constant", "either", "hypermap", "item", "jit", "like", "map", "max", "min", "negate"),
-    *("number", "numbers", "python", "reduce", "repeat", "rows", "scan", "select", "stack", "sum"),
-    *("take", "truth", "writing"),
+    "UNSET",
+    "as_grid",
+    "as_list",
+    "as_number",
+    "as_record",
+    "as_tuple",
+    "both",
+    "checked",
+    "column",
+    "compress",
+    "concat",
+    "cond",
+    "constant",
+    "either",
+    "grid",
+    "hypermap",
+    "item",
+    "jit",
+    "like",
+    "map",
+    "max",
+    "min",
+    "negate",
+    "number",
+    "numbers",
+    "put",
+    "python",
+    "reduce",
+    "repeat",
+    "rows",
+    "scan",
+    "select",
+    "stack",
+    "sum",
+    "take",
+    "truth",
+    "writing",
 ]

@@ -10,7 +10,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from transpile.runtime import building, plain
-from transpile.runtime.mindspore.rows import is_fixed, look
+from transpile.runtime.mindspore.stacks import is_fixed, look
 from transpile.runtime.mindspore.staging import Abstract, decides, in_graph, is_tensor
 from transpile.runtime.mindspore.values import truth
 

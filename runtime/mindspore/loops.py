@@ -1,4 +1,4 @@
-"""Loops: `ops.vmap`, `ops.HyperMap`, and a `while` that counts in a tensor, so that it stays rolled.
+"""Loops: `ops.vmap`, `ops.HyperMap`, and a `while` that stays rolled by counting in a tensor.
 
 MindSpore compiles this file.
 """
@@ -16,8 +16,8 @@ from mindspore import Tensor, ops
 from transpile.runtime import building, plain
 from transpile.runtime.mindspore import whiles
 from transpile.runtime.mindspore.branches import alike
-from transpile.runtime.mindspore.rows import are_like, is_fixed, rows
 from transpile.runtime.mindspore.shelf import FUNCTIONS
+from transpile.runtime.mindspore.stacks import are_like, is_fixed, rows
 from transpile.runtime.mindspore.staging import Abstract, decides, in_graph, is_tensor, python
 from transpile.runtime.mindspore.values import truth
 
@@ -143,7 +143,7 @@ def _write(buffer: Any, index: Any, item: Any) -> Any:
 def _loop(
     step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any
 ) -> Any:
-    """Run the rounds from `span[0]` up to `span[1]`, and give the state and `size` rows of each output."""
+    """Run the rounds in `span`, and give the state and `size` rows of each output."""
     shapes, dtypes = _buffers(models, size)
     buffers = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
     loop = getattr(FUNCTIONS, whiles.counted(state, tensors, buffers, stop))

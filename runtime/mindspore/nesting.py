@@ -1,8 +1,8 @@
 """Be part of someone else's graph.
 
-An outer `ms.jit`, `GRAPH_MODE` or a compiled gradient doesn't call a wrapper: it parses the function
-that `__wrapped__` names. That function asks, while the graph is built, for the code that suits the
-shapes and dtypes of its arguments, and calls it.
+An outer `ms.jit`, `GRAPH_MODE` or a compiled gradient doesn't call a wrapper: it parses the
+function that `__wrapped__` names. That one asks, while the graph is built, for the code that suits
+the shapes and dtypes of its arguments, and calls it.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from typing import Any
 
 from transpile.runtime import results
 from transpile.runtime.mindspore import shelf
-from transpile.runtime.mindspore.rows import rows
 from transpile.runtime.mindspore.shelf import FUNCTIONS
+from transpile.runtime.mindspore.stacks import rows
 from transpile.runtime.mindspore.staging import decides
 
 Specialise = Callable[[tuple[Any, ...], dict[str, Any]], Callable[..., Any]]

@@ -86,7 +86,7 @@ class _BuildTime(ops.PrimitiveWithInfer):
 
 
 def python(function: Callable[..., Any]) -> Any:
-    """Python runs this function while the graph is built. If it is given a tensor, the graph does."""
+    """Python runs this function while the graph is built. Given a tensor, the graph does."""
     return _BuildTime(function, sees_tensors=False)
 
 
@@ -105,7 +105,7 @@ def _fail(*_: Any) -> None:
 
 
 def constant(function: Callable[[], Any]) -> Any:
-    """A function whose tensors are built once for all graphs. Eager code may change its own copy."""
+    """A function whose tensors are built once for all graphs. Eager code gets its own."""
     built = functools.cache(function)
 
     @functools.wraps(function)

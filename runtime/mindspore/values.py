@@ -131,7 +131,7 @@ def _needs_marks(value: Any) -> bool:
 
 
 def differentiable(value: Any) -> Any:
-    """A result with marks in place of its dicts and Nones, which a gradient can't be taken through."""
+    """A result with marks in place of its dicts and Nones, which break a gradient."""
     if not _needs_marks(value):
         return value
     if value is None:

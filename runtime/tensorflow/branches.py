@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from transpile.runtime import building, plain
-from transpile.runtime.tensorflow.rows import look
+from transpile.runtime.tensorflow.stacks import look
 from transpile.runtime.tensorflow.values import is_tensor, truth
 
 Arm = Callable[..., Any]

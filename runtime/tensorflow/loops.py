@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from transpile.runtime import building, plain
 from transpile.runtime.tensorflow.branches import is_unset, rehearse
-from transpile.runtime.tensorflow.rows import are_like, look, stack
+from transpile.runtime.tensorflow.stacks import are_like, look, stack
 from transpile.runtime.tensorflow.values import in_graph, is_tensor, truth
 
 Step = Callable[..., Any]

@@ -1,4 +1,7 @@
-"""Operations on rows: a list of tensors, or one tensor that stacks them. MindSpore compiles this file."""
+"""Operations on rows: a list of tensors, or one tensor that stacks them.
+
+MindSpore compiles this file.
+"""
 
 from __future__ import annotations
 
