@@ -1,0 +1,189 @@
+"""Fixtures that let one test run on both frameworks."""
+
+import contextlib
+import importlib
+import inspect
+import os
+import subprocess
+import sys
+import textwrap
+import warnings
+from pathlib import Path
+from string import Template
+
+import numpy as np
+import pytest
+
+from tests import oracle
+from transpile import FallbackWarning, auto_graph, transpile_source
+
+ROOT = Path(__file__).parent.parent
+
+IMPORTS = {
+    "mindspore": "import mindspore as ms\nimport numpy as np\nfrom mindspore import nn, ops\n",
+    "tensorflow": "import keras\nimport numpy as np\nimport tensorflow as tf\n",
+}
+
+# What `$name` in a test's program stands for, on MindSpore and on TensorFlow.
+SPELLINGS = {
+    "Layer": ("nn.Cell", "keras.layers.Layer"),
+    "Variable": ("ms.Parameter", "tf.Variable"),
+    "any": ("ops.any", "tf.reduce_any"),
+    "assign": ("ops.assign", "tf.compat.v1.assign"),
+    "exp": ("ops.exp", "tf.exp"),
+    "forward": ("construct", "call"),
+    "jit": ("ms.jit", "tf.function"),
+    "log": ("ops.log", "tf.math.log"),
+    "matmul": ("ops.matmul", "tf.matmul"),
+    "rand": ("ops.rand", "tf.random.uniform"),
+    "sqrt": ("ops.sqrt", "tf.sqrt"),
+    "stack": ("ops.stack", "tf.stack"),
+    "sum": ("ops.sum", "tf.reduce_sum"),
+    "tanh": ("ops.tanh", "tf.tanh"),
+    "tensor": ("ms.Tensor", "tf.constant"),
+}
+
+
+class Kit:
+    """Writes, loads and checks programs on one framework."""
+
+    def __init__(self, framework, folder):
+        self.framework, self.folder = framework, folder
+        self.random = np.random.default_rng(0)
+
+    @property
+    def library(self):
+        return importlib.import_module(self.framework)
+
+    def pick(self, mindspore, tensorflow):
+        return mindspore if self.framework == "mindspore" else tensorflow
+
+    def spell(self, text, **more):
+        words = {name: self.pick(*pair) for name, pair in SPELLINGS.items()}
+        return Template(textwrap.dedent(text)).substitute(words | more)
+
+    def source(self, text, **more):
+        return IMPORTS[self.framework] + self.spell(text, **more)
+
+    def load(self, text, **more):
+        """The program as a module. It may use `auto_graph` without importing it."""
+        source = "from transpile import auto_graph\n" + self.source(text, **more)
+        return oracle.load(source, self.folder)
+
+    def emit(self, text, **more):
+        """The program as a transpiled module, in which something was rewritten."""
+        result = transpile_source(self.source(text, **more))
+        assert any(site.strategy != "kept" for site in result.sites), result
+        return oracle.load(result.code, self.folder)
+
+    def through(self, door, text, **more):
+        """The program as a module whose `f` has been through one door of the transpiler."""
+        if door == "source":
+            return self.emit(text, **more)
+        module = self.load(text, **more)
+        module.f = auto_graph(module.f)
+        return module
+
+    def tensor(self, values, dtype=np.float32):
+        return oracle.tensor(self.framework, np.asarray(values, dtype))
+
+    def normal(self, *shape):
+        return self.tensor(self.random.standard_normal(shape))
+
+    def line(self, module, text):
+        lines = inspect.getsource(module).splitlines()
+        return next(number for number, line in enumerate(lines, 1) if text in line)
+
+    def strategies(self, function, *args, kind="loop"):
+        report = function.explain(*args)
+        assert report.compiled, str(report)
+        sites = [site for site in report.sites if site.kind == kind]
+        return [site.strategy for site in sites if site.code not in ("L200", "B200")]
+
+    def assert_fired(self, function, *args, kind="loop"):
+        found = self.strategies(function, *args, kind=kind)
+        assert found and "kept" not in found, str(function.explain(*args))
+
+    def assert_compiled(self, function):
+        info = function.cache_info()
+        assert info.compiles and not info.eager_calls, info
+
+    def check(self, function, *args, kind="loop", gradients=False):
+        """A decorated function equals eager, with every site of one kind rewritten."""
+        oracle.assert_same(function(*args), function.eager(*args))
+        self.assert_fired(function, *args, kind=kind)
+        if gradients:
+            self.check_gradients(function, function.eager, *args)
+        self.assert_compiled(function)
+
+    def check_gradients(self, function, eager, *args):
+        expected = oracle.gradients(self.framework, eager, args)
+        actual = oracle.gradients(self.framework, function, args)
+        assert all(np.isfinite(oracle.to_numpy(one)).all() for one in expected)
+        oracle.assert_same(actual, expected, "gradients", slack=5)
+
+    def weight_gradients(self, function, weights, *args):
+        """The gradients of the sum of the result's squares."""
+        if self.framework == "mindspore":
+            differentiate = self.library.grad(
+                lambda *args: (function(*args) ** 2).sum(), None, weights
+            )
+            return list(differentiate(*args))
+        with self.library.GradientTape() as tape:
+            loss = self.library.reduce_sum(function(*args) ** 2)
+        return tape.gradient(loss, weights)
+
+    @contextlib.contextmanager
+    def fallbacks(self):
+        """A list that holds the text of every `FallbackWarning` once the block ends."""
+        messages = []
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield messages
+        messages += [str(one.message) for one in caught if one.category is FallbackWarning]
+
+
+def _kit(framework, folder):
+    pytest.importorskip(framework)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", FallbackWarning)
+        yield Kit(framework, folder)
+
+
+@pytest.fixture(params=oracle.FRAMEWORKS)
+def kit(request, tmp_path):
+    """Each framework in turn. A `FallbackWarning` that the test doesn't expect is an error."""
+    yield from _kit(request.param, tmp_path)
+
+
+@pytest.fixture
+def ms_kit(tmp_path):
+    yield from _kit("mindspore", tmp_path)
+
+
+@pytest.fixture
+def tf_kit(tmp_path):
+    yield from _kit("tensorflow", tmp_path)
+
+
+@pytest.fixture(params=["decorator", "source"])
+def door(request):
+    return request.param
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a new interpreter in the test's folder, with this checkout importable."""
+
+    def run(*arguments, **environment):
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        return subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONPATH": path, **environment},
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+
+    return run
