@@ -25,6 +25,7 @@ MUTATORS = frozenset(
     "append extend insert pop remove clear reverse sort update setdefault popitem".split()
 )
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
+_NEVER_NODES = frozenset(("ctx", "op", "ops", "attr", "type_comment"))
 _LEAVES = (gast.expr_context, gast.operator, gast.unaryop, gast.cmpop, gast.boolop)
 
 
@@ -33,14 +34,20 @@ def _is_branch(value: Any) -> bool:
     return isinstance(value, ast.AST) and not isinstance(value, _LEAVES)
 
 
+@functools.cache
+def _child_fields(kind: Any) -> tuple[str, ...]:
+    if kind in (gast.Name, gast.Constant):
+        return ()
+    return tuple(field for field in kind._fields if field not in _NEVER_NODES)
+
+
 def children(node: Node) -> list[Node]:
     found = []
-    for field in node._fields:
+    for field in _child_fields(node.__class__):
         value = getattr(node, field, None)
         if type(value) is list:
-            if field != "ops":
-                found += [item for item in value if isinstance(item, ast.AST)]
-        elif isinstance(value, ast.AST) and not isinstance(value, _LEAVES):
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST):
             found.append(value)
     return found
 
@@ -158,7 +165,7 @@ def statements(template: str, at: Node, **holes: Any) -> Block:
             return holes[node.value.id]
         if type(node) is gast.Name and (node.id in holes or node.id == "RT"):
             return plug(holes.get(node.id, FORMS), type(node.ctx))
-        copy: Node = type(node).__new__(type(node))
+        copy = node.__new__(type(node))
         for field in node._fields:
             setattr(copy, field, fill(getattr(node, field, None)))
         if type(copy) is gast.FunctionDef:

@@ -209,9 +209,6 @@ class Planner(Boundary):
             problem = self._problem(StaysEager("F303", 0, error.cause, error.fix))
         else:
             self.compiles += 1
-            self.nested_report = Report(
-                generated.source, True, placed(generated.job.sites.values())
-            )
             return generated.function
         cause = problem.cause.replace("runs eagerly", "enters the outer graph as written")
         self.warn(Problem(problem.file, problem.line, problem.code, cause, problem.fix))

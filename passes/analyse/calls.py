@@ -366,10 +366,12 @@ class Calls(Expressions):
             inner = self.enter(callee, arguments)
             self.frameworks |= inner.frameworks
             found = [one for listed in inner.effects.values() for one in listed]
-            if inner.dynamic or any(
-                inner.tests_tensor(n.test) for n in inner.arms if hasattr(n, "test")
-            ):
+            tests = (one.test for one in inner.arms if hasattr(one, "test"))
+            branches = inner.dynamic or any(map(inner.tests_tensor, tests))
+            if branches:
                 found.append(Effect(effects.FOREIGN, "a callee branches on a tensor"))
+            if branches or tree.contains(callee.node.body, (*tree.LOOPS, *tree.COMPREHENSIONS)):
+                found.append(Effect(effects.SITES, "a callee has a loop or a branch"))
             self._summaries[key] = inner.result, found
         self.training = usual
         result, found = self._summaries[key]

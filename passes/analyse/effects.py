@@ -19,6 +19,8 @@ COSTLY = "costly"
 FOREIGN = "foreign"
 """A pure operator about which nothing else is known."""
 
+SITES = "sites"
+"""Calls the user's code, in which there is a loop over tensors or a branch on one."""
 RECORD = "record"
 """Builds a named tuple or a dataclass."""
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import ast
-import functools
+import sys
 from dataclasses import dataclass, field
 
 import astor
 import gast
-from astor.source_repr import split_lines
 
 from transpile.passes import tree
+from transpile.passes.emit.wrapping import wrap
 from transpile.passes.tree import Node
 
-_WIDTH = 96
+_WIDTH = 100
 
 
 @dataclass(frozen=True)
@@ -50,32 +50,28 @@ class _Generator(astor.SourceGenerator):
         lone = isinstance(node.slice, ast.Tuple) and len(parts) < 2
         self.write(("," if parts else "()") if lone else "", "]")
 
+    def visit_ListComp(self, node: ast.ListComp) -> None:
+        astor.code_gen.set_precedence(astor.op_util.Precedence.Comma, node.elt)
+        super().visit_ListComp(node)
+
 
 def _string(text: str, *_: object, **__: object) -> str:
     shown = repr(text)
     return f'"{shown[1:-1]}"' if '"' not in text and shown[0] == "'" else shown
 
 
-def _candidates(node: ast.AST, width: int) -> list[functools.partial[str]]:
-    def wrapped(source: list[str]) -> str:
-        return "".join(split_lines(source, maxline=width))
-
-    options = {
-        "pretty_source": wrapped,
-        "pretty_string": _string,
-        "source_generator_class": _Generator,
-    }
-    return [
-        functools.partial(astor.to_source, node, **options),
-        functools.partial(ast.unparse, node),
-    ]
+def _with_astor(node: ast.AST) -> str:
+    return astor.to_source(
+        node, pretty_source="".join, pretty_string=_string, source_generator_class=_Generator
+    )
 
 
 def _checked_text(node: ast.stmt, width: int) -> tuple[str, ast.stmt]:
-    wanted = ast.dump(node)
-    for candidate in _candidates(ast.fix_missing_locations(node), width):
+    wanted = ast.dump(ast.fix_missing_locations(node))
+    for render, limit in ((_with_astor, width), (ast.unparse, width), (ast.unparse, sys.maxsize)):
         try:
-            text = candidate()
+            lines = render(node).split("\n")
+            text = "\n".join(part for line in lines for part in wrap(line, limit))
             (parsed,) = ast.parse(text).body
         except (AttributeError, AssertionError, SyntaxError, TypeError, ValueError):
             continue  # astor can't print some modern syntax

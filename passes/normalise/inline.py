@@ -10,7 +10,7 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse.types import Api, Function, Mapping, Seq, Tensor
+from transpile.passes.analyse.types import Api, Function, Known, Mapping, Seq, Tensor
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits, syntax
 from transpile.passes.tree import Block, Node
@@ -40,9 +40,18 @@ def can_inline(job: Job, call: Node, *, conditional: bool) -> bool:
 
 def _keras_adds_nothing(job: Job, call: Node, callee: Function) -> bool:
     """A layer's `__call__` casts floats, and hands `training` and masks down."""
-    if {"training", "mask"} & {*tree.parameters(callee.node), *(k.arg for k in call.keywords)}:
+    named = {keyword.arg: job.flow.type(keyword.value) for keyword in call.keywords}
+    if "mask" in (*tree.parameters(callee.node), *named) or None in named:
         return False
-    kinds = [job.flow.type(node) for node in (*call.args, *(k.value for k in call.keywords))]
+    # Inlined, the layers inside get the mode of the call around this one, so the two must agree.
+    if "training" in named:
+        if job.flow.known_truth(named.pop("training")) is not job.facts.training:
+            return False
+    elif "training" in tree.parameters(callee.node):
+        if job.facts.training or tree.literal_defaults(callee.node).get("training", True):
+            return False
+    kinds = [*map(job.flow.type, call.args), *named.values()]
+    kinds = [kind for kind in kinds if kind != Known(None)]
     tensors = [kind.item if isinstance(kind, Seq) else kind for kind in kinds]
     return all(
         isinstance(one, Tensor)

@@ -3,7 +3,7 @@
     y = x * (1 - beta)      →      y = x * 1.000000005024759e-08
 
 Where the value isn't known yet, the expression moves to a function that Python runs while the graph
-is built.
+is built. So does an f-string, whose format MindSpore misreads.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ def run(job: Job) -> None:
         )
         if computes and isinstance(kind, Known):
             new = tree.literal(kind.value, node)
-        elif computes or cancels(node):
+        elif computes or cancels(node) or isinstance(node, gast.JoinedStr) and node in flow.types:
             table = Table(job, (), node)
             body = tree.statements("return value", node, value=table.adopt(node))
             new = table.define("in_python", body)

@@ -220,9 +220,10 @@ class _Uses:
             span = range(length)[window]
             bounds = [tree.literal(one) for one in (span.start, span.stop, span.step)]
             return tree.expression("RT.take(x, range(b))", subscript, x=rows, b=bounds)
-        return tree.locate(
-            gast.Subscript(tree.clone(rows), subscript.slice, gast.Load()), subscript
-        )
+        if subscript.slice.step is not None:  # MindSpore has no gradient for a backward slice
+            template = "RT.take(x, range(len(x))[window])"
+            return tree.expression(template, subscript, x=rows, window=subscript.slice)
+        return tree.expression("x[window]", subscript, x=rows, window=subscript.slice)
 
     def _is_returned(self, node: Node) -> bool:
         return is_returned(node, self.parents, self.job.function)
@@ -234,6 +235,8 @@ def is_returned(node: Node, parents: dict[Node, Node], function: Node) -> bool:
     while isinstance(parent, gast.Tuple | gast.List | gast.Dict) or (
         tree.form(parent) in ("checked", "writing", "as_record") and node is parent.args[1]
     ):
+        if node in getattr(parent, "keys", ()):
+            return False
         node, parent = parent, parents[parent]
     if not isinstance(parent, gast.Return):
         return False

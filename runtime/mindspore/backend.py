@@ -129,7 +129,7 @@ def _entry(recipe: Recipe) -> types.ModuleType:
         return f"value_{len(namespace) - 1}"
 
     args = recipe.args
-    if args and isinstance(args[0], nn.Cell):
+    if args and isinstance(args[0], nn.Cell) and recipe.body.__code__.co_varnames[0] == "self":
         namespace["body"], args = types.MethodType(recipe.body, args[0]), args[1:]
     given = [source(value) for value in args]
     given += [f"**{source(recipe.kwargs)}"] if recipe.kwargs else []
