@@ -27,10 +27,9 @@ IMPORTS = {
 # What `$name` in a test's program stands for, on MindSpore and on TensorFlow.
 SPELLINGS = {
     "Layer": ("nn.Cell", "keras.layers.Layer"),
+    "Tensor": ("ms.Tensor", "tf.Tensor"),
     "Variable": ("ms.Parameter", "tf.Variable"),
-    "any": ("ops.any", "tf.reduce_any"),
     "assign": ("ops.assign", "tf.compat.v1.assign"),
-    "exp": ("ops.exp", "tf.exp"),
     "forward": ("construct", "call"),
     "jit": ("ms.jit", "tf.function"),
     "log": ("ops.log", "tf.math.log"),

@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pytest
 
-from tests.oracle import assert_same, to_numpy
-from transpile import TranspileError, auto_graph
+from tests.oracle import assert_same, load, to_numpy
+from transpile import TranspileError, auto_graph, transpile_source
 
 PROGRAM = """
     import random
@@ -77,7 +77,10 @@ def test_python_effect_survives_in_an_emitted_module(kit, capsys, name):
     text = PROGRAM.replace("out = []", "xs = $stack([x * 2.0 for x in xs])\n        out = []")
     effect, xs = kit.spell(EFFECTS[name][0]), kit.normal(3, 2)
     expected = history(kit.load(text, effect=effect), xs, capsys)
-    assert_same(history(kit.emit(text, effect=effect), xs, capsys), expected)
+    result = transpile_source(kit.source(text, effect=effect))
+    assert_same(history(load(result.code, kit.folder), xs, capsys), expected)
+    (note,) = result.notes
+    assert "help:" in note
 
 
 def test_effect_in_a_callee_is_blamed_on_its_own_line(kit):
@@ -142,7 +145,7 @@ def test_weight_updates_keep_their_order(kit, door):
     text = """
         state = $Variable($tensor(np.zeros(3, np.float32)), name="state")
 
-        def f(xs):
+        def f(xs: $Tensor):
             out = []
             for x in xs:
                 $update
@@ -183,11 +186,12 @@ def test_batch_norm_in_training_updates_once_a_round(kit):
 
 def test_write_into_an_argument_reaches_the_caller(kit, door):
     text = """
-        def f(out, xs):
+        def f(out: $target, xs: $Tensor):
             for i in range(xs.shape[0]):
                 $write
             return $sum(xs)
     """
+    text = text.replace("$target", kit.pick("ms.Tensor", "tf.Variable"))
     write = kit.spell(kit.pick("out[i] = $tanh(xs[i])", "out[i].assign($tanh(xs[i]))"))
     f, eager = kit.through(door, text, write=write).f, kit.load(text, write=write).f
     for _ in range(2):

@@ -26,7 +26,7 @@ def agree(kit, door):
 
 
 def assert_raises_as_eager(kit, f, eager, *args):
-    with pytest.raises(Exception) as expected:  # noqa: B017
+    with pytest.raises(Exception) as expected:
         to_numpy(eager(*args))
     with kit.fallbacks(), pytest.raises(expected.type):
         to_numpy(f(*args))

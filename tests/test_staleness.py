@@ -86,7 +86,11 @@ def test_change_between_calls(kit, door, name):
 
 @pytest.mark.parametrize(
     ("term", "change"),
-    [("BIAS", "BIAS[1] = 8.0"), ("BIAS", "BIAS.add_(BIAS)"), ("TABLE[i]", "TABLE[2][0] = 8.0")],
+    [
+        ("BIAS", "BIAS[1] = 8.0"),
+        ("BIAS", "BIAS.assign_value(BIAS * 3.0)"),
+        ("TABLE[i]", "TABLE[2][0] = 8.0"),
+    ],
 )
 def test_write_into_a_captured_tensor(ms_kit, door, term, change):
     ours = ms_kit.through(door, WORLD, term=term)

@@ -1,0 +1,77 @@
+"""The benchmark's programs and workloads equal eager, and their loops are rewritten."""
+
+import pytest
+
+from bench.workloads import builders
+from tests.oracle import assert_same
+from transpile import auto_graph
+
+ROUNDS = 8
+
+PROGRAMS = """
+    lstm_decoder crf_forward viterbi detection_loss head_attention clip_gradients sinkhorn kmeans
+    diffusion_sampler advantage_estimation conjugate_gradient kalman_filter
+""".split()
+
+WORKLOADS = {
+    "first": "list_add list_map row_map branch_map constant_list".split(),
+    "carried": "branch_steps recurrence reduction item_assignment".split(),
+}
+
+_built = {}
+
+
+def program(kit, name):
+    """The program as written, a decorated copy, the copy's wrapper, and its maker of arguments.
+
+    They are built once, so that the tests share each graph.
+    """
+    if (kit.framework, name) not in _built:
+        build = builders(kit.framework, "programs")[name]
+        (eager, make_args), (ours, _) = build(ROUNDS), build(ROUNDS)
+        ours = auto_graph(ours)
+        wrapper = getattr(ours, kit.spell("$forward"), ours)
+        _built[kit.framework, name] = eager, ours, wrapper, make_args
+    return _built[kit.framework, name]
+
+
+def tensor_loops(report):
+    return [site for site in report.sites if site.kind == "loop" and site.code != "L200"]
+
+
+def test_every_program_and_workload_is_listed(kit):
+    for group, names in {"programs": PROGRAMS, **WORKLOADS}.items():
+        assert list(builders(kit.framework, group)) == names
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_program_equals_eager(kit, name):
+    eager, ours, wrapper, make_args = program(kit, name)
+    for seed in range(2):
+        assert_same(ours(*make_args(seed)), eager(*make_args(seed)), slack=5)
+    assert wrapper.cache_info().hits
+    report = wrapper.explain(*make_args(0))
+    assert any(site.strategy != "kept" for site in tensor_loops(report)), str(report)
+
+
+def test_nine_tenths_of_the_programs_loops_are_rewritten(kit):
+    loops = []
+    for name in PROGRAMS:
+        _, _, wrapper, make_args = program(kit, name)
+        loops += tensor_loops(wrapper.explain(*make_args(0)))
+    kept = [str(site) for site in loops if site.strategy == "kept"]
+    assert len(loops) >= len(PROGRAMS)
+    assert len(kept) <= 0.1 * len(loops), "\n".join(kept)
+
+
+@pytest.mark.parametrize(
+    ("group", "name"), [(group, name) for group, names in WORKLOADS.items() for name in names]
+)
+def test_workload_equals_eager_with_gradients(kit, group, name):
+    eager, make_args = builders(kit.framework, group)[name](ROUNDS)
+    f = auto_graph(eager)
+    for seed in range(2):
+        kit.check(f, *make_args(seed))
+    assert tuple(f.cache_info()) == (1, 1, 0)
+    kit.check_gradients(f, eager, *make_args(2))
+    kit.assert_compiled(f)
