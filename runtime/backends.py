@@ -36,6 +36,8 @@ class Layer:
     settings: dict[str, Any] = field(default_factory=dict)
     children: list[Any] = field(default_factory=list)
     """The layers and functions that the framework's code calls."""
+    own: list[str] = field(default_factory=list)
+    """The attributes that the user's code has set."""
     weights: list[Any] = field(default_factory=list)
     chain: bool = False
     """Whether it is a sequence of its children."""

@@ -182,15 +182,3 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
     bare = type(function)(function.__code__, {}, None, function.__defaults__, function.__closure__)
     bare.__kwdefaults__ = function.__kwdefaults__
     return list(inspect.signature(bare).parameters.values())
-
-
-def identities(values: list[Any]) -> list[Any]:
-    """The objects among the arguments that the signature knows only by their `id`."""
-    found: list[Any] = []
-
-    def note(value: Any) -> None:
-        if signature.kind_of(value) in (signature.OBJECT, signature.VARIABLE):
-            found.append(value)
-
-    signature.rebuild(values, note)
-    return found

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import operator
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from transpile.runtime import results, signature
@@ -30,7 +32,6 @@ class Compiled:
     def __init__(
         self,
         backend: Backend,
-        values: Sequence[Any],
         *,
         stacked: Collection[int] = (),
         held: bool = False,
@@ -43,10 +44,9 @@ class Compiled:
         self.run: Callable[..., Any]
         self._arrays = arrays
         self._finisher = Finisher(backend, records=records or {})
-        self._converts = [
-            any(signature.kind_of(leaf) == signature.ARRAY for leaf in self._leaves(value))
-            for value in values
-        ]
+        self.prepared: tuple[Leaves, list[Any]] | None = None
+        """The inputs that the graph was built with, for the call that it was built for."""
+        self._converts: list[bool] = []
 
     def _leaves(self, value: Any) -> list[Any]:
         found: list[Any] = []
@@ -55,7 +55,11 @@ class Compiled:
 
     def recipe(self, values: Sequence[Any], body: Callable[..., Any], context: Context) -> Recipe:
         """The body's arguments, with an `Input` for each tensor."""
-        inputs = self._inputs([self._leaves(value) for value in values])
+        leaves = [self._leaves(value) for value in values]
+        samples = [{type(leaf): leaf for leaf in some}.values() for some in leaves]
+        self._converts = [signature.ARRAY in map(signature.kind_of, some) for some in samples]
+        inputs = self._inputs(leaves)
+        self.prepared = leaves, list(inputs)
         positions = iter(range(len(inputs)))
 
         def slot(leaf: Any) -> Any:
@@ -100,7 +104,11 @@ class Compiled:
             if self._overlap(values, leaves):
                 raise CheckFailed
             finisher = replace(finisher, targets=[values[k] for k in self.written])
-        return finisher.finish(self.run(*self._inputs(leaves)))
+        prepared, self.prepared = self.prepared, None
+        same = prepared and all(map(operator.is_, chain(*prepared[0]), chain(*leaves)))
+        return finisher.finish(
+            self.run(*(prepared[1] if prepared and same else self._inputs(leaves)))
+        )
 
     def _overlap(self, values: Sequence[Any], leaves: Leaves) -> bool:
         """Whether a write into an argument would show through another."""
@@ -148,7 +156,10 @@ class Finisher:
         if mark == results.STASHED:
             return copy.deepcopy(results.stashed(first))
         if mark == results.RECORD:
-            return signature.make_record(self.records[first], [*map(self.finish, value[2])])
+            cls = self.records[first]
+            return signature.make_record(
+                cls, dict(zip(signature.fields(cls), map(self.finish, value[2])))
+            )
         if mark == results.DICT:
             return dict(zip(self.finish(first), map(self.finish, value[2])))
         if mark == results.CHECKED and not self._numbers(first):

@@ -6,15 +6,16 @@ function runs eagerly.
 
 from __future__ import annotations
 
+import dis
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from transpile.runtime import backends, building, signature, wrappers
-from transpile.runtime.boundary import Boundary, Entry, identities
+from transpile.runtime.boundary import Boundary, Entry
 from transpile.runtime.compiled import Compiled, Finisher, is_like_list
 from transpile.runtime.errors import BuildError, Problem, summary
-from transpile.runtime.guards import Watch
+from transpile.runtime.guards import Watch, codes, is_library
 
 _RUNGS = ((building.ADAPTIVE, True), (building.ADAPTIVE, False), (building.PLAIN, False))
 
@@ -78,20 +79,21 @@ class _Emitted(Boundary):
     def make(
         self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
     ) -> Entry:
-        entry = Entry(Watch(), identities(values))
+        entry = Entry(Watch(), [*signature.objects(values)])
         entry.watch.add([self.function, *values], baked=True)
         leaves: list[Any] = []
         signature.flatten(values, leaves, arrays=False)
         if not leaves and not entry.watch.frameworks:
             return entry  # Python values alone, for which a graph would only add rounding
+        entry.problem = self._surprise(values)
+        if entry.problem is not None:
+            return entry
         stacked = [
             k
             for k in self.stack
             if is_like_list(keys[k], values[k]) and signature.is_leaf(values[k][0], False)
         ]
-        compiled = Compiled(
-            self.backend, values, stacked=stacked, written=self.writes, arrays=False
-        )
+        compiled = Compiled(self.backend, stacked=stacked, written=self.writes, arrays=False)
         cause = failed[1] if failed else None
         for rung in range(failed[0].details + 1 if failed else int(not self.xla), len(_RUNGS)):
             recipe = compiled.recipe(values, self.function, self.backend.context())
@@ -107,12 +109,38 @@ class _Emitted(Boundary):
             entry.compiled, entry.details = compiled, rung
             self.compiles += 1
             return entry
-        code = self.function.__code__
-        why = f"`{self.function.__name__}` runs eagerly: its graph failed to build"
-        why += f" ({summary(cause.__cause__ or cause)})" if cause else ""
-        fix = "put `@auto_graph` on the original, which has the facts to do more"
-        entry.problem = Problem(code.co_filename, code.co_firstlineno, "F302", why, fix)
+        why = "its graph failed to build" + (
+            f" ({summary(cause.__cause__ or cause)})" if cause else ""
+        )
+        entry.problem = self._problem("F302", why)
         return entry
+
+    def _surprise(self, values: list[Any]) -> Problem | None:
+        """An argument that the function was rewritten to treat as a tensor, and that acts otherwise."""
+        code = self.function.__code__
+        in_place = any(
+            step.opname == "BINARY_OP" and "=" in step.argrepr
+            for one in codes(code)
+            for step in dis.get_instructions(one)
+        )
+        used = {name for one in codes(code) for name in one.co_names}
+        for name, value in zip(self.names, values):
+            kind = signature.kind_of(value)
+            if kind == signature.ARRAY and in_place:
+                return self._problem("F301", f"it may change the NumPy array `{name}` in place")
+            methods = (inspect.getattr_static(type(value), one, None) for one in used)
+            own = any(inspect.isfunction(method) and not is_library(method) for method in methods)
+            if kind == signature.ITERATOR or (own and name not in ("self", "cls")):
+                return self._problem(
+                    "F301", f"using `{name}` runs Python code that wasn't analysed"
+                )
+        return None
+
+    def _problem(self, rule: str, why: str) -> Problem:
+        code = self.function.__code__
+        cause = f"`{self.function.__name__}` runs eagerly: {why}"
+        fix = "put `@auto_graph` on the original, which has the facts to do more"
+        return Problem(code.co_filename, code.co_firstlineno, rule, cause, fix)
 
 
 def _sized(value: Any) -> Any:

@@ -11,7 +11,7 @@ import functools
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MutableMapping, MutableSequence, MutableSet
 from typing import Any
 
 from transpile.runtime import backends, signature
@@ -51,6 +51,12 @@ def unwrap(function: Any) -> Any:
             return function
 
 
+def codes(code: types.CodeType) -> list[types.CodeType]:
+    """A function's code, and that of the functions nested in it."""
+    inner = [one for one in code.co_consts if isinstance(one, types.CodeType)]
+    return [code, *(found for one in inner for found in codes(one))]
+
+
 @functools.cache
 def _names(code: types.CodeType) -> frozenset[str]:
     found = set(code.co_names)
@@ -63,7 +69,11 @@ def _names(code: types.CodeType) -> frozenset[str]:
 
 
 def _items(container: Any) -> tuple[Any, ...]:
-    return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
+    return (
+        (*container, *container.values())
+        if isinstance(container, MutableMapping)
+        else tuple(container)
+    )
 
 
 def _cell(cell: types.CellType) -> tuple[Any, ...]:
@@ -75,6 +85,20 @@ def _cell(cell: types.CellType) -> tuple[Any, ...]:
 
 def _optional(name: str, holder: Any) -> tuple[Any, ...]:
     return (getattr(holder, name, _ABSENT),)
+
+
+def _overrides(methods: list[str], attributes: dict[str, Any]) -> tuple[Any, ...]:
+    return tuple(map(attributes.get, methods))
+
+
+def _every_attribute(holder: Any) -> set[str]:
+    """What `getattr` may be asked for, by a name that isn't in the code."""
+    backend = backends.of_class(type(holder))
+    layer = backend and backend.layer(holder)
+    if layer:
+        return set(layer.own)
+    names = () if isinstance(holder, types.ModuleType | types.FunctionType) else dir(holder)
+    return {name for name in names if not name.startswith("__")}
 
 
 class Watch:
@@ -128,22 +152,18 @@ class _Scan:
         self.holders: list[tuple[Any, set[str]]] = []
 
     def run(self, roots: Iterable[Any]) -> None:
-        for root in roots:
-            signature.rebuild(root, self._argument)
+        for root in signature.objects(list(roots)):  # the signature covers the rest of an argument
+            self.visit(root)
         known = -1
         while known != (known := len(self.names) + len(self.holders)):
             for holder, done in list(self.holders):
                 self._attributes(holder, done)
 
-    def _argument(self, value: Any) -> None:
-        """An argument's tensors and containers are in the signature already."""
-        if signature.kind_of(value) in (signature.OBJECT, signature.VARIABLE):
-            self.visit(value)
-
     def check(self, read: Callable[[Any], tuple[Any, ...]], holder: Any) -> None:
         values = read(holder)
         self.watch._checks.append([read, holder, values, self.baked])
-        for value in values:
+        alike = not self.baked and len(values) > 1 and signature.tensor_class(values)
+        for value in values[:1] if alike else values:
             self.visit(value)
 
     def _slots(self, getter: Any, holder: Any, names: list[str]) -> None:
@@ -167,7 +187,11 @@ class _Scan:
         elif isinstance(value, tuple):
             for item in value:
                 self.visit(item)
-        elif isinstance(value, list | dict | set):
+        elif (
+            isinstance(value, MutableSequence | MutableSet | MutableMapping)
+            and is_library(type(value))
+            or isinstance(value, list | dict)
+        ):
             self.check(_items, value)
         elif isinstance(value, types.MethodType):
             self.visit(value.__func__)
@@ -193,6 +217,7 @@ class _Scan:
         )
         for cell in function.__closure__ or ():
             self.check(_cell, cell)
+        self.holders.append((function, set(_CALLED)))
         self.visit(function.__defaults__)
         self.visit(function.__kwdefaults__)
 
@@ -211,7 +236,8 @@ class _Scan:
             self.visit(type(value))
 
     def _attributes(self, holder: Any, done: set[str]) -> None:
-        fresh = sorted(self.names - done)
+        wanted = self.names | _every_attribute(holder) if "getattr" in self.names else self.names
+        fresh = sorted(wanted - done)
         done.update(fresh)
         if isinstance(holder, types.ModuleType | type):
             for owner in getattr(holder, "__mro__", [holder]):
@@ -220,7 +246,7 @@ class _Scan:
                         operator.itemgetter, vars(owner), [n for n in fresh if n in vars(owner)]
                     )
             return
-        data = []
+        data, methods = [], []
         for name in fresh:
             if name.startswith("?"):
                 if not hasattr(holder, name[1:]):
@@ -233,4 +259,8 @@ class _Scan:
             )
             if (own or not computed) and hasattr(holder, name):
                 data.append(name)
+            elif isinstance(member, types.FunctionType) and hasattr(holder, "__dict__"):
+                methods.append(name)
+        if methods:
+            self.check(functools.partial(_overrides, methods), vars(holder))
         self._slots(operator.attrgetter, holder, data)

@@ -11,6 +11,8 @@ from transpile.runtime import backends
 
 TENSOR, VARIABLE, ARRAY, PLAIN, FLOAT, SEQUENCE, MAPPING, RECORD, ITERATOR, OBJECT = range(10)
 
+_SHORT = 4
+
 _kinds: dict[type, int] = dict.fromkeys(
     (bool, int, str, bytes, range, type(None), type(...)), PLAIN
 )
@@ -50,8 +52,31 @@ def _classify(cls: type) -> int:
     return ITERATOR if issubclass(cls, Iterator) else OBJECT
 
 
+def tensor_class(items: Any) -> type | None:
+    """The class of the items, if they are all tensors of one class. Long lists usually are."""
+    classes = set(map(type, items))
+    return classes.pop() if len(classes) == 1 and kind_of(items[0]) == TENSOR else None
+
+
+def objects(value: Any) -> Iterator[Any]:
+    """What `flatten` keys by identity."""
+    kind = kind_of(value)
+    if kind in (OBJECT, VARIABLE):
+        yield value
+    elif kind == RECORD:
+        yield type(value)
+        yield from objects([getattr(value, name) for name in fields(value)])
+    elif kind == MAPPING or (kind == SEQUENCE and tensor_class(value) is None):
+        for item in value.values() if kind == MAPPING else value:
+            yield from objects(item)
+
+
 def fields(record: Any) -> list[str]:
-    return list(getattr(record, "_fields", None) or [f.name for f in dataclasses.fields(record)])
+    """Those of a class or an instance, and whatever else has been set on the instance."""
+    if hasattr(record, "_fields"):
+        return list(record._fields)
+    extra = () if isinstance(record, type) else getattr(record, "__dict__", ())
+    return list(dict.fromkeys([*(field.name for field in dataclasses.fields(record)), *extra]))
 
 
 def flatten(value: Any, leaves: list[Any], arrays: bool = True) -> Any:
@@ -69,13 +94,16 @@ def flatten(value: Any, leaves: list[Any], arrays: bool = True) -> Any:
     if kind == PLAIN:
         return cls, value
     if kind == SEQUENCE:
+        if len(value) > _SHORT and (shared := tensor_class(value)) is not None:
+            leaves += value
+            return cls, tuple(map(_signers[shared], value))
         return cls, tuple([flatten(item, leaves, arrays) for item in value])
     if kind == FLOAT:
         return cls, value.hex()
     if kind == MAPPING:
         return cls, tuple([(key, flatten(item, leaves, arrays)) for key, item in value.items()])
     if kind == RECORD:
-        return cls, tuple([flatten(getattr(value, name), leaves, arrays) for name in fields(value)])
+        return cls, tuple([(f, flatten(getattr(value, f), leaves, arrays)) for f in fields(value)])
     if kind == VARIABLE:
         leaves.append(value)
         return VARIABLE, id(value)
@@ -104,15 +132,17 @@ def rebuild(value: Any, change: Callable[[Any], Any]) -> Any:
         pairs = {key: rebuild(item, change) for key, item in value.items()}
         return type(value)(pairs) if type(value).__name__ == "OrderedDict" else pairs
     if kind == RECORD:
-        return make_record(type(value), [rebuild(getattr(value, f), change) for f in fields(value)])
+        return make_record(
+            type(value), {f: rebuild(getattr(value, f), change) for f in fields(value)}
+        )
     return change(value)
 
 
-def make_record(cls: Any, values: list[Any]) -> Any:
+def make_record(cls: Any, values: dict[str, Any]) -> Any:
     """An instance with these fields, made without running the user's code."""
     if issubclass(cls, tuple):
-        return tuple.__new__(cls, values)
+        return tuple.__new__(cls, values.values())
     record = object.__new__(cls)
-    for name, value in zip(fields(cls), values):
+    for name, value in values.items():
         object.__setattr__(record, name, value)
     return record

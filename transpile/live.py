@@ -26,6 +26,7 @@ from transpile.passes.analyse.types import (
 )
 from transpile.passes.emit.printer import Comment
 from transpile.runtime import backends, signature
+from transpile.runtime.compiled import is_like_list
 from transpile.runtime.guards import is_library, unwrap
 
 MISSING = object()
@@ -64,6 +65,7 @@ class LiveScope:
 
 class LiveFacts:
     sees_values = True
+    numpy_scalars = False
 
     def __init__(self, function: types.FunctionType, training: bool) -> None:
         self.training = training
@@ -104,7 +106,9 @@ class LiveFacts:
             backend = backends.of_class(type(value))
             if backend is not None:
                 return DType(backend.dtype_name(value))
-            return Known(value.item() if type(value).__module__ == "numpy" else value)
+            if type(value).__module__ == "numpy":
+                self.numpy_scalars, value = True, value.item()
+            return Known(value)
         if kind == signature.RECORD and (argument or isinstance(value, tuple)):
             fields = ((name, getattr(value, name)) for name in signature.fields(value))
             return Record(
@@ -117,7 +121,11 @@ class LiveFacts:
 
     def _describe(self, value: Any, kind: int, argument: bool) -> Type:
         if kind == signature.SEQUENCE:
-            items = (self.describe(item, argument=argument) for item in value)
+            items = [self.describe(item, argument=argument) for item in value[:1]] * len(value)
+            if not (
+                signature.tensor_class(value) and is_like_list(signature.flatten(value, []), value)
+            ):
+                items = [self.describe(item, argument=argument) for item in value]
             return sequence(tuple if isinstance(value, tuple) else list, items)
         if kind == signature.MAPPING:
             return mapping(

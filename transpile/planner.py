@@ -21,7 +21,7 @@ from transpile.passes.sites import Plan, Site, StaysEager
 from transpile.report import Report
 from transpile.runtime import backends, building, modules, signature
 from transpile.runtime.backends import Context
-from transpile.runtime.boundary import Boundary, Entry, disabled, identities
+from transpile.runtime.boundary import Boundary, Entry, disabled
 from transpile.runtime.compiled import Compiled
 from transpile.runtime.errors import BuildError, Problem, TranspileError, summary
 from transpile.runtime.guards import Watch
@@ -50,12 +50,15 @@ class Planner(Boundary):
         """Build the graph for these arguments, and don't run it."""
         if disabled():
             return Report("", False, [], "TRANSPILE_DISABLE is set")
-        return self.find(self.bind(args, kwargs))[0].details.report
+        entry, _ = self.find(self.bind(args, kwargs))
+        if entry.compiled is not None:
+            entry.compiled.prepared = None  # the arguments may change before they are passed again
+        return entry.details.report
 
     def make(
         self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
     ) -> Entry:
-        entry = Entry(Watch(), identities(values))
+        entry = Entry(Watch(), [*signature.objects(values)])
         entry.watch.add([self.function, *values], baked=False)
         contexts = {name: backends.load(name).context() for name in backends.imported()}
         facts = LiveFacts(self.function, training=any(c.training for c in contexts.values()))
@@ -148,7 +151,6 @@ class Planner(Boundary):
         names = [*self.names, *(one.parameter for one in job.captured)]
         compiled = Compiled(
             backend,
-            values + captured,
             stacked=[names.index(name) for name in job.stacked],
             held=self.options.constants == "parameter" and not context.gradient,
             written=[names.index(name) for name in job.written],

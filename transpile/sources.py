@@ -17,6 +17,7 @@ from transpile import comments
 from transpile.passes import tree
 from transpile.passes.emit.printer import Comment
 from transpile.passes.tree import Node
+from transpile.runtime.guards import codes
 
 _files: dict[str, int] = {}
 _STARTED = time.time() - time.process_time() - 60
@@ -99,11 +100,6 @@ def _fingerprint(code: types.CodeType) -> tuple[object, ...]:
     return code.co_name, code.co_code, code.co_names, constants
 
 
-def _nested(code: types.CodeType) -> list[types.CodeType]:
-    inner = [one for one in code.co_consts if isinstance(one, types.CodeType)]
-    return [code, *(found for one in inner for found in _nested(one))]
-
-
 def _edited(code: types.CodeType, file: str, lines: list[str]) -> bool:
     """Whether the file no longer holds the code that runs. Only a recent file is checked."""
     try:
@@ -111,10 +107,10 @@ def _edited(code: types.CodeType, file: str, lines: list[str]) -> bool:
             return False
     except OSError:
         return False  # a notebook's cell, which never changes
-    if any(name.startswith("@py") for one in _nested(code) for name in one.co_names):
+    if any(name.startswith("@py") for one in codes(code) for name in one.co_names):
         return False  # pytest has rewritten its asserts
     whole = compile("".join(lines), file, "exec", dont_inherit=True)
-    same_line = (one for one in _nested(whole) if one.co_firstlineno == code.co_firstlineno)
+    same_line = (one for one in codes(whole) if one.co_firstlineno == code.co_firstlineno)
     return _fingerprint(code) not in map(_fingerprint, same_line)
 
 

@@ -163,7 +163,7 @@ def _kind_only(kind: Type) -> Type:
 
 
 class SourceFacts:
-    sees_values = False
+    sees_values = numpy_scalars = False
     training = True
 
     def __init__(self, module: Node) -> None:

@@ -31,6 +31,7 @@ from transpile.passes.analyse.types import (
     Tensor,
     Type,
     data,
+    is_number,
     is_python,
     join_all,
     mapping,
@@ -203,10 +204,7 @@ class Calls(Expressions):
         self.differentiates |= "grad" in name and name != "stop_gradient"
         found = [effects.of_library_call(callee.name)]
         if isinstance(callee, Operator) and callee.instance is not None:
-            trains = data(keywords["training"][0]) if "training" in keywords else None
-            idle = callee.name.startswith("keras") and not (
-                self.training if trains is None else trains
-            )
+            idle = callee.name.startswith("keras") and not self._trains(callee, args, keywords)
             found = [e for e in callee.effects if not idle or e.kind not in ("random", "state")]
         elif isinstance(callee, Operator):
             found += callee.effects
@@ -238,6 +236,14 @@ class Calls(Expressions):
             return Number()
         several = name in _SEVERAL | _TRANSFORMS or passed or "lstm" in name or "gru" in name
         return UNKNOWN if several else Tensor()
+
+    def _trains(self, layer: Operator, args: list[Argument], keywords: dict[str, Argument]) -> bool:
+        """Whether a Keras object may have its effects in this call."""
+        usual = data(dict(layer.settings).get("training", UNKNOWN))
+        if usual is UNKNOWN or "*" in keywords or any(is_number(kind) for kind, _ in args[1:]):
+            return True
+        given = data(keywords["training"][0]) if "training" in keywords else None
+        return bool(usual or self.training) if given is None else given is not False
 
     def _children(
         self, node: Node, layer: Operator, args: list[Argument], keywords: dict[str, Argument]

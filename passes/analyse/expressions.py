@@ -338,6 +338,12 @@ class Expressions:
 
     def _Compare(self, node: Node) -> Type:
         sides = [self.evaluate(side) for side in (node.left, *node.comparators)]
+        for op, left, right in zip(node.ops, sides, sides[1:]):
+            made = all(
+                may_be_tensor(side) or isinstance(side, Seq | Mapping) for side in (left, right)
+            )
+            if made and isinstance(op, gast.Is | gast.IsNot):
+                self.note(node, effects.PYTHON, "{} asks which object a value is")
         results = [_compare(*each) for each in zip(node.ops, sides, sides[1:])]
         if all(isinstance(one, Known) for one in results):
             return Known(all(data(one) for one in results))

@@ -25,6 +25,8 @@ class Facts(Protocol):
     """The decorator answers from live values, and the command line from the source."""
 
     sees_values: bool
+    numpy_scalars: bool
+    """Whether a NumPy scalar has been described as the Python number of the same value."""
     frameworks: set[str]
     """Those that the function's arguments and captured values belong to."""
     usual_framework: str

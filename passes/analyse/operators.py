@@ -183,5 +183,5 @@ def match(
         elif keyword != "name":
             return None
     if isinstance(callee, Operator):
-        call.types.update(callee.settings)
+        call.types.update(pair for pair in callee.settings if pair[0] != "training")
     return call if parameters[0] in call.types else None

@@ -195,7 +195,16 @@ _OBJECTS = (Known, Api, Operator, Function, OneOf, Method)
 
 def sequence(kind: type, items: Iterable[Type]) -> Seq:
     listed = tuple(items)
-    return Seq(kind, join_all(listed), len(listed), listed)
+    distinct = dict(zip(map(id, listed), listed)).values()
+    return Seq(kind, join_all(distinct), len(listed), listed)
+
+
+def variety(kind: Seq | Mapping) -> list[Type]:
+    """The types of a container's items, without most repeats."""
+    if kind.items is None:
+        return [kind.item]
+    items: Any = kind.items if isinstance(kind, Seq) else [value for _, value in kind.items]
+    return list(dict(zip(map(id, items), items)).values())
 
 
 def mapping(items: Iterable[tuple[Any, Type]]) -> Mapping:
@@ -299,7 +308,7 @@ def is_ragged(kind: Type) -> bool:
     """Whether the value is a list whose elements are known to differ."""
     if not isinstance(kind, Seq) or kind.items is None or is_python(kind):
         return False
-    looks = {(i.shape, i.dtype) if isinstance(i, Tensor) else type(i) for i in set(kind.items)}
+    looks = {(i.shape, i.dtype) if isinstance(i, Tensor) else type(i) for i in variety(kind)}
     return len(looks) > 1
 
 

@@ -37,7 +37,7 @@ def once(job: Job) -> bool:
             )
             changed = True
     for block, node in list(tree.each_statement(job.function.body)):
-        if isinstance(node, gast.Return | gast.Raise) and node is not block[-1]:
+        if isinstance(node, gast.Return | gast.Raise) and node in block[:-1]:
             del block[block.index(node) + 1 :]
     return changed
 

@@ -22,6 +22,7 @@ from transpile.passes.analyse.types import (
     data,
     mapping,
     sequence,
+    variety,
 )
 from transpile.passes.job import Job
 from transpile.passes.rewrite.stacking import is_returned
@@ -43,8 +44,7 @@ def _as_tuples(kind: Type) -> Type:
 
 def _holds_record(kind: Type) -> bool:
     if isinstance(kind, Seq | Mapping):
-        items = kind.items if kind.items is not None and kind.item is UNKNOWN else [kind.item]
-        return any(_holds_record(one[1] if isinstance(one, tuple) else one) for one in items)
+        return any(map(_holds_record, variety(kind)))
     return isinstance(kind, Record)
 
 

@@ -29,7 +29,9 @@ from transpile.passes.analyse.types import (
     Type,
     is_number,
     is_weak,
+    length_of,
     sizes_of,
+    variety,
 )
 from transpile.passes.job import Job
 from transpile.passes.tree import Block, Node
@@ -59,10 +61,7 @@ def run(job: Job) -> None:
 def is_graph_value(kind: Type) -> bool:
     """Whether a conditional or a rolled loop can hand the value on."""
     if isinstance(kind, Seq | Mapping):
-        items = kind.items
-        if items is None:
-            return isinstance(kind, Seq) and kind.length is not None and is_graph_value(kind.item)
-        return all(is_graph_value(one[1] if isinstance(one, tuple) else one) for one in items)
+        return length_of(kind) is not None and all(map(is_graph_value, variety(kind)))
     if isinstance(kind, Record):
         return all(is_graph_value(value) for _, value in kind.fields)
     helper = type(kind).__name__ == "Method" and "TensorArray" in repr(kind)

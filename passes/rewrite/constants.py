@@ -25,6 +25,7 @@ from transpile.passes.analyse.types import (
     Type,
     data,
     is_python,
+    variety,
 )
 from transpile.passes.job import Captured, Job
 from transpile.passes.rewrite.tables import Table
@@ -33,8 +34,7 @@ from transpile.passes.tree import Node
 
 def _holds_tensors(kind: Type) -> bool:
     if isinstance(kind, Seq | Mapping):
-        items = getattr(kind, "items", None) or ()
-        inner = [one[1] if isinstance(one, tuple) else one for one in set(items)]
+        inner = variety(kind)
         return any(map(_holds_tensors, inner)) and all(
             _holds_tensors(k) or is_python(k) for k in inner
         )

@@ -81,6 +81,9 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
         if not (is_graph_value(kind) or isinstance(kind, Mixed)):
             return job.keep(loop, f"it carries `{name}`, which isn't made of tensors alone")
     entering = [start.get(name, UNSET) for name in state]
+    weights = [name for name in state if getattr(head.get(name), "variable", False)]
+    if weights and flow.effects_in(loop, (effects.STATE,)):
+        return job.keep(loop, f"`{weights[0]}` is a weight, which the loop may update")
     peels = any(
         kind is UNSET or kind == Known(None) or isinstance(head.get(name), Mixed)
         for name, kind in zip(state, entering)

@@ -29,6 +29,7 @@ from transpile.passes.analyse.types import (
     is_strong,
     is_weak,
     number_kind,
+    variety,
 )
 from transpile.passes.job import Job
 from transpile.passes.rewrite.stacking import is_returned
@@ -58,7 +59,7 @@ def run(job: Job) -> None:
 
 def _is_weak(kind: Type) -> bool:
     if isinstance(kind, Seq):
-        return any(map(_is_weak, set(kind.items or [kind.item])))
+        return any(map(_is_weak, variety(kind)))
     return is_weak(kind)
 
 

@@ -60,6 +60,14 @@ def _match(job: Job, loop: Node, node: Node) -> tuple[Node, str, str, Node] | No
         kind = _CALLS.get(call.name)
     if kind is None or len(sides) != 2:
         return None
+    if kind in ("max", "min") and (job.target.gradient or flow.differentiates):
+        return None  # a reduction shares the gradient among equals, and the loop doesn't
+    if (
+        isinstance(node, gast.AugAssign)
+        and name in job.arguments
+        and flow.type(node.target) is UNKNOWN
+    ):
+        return None  # it may be a list or an array, which the caller sees change
     own = [side for side in sides if tree.identifier(_bare(side)) == name]
     negated = isinstance(op, gast.Sub)
     if len(own) != 1 or (negated and own[0] is not sides[0]):

@@ -56,6 +56,7 @@ class _Column:
     """What the values index, if they are keys."""
     axis: int = 0
     limit: int | None = None
+    may_be_dict: bool = False
     values: Node = None
     """Their expression, where they need no table."""
 
@@ -344,6 +345,7 @@ class _Scheduler:
             keys = self.job.fresh(f"{tree.stem(base)}_keys")
             kind = Number(slice) if window and not span else Number(int)
             column = self.columns[name] = _Column(keys, kind, tree.clone(base), axis, size)
+            column.may_be_dict = owner is UNKNOWN or isinstance(owner, Mapping)
             if span:
                 column.values = span[0]
             elif window and self.guards:
@@ -464,11 +466,15 @@ class _Scheduler:
         loop, keys = self.loop, column.values or column.name
         if column.base is None:
             return tree.expression("RT.numbers(k)" if column.values else "k", loop, k=keys)
-        whole = column.values is not None and (
-            tree.text(keys) == f"range({column.limit})"
-            or tree.text(keys) in _whole_ranges(column.base, column.axis)
+        whole = (
+            column.values is not None
+            and not (column.may_be_dict and column.limit)
+            and (
+                tree.text(keys) == f"range({column.limit})"
+                or tree.text(keys) in _whole_ranges(column.base, column.axis)
+            )
         )
-        if whole and column.axis == 0:
+        if whole and column.axis == 0 and not (column.may_be_dict and "len(" in tree.text(keys)):
             return column.base
         template = "RT.take(x, keys, axis)" if column.axis else "RT.take(x, keys)"
         return tree.expression(

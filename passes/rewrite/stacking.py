@@ -165,6 +165,15 @@ class _Uses:
             if weak == "array" or (weak and self.kind is tuple):
                 return None
             return [(node, tree.expression(f"RT.{form}(x)", node, x=rows))]
+        converter = getattr(flow.type(getattr(parent, "func", None)), "name", "")
+        if (
+            converter in ("builtins.list", "builtins.tuple")
+            and returnable
+            and self._is_returned(parent)
+        ):
+            if not getattr(getattr(flow.type(node), "item", None), "weak", ""):
+                form = converter.replace("builtins.", "as_")
+                return [(parent, tree.expression(f"RT.{form}(x)", parent, x=rows))]
         call = flow.calls.get(parent)
         if call is not None and call.nodes.get("x") is node and call.family in ("stack", "concat"):
             axis = call.value("axis", 0)

@@ -6,7 +6,7 @@ import gast
 
 from transpile.passes import sites, tree
 from transpile.passes.analyse import aliases, effects
-from transpile.passes.analyse.types import Tensor, is_python
+from transpile.passes.analyse.types import Mapping, Seq, Tensor, Type, is_number, is_python, variety
 from transpile.passes.job import Job
 from transpile.passes.sites import StaysEager
 
@@ -43,8 +43,21 @@ def python_effects(job: Job) -> None:
         job.jitted, job.effect = False, found[0]
         if any("changes" in one.why for one in found):
             raise StaysEager("F301", found[0].line, found[0].why, fix)  # the facts may be wrong
+    if job.facts.numpy_scalars and _holds_number(flow.result):
+        cause = "it returns a number that may be a NumPy scalar, and a graph would give Python's"
+        raise StaysEager(
+            "F304", job.function.lineno, cause, "pass `int(...)` or `float(...)` of it"
+        )
     if job.written and job.jitted:
         _return_written(job)
+
+
+def _holds_number(kind: Type) -> bool:
+    return (
+        any(map(_holds_number, variety(kind)))
+        if isinstance(kind, Seq | Mapping)
+        else is_number(kind)
+    )
 
 
 def _return_written(job: Job) -> None:

@@ -28,6 +28,11 @@ def layer(value: Any) -> Layer | None:
     if not is_library(cls):
         special = value.has_bprop or value.mixed_precision_type or value._recompute_cell
         special = special or type(value).__call__ is not nn.Cell.__call__
+        found.own = [
+            "_params",
+            "_cells",
+            *(k for k in vars(value) if k not in _BOOKKEEPING and k[0] != "_"),
+        ]
         found.forward, found.via = unwrap(vars(cls)["construct"]), "opaque" if special else "cell"
         return found
     own = vars(value).items()

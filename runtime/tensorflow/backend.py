@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import record
 
@@ -149,6 +150,10 @@ class _Graph:
         self.ran = True
         if type(self.template) is Input:
             return outputs[0]
-        return structure.rebuild(
-            self.template, lambda x: outputs[x.position] if type(x) is Input else x
-        )
+
+        def fill(leaf: Any) -> Any:
+            if type(leaf) is Input:
+                return outputs[leaf.position]
+            return leaf.copy() if type(leaf) is np.ndarray else leaf
+
+        return structure.rebuild(self.template, fill)

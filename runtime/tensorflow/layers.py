@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from typing import Any
 
@@ -17,10 +18,11 @@ def layer(value: Any) -> Layer | None:
         return None
     if isinstance(value, keras.optimizers.Optimizer | keras.metrics.Metric | keras.losses.Loss):
         if is_library(type(value)):
-            watched = ["built"] if hasattr(value, "built") else []
-            return Layer(
-                _name(type(value)), watched=watched, weights=list(getattr(value, "variables", ()))
-            )
+            found = Layer(_name(type(value)), watched=_settings(value))
+            if not isinstance(value, keras.losses.Loss):
+                found.effects.append(("state", "{} updates state"))
+                found.weights = list(value.variables)
+            return found
     if not isinstance(value, keras.layers.Layer):
         return None
     cls = next(base for base in type(value).__mro__ if "call" in vars(base))
@@ -37,11 +39,10 @@ def layer(value: Any) -> Layer | None:
             value.dtype_policy.name == "float32"
             and type(value).__call__ is keras.layers.Layer.__call__
         )
+        found.own = [name for name in vars(value) if name[0] != "_"]
         found.forward, found.via = forward, "keras" if plain else "opaque"
         return found
-    found.watched += [
-        k for k, v in vars(value).items() if type(v) in _SIMPLE and k[0] != "_" and k != "built"
-    ]
+    found.watched += _settings(value)
     found.watched += [name for name in ("_layers", "activation") if name in vars(value)]
     found.weights = list(value.variables)
     found.chain = isinstance(value, keras.Sequential)
@@ -50,6 +51,10 @@ def layer(value: Any) -> Layer | None:
     found.children += [one for one in functions if callable(one)]
     _add_behaviour(keras, value, found)
     return found
+
+
+def _settings(value: Any) -> list[str]:
+    return [name for name, held in vars(value).items() if type(held) in _SIMPLE and name[0] != "_"]
 
 
 def _name(cls: type) -> str:
@@ -66,6 +71,8 @@ def _add_behaviour(keras: Any, value: Any, found: Layer) -> None:
         found.effects.append(("python", "{} keeps state between calls"))
     if isinstance(value, keras.layers.Embedding):
         found.effects.append(("partial", "{} fails for some values"))
+    mode = inspect.signature(value.call).parameters.get("training")
+    found.settings["training"] = mode is not None and mode.default is True
     found.settings["dtype"] = sys.modules["tensorflow"].as_dtype(value.compute_dtype)
     if type(value) is keras.layers.Dense and is_library(value.activation):
         found.settings["units"] = value.units
