@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import inspect
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -24,12 +25,12 @@ IMPORTS = {
     "tensorflow": "import keras\nimport numpy as np\nimport tensorflow as tf\n",
 }
 
-# What `$name` in a test's program stands for, on MindSpore and on TensorFlow.
+# What `$name` in a test's program stands for, on MindSpore and on TensorFlow. There is
+# also `$assign(weight, value)`.
 SPELLINGS = {
     "Layer": ("nn.Cell", "keras.layers.Layer"),
     "Tensor": ("ms.Tensor", "tf.Tensor"),
     "Variable": ("ms.Parameter", "tf.Variable"),
-    "assign": ("ops.assign", "tf.compat.v1.assign"),
     "forward": ("construct", "call"),
     "jit": ("ms.jit", "tf.function"),
     "log": ("ops.log", "tf.math.log"),
@@ -58,6 +59,7 @@ class Kit:
         return mindspore if self.framework == "mindspore" else tensorflow
 
     def spell(self, text, **more):
+        text = re.sub(r"\$assign\((\w+), ", self.pick(r"ops.assign(\1, ", r"\1.assign("), text)
         words = {name: self.pick(*pair) for name, pair in SPELLINGS.items()}
         return Template(textwrap.dedent(text)).substitute(words | more)
 

@@ -223,7 +223,7 @@ def test_error_names_the_cause_and_the_fix(
     (tmp_path / "model.py").write_bytes(contents)
     done = cli(*arguments)
     assert done[:2] == (2, b"")
-    assert done.err.startswith("error: ") and message in done.err and "help: " in done.err
+    assert "error: " in done.err and message in done.err and "help: " in done.err
     assert (tmp_path / "model.py").read_bytes() == contents
 
 

@@ -148,12 +148,11 @@ def test_weight_updates_keep_their_order(kit, door):
         def f(xs: $Tensor):
             out = []
             for x in xs:
-                $update
+                $assign(state, state * 0.5 + x)
                 out.append(state * 1.0)
             return $stack(out)
     """
-    update = kit.pick("ops.assign(state, state * 0.5 + x)", "state.assign(state * 0.5 + x)")
-    ours, eager = kit.through(door, text, update=update), kit.load(text, update=update)
+    ours, eager = kit.through(door, text), kit.load(text)
     for _ in range(2):
         xs = kit.normal(5, 3)
         assert_same(ours.f(xs), eager.f(xs))

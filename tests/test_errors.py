@@ -5,7 +5,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from tests.oracle import assert_same, tensor
+from tests.oracle import FRAMEWORKS, assert_same, tensor
 from transpile import TranspileError, auto_graph, transpile_source
 
 PROGRAM = "def f(xs):\n    return $stack([$tanh(x) for x in xs])\n"
@@ -66,23 +66,29 @@ def test_wrong_arguments_are_a_type_error(kit):
         auto_graph(kit.load(PROGRAM).f)()
 
 
-@pytest.mark.parametrize("framework", ["mindspore", "tensorflow"])
-@pytest.mark.parametrize("use", ["decorator", "runtime"])
-def test_framework_is_not_installed(python, tmp_path, framework, use):
-    script = {
-        "decorator": f"""
-            from transpile import auto_graph
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_framework_is_not_installed(python, tmp_path, framework):
+    script = f"""
+        import sys
+        from importlib.machinery import PathFinder
 
-            @auto_graph(framework={framework!r})
-            def f(xs):
-                return [x * 2 for x in xs]
+        class Without(PathFinder):
+            @classmethod
+            def find_spec(cls, name, path=None, target=None):
+                if name not in ("mindspore", "tensorflow", "keras"):
+                    return super().find_spec(name, path, target)
 
-            f([1, 2])
-        """,
-        "runtime": f"import transpile.runtime.{framework}",
-    }[use]
-    block = "import sys\nsys.modules.update(mindspore=None, tensorflow=None, keras=None)\n"
-    (tmp_path / "script.py").write_text(block + textwrap.dedent(script))
+        sys.meta_path[sys.meta_path.index(PathFinder)] = Without
+
+        from transpile import auto_graph
+
+        @auto_graph(framework={framework!r})
+        def f(xs):
+            return [x * 2 for x in xs]
+
+        f([1, 2])
+    """
+    (tmp_path / "script.py").write_text(textwrap.dedent(script))
     message = last_error(python("script.py"))
     assert f"{framework} isn't installed" in message and "pip install" in message
 

@@ -316,7 +316,7 @@ def test_rung_that_fails_to_build_drops_to_the_next(kit, monkeypatch):
 
 
 def test_vectorized_map_does_not_fall_back_in_silence(tf_kit):
-    text = "def f(xs):\n    return tf.stack([tf.raw_ops.NthElement(input=x, n=1) for x in xs])\n"
+    text = "def f(xs):\n    return tf.stack([tf.math.cumulative_logsumexp(x) for x in xs])\n"
     f, xs = decorated(tf_kit, text, strategy="vmap"), tf_kit.normal(4, 3)
     tf_kit.check(f, xs)
     (site,) = f.explain(xs).sites

@@ -18,6 +18,9 @@ WORKLOADS = {
     "carried": "branch_steps recurrence reduction item_assignment".split(),
 }
 
+# TensorFlow's tensors take no item assignment, so it has another workload in that place.
+ON_TENSORFLOW = {"item_assignment": "nested_map"}
+
 _built = {}
 
 
@@ -35,13 +38,17 @@ def program(kit, name):
     return _built[kit.framework, name]
 
 
+def local_name(kit, name):
+    return kit.pick(name, ON_TENSORFLOW.get(name, name))
+
+
 def tensor_loops(report):
     return [site for site in report.sites if site.kind == "loop" and site.code != "L200"]
 
 
 def test_every_program_and_workload_is_listed(kit):
     for group, names in {"programs": PROGRAMS, **WORKLOADS}.items():
-        assert list(builders(kit.framework, group)) == names
+        assert list(builders(kit.framework, group)) == [local_name(kit, name) for name in names]
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -68,7 +75,7 @@ def test_nine_tenths_of_the_programs_loops_are_rewritten(kit):
     ("group", "name"), [(group, name) for group, names in WORKLOADS.items() for name in names]
 )
 def test_workload_equals_eager_with_gradients(kit, group, name):
-    eager, make_args = builders(kit.framework, group)[name](ROUNDS)
+    eager, make_args = builders(kit.framework, group)[local_name(kit, name)](ROUNDS)
     f = auto_graph(eager)
     for seed in range(2):
         kit.check(f, *make_args(seed))

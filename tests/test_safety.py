@@ -41,7 +41,7 @@ def test_python_float_global_keeps_its_precision(kit, agree):
     text = """
         BETA = 0.99999999
 
-        def f(xs, h):
+        def f(xs: $Tensor, h):
             for x in xs:
                 h = h * BETA + x * (1 - BETA) * 1e8
             return h
@@ -51,7 +51,7 @@ def test_python_float_global_keeps_its_precision(kit, agree):
 
 def test_carried_python_float_keeps_its_precision(kit, agree):
     text = """
-        def f(xs, h):
+        def f(xs: $Tensor, h):
             power = 1.0
             for x in xs:
                 power = power * 0.99999999
@@ -308,10 +308,10 @@ import dataclasses
 import typing
 
 $header
-    xs: object
-    h: object
+    xs: $Tensor
+    h: $Tensor
 
-def f(pair):
+def f(pair: $make):
     h, states = $h, []
     for x in $xs:
         h = $tanh(h * 0.5 + x)

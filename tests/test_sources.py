@@ -268,7 +268,7 @@ LIBRARY = """
         for x in xs:
             y = lib.exp(-lib.abs(lib.matmul(x, w)))
             out.append(y / lib.sum(y) if lib.mean(x) > 0 else y)
-        return lib.stack(out), h
+        return out, h
 """
 
 
