@@ -92,9 +92,17 @@ def become(node: Node, other: Node) -> None:
     node.__class__, node.__dict__ = other.__class__, dict(other.__dict__)
 
 
+def detach(node: Node) -> Node:
+    """A copy that shares the children of `node`, so that edits pending on them still apply."""
+    twin = node.__new__(type(node))
+    twin.__dict__.update(node.__dict__)
+    return twin
+
+
 def wrap(node: Node, template: str, **holes: Any) -> None:
     """Replace `node` in place by `template`, in which `_` stands for what it was."""
-    become(node, expression(template, node, _=clone(node), **holes))
+    inner, outer = detach(node), expression(template, node, _="<hole>", **holes)
+    become(node, replace(outer, lambda one: inner if identifier(one) == "<hole>" else None))
 
 
 def replace(root: Any, change: Callable[[Node], Node | None]) -> Any:

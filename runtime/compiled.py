@@ -11,6 +11,7 @@ from typing import Any
 
 from transpile.runtime import results, signature
 from transpile.runtime.backends import Backend, Context, Input, Recipe
+from transpile.runtime.plain import UNSET
 
 Leaves = list[list[Any]]
 """The tensors in each argument."""
@@ -135,6 +136,8 @@ class Finisher:
             return self._unmark(mark, value)
         if type(value) in (tuple, list):
             return type(value)([self.finish(item) for item in value])
+        if isinstance(value, str) and value == UNSET:
+            UNSET.fail()
         if type(value) is dict:
             return {key: self.finish(item) for key, item in value.items()}
         return value

@@ -116,7 +116,7 @@ class _Emitted(Boundary):
         return entry
 
     def _surprise(self, values: list[Any]) -> Problem | None:
-        """An argument that the function was rewritten to treat as a tensor, and that acts otherwise."""
+        """An argument that the rewrite takes for a tensor, and that acts otherwise."""
         code = self.function.__code__
         in_place = any(
             step.opname == "BINARY_OP" and "=" in step.argrepr

@@ -8,8 +8,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-UNSET = "<unset>"
-"""A variable before its first value. Generated code never reads one."""
+
+class _Unset(str):
+    """A string, since a graph can hold one, that fails as an unbound variable does."""
+
+    def fail(self, *_: Any) -> Any:
+        raise UnboundLocalError("a variable is read after a loop that had no rounds to set it")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __mod__ = fail
+    __getitem__ = __lt__ = __gt__ = __le__ = __ge__ = __bool__ = fail
+
+
+UNSET = _Unset("<unset>")
+"""A variable before its first value."""
 
 Step = Callable[..., Any]
 

@@ -259,6 +259,7 @@ class _Module:
             return self.text
         line = self._import_line()
         imports = [import_line(name, dotted) for name, dotted in sorted(self.imports.items())]
+        imports += ["", ""] * (bool(imports) and any(edit.start == line for edit in self.edits))
         pieces, position = [], 0
         for edit in sorted(
             [_Edit(line, line, self._joined(imports)), *self.edits], key=lambda e: (e.start, e.stop)

@@ -234,7 +234,10 @@ class Planner(Boundary):
         if isinstance(error, TranspileError):
             return
         generated: Generated = entry.details.generated
-        origins = _origins(generated, error) or [generated.job.function.lineno]
+        suspects = {effect.line for effect in generated.job.may_fail}
+        # MindSpore's kernels name no line, so go by what can fail.
+        guess = min(suspects) if len(suspects) == 1 else generated.job.function.lineno
+        origins = _origins(generated, error) or [guess]
         file, line = sources.place(origins[-1])
         note = (
             f'  File "{file}", line {line}, in {self.function.__name__} (before it was transpiled)'

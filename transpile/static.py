@@ -156,7 +156,7 @@ def _kind_only(kind: Type) -> Type:
     if isinstance(kind, Mapping):
         return Mapping(_kind_only(kind.item) if kind.items != () else UNKNOWN)
     if isinstance(kind, Tensor):
-        return Tensor() if not kind.weak else UNKNOWN
+        return Tensor(variable=kind.variable) if not kind.weak else UNKNOWN
     if isinstance(kind, Function) and kind.scope is None:
         return Function(kind.node, kind.enclosing.scope)
     return UNKNOWN if kind == Known(None) or kind is PYTHON else PYTHON if is_python(kind) else kind

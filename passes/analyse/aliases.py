@@ -14,7 +14,7 @@ import gast
 from transpile.passes import tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.liveness import Liveness
-from transpile.passes.analyse.types import UNKNOWN, Mapping, Seq, Tensor, is_python
+from transpile.passes.analyse.types import UNKNOWN, Mapping, Seq, Tensor, is_python, may_be_tensor
 from transpile.passes.tree import Block, Node
 
 Roots = frozenset[Any]
@@ -27,12 +27,16 @@ _VIEWS = frozenset("reshape transpose swap expand squeeze split unstack cast con
 _COPIES = frozenset(("copy", "clone", "deepcopy", "list", "dict", "tile", "arange", "linspace"))
 
 
-def check(function: Node, flow: Any, live: Liveness, writable: Collection[str]) -> set[str]:
+def check(
+    function: Node, flow: Any, live: Liveness, writable: Collection[str], in_place: bool = False
+) -> set[str]:
     """Note a Python effect on each change that can't be proved private.
 
     Returns those of the `writable` parameters that are written to, which the caller must copy back.
+    With `in_place`, `x += y` on a tensor is a change too, as it is in code that MindSpore compiles.
     """
     checker = _Checker(flow, live, set(writable) - set(tree.stores(function.body)))
+    checker.in_place = in_place
     names = tree.parameters(function)
     checker.block(function.body, {one: (frozenset([one]), _OUTSIDE) for one in names})
     return checker.written
@@ -42,6 +46,7 @@ class _Checker:
     def __init__(self, flow: Any, live: Liveness, writable: set[str]) -> None:
         self.flow, self.live, self.writable = flow, live, writable
         self.written: set[str] = set()
+        self.in_place = False
 
     def block(self, block: Block, state: State) -> State:
         for node in block:
@@ -82,7 +87,9 @@ class _Checker:
         elif isinstance(node, gast.AugAssign) and isinstance(node.target, gast.Name):
             target, added = node.target, [node.value]
             kind = self.flow.type(target)
-            if getattr(kind, "kind", None) is not list and getattr(kind, "weak", "") != "array":
+            if self.in_place and may_be_tensor(kind):
+                self.flow.note(node, effects.SITES, "a callee has an update to spell out")
+            elif getattr(kind, "kind", None) is not list and getattr(kind, "weak", "") != "array":
                 if kind is not UNKNOWN or not isinstance(node.value, gast.List):
                     return self._extend(target.id, added, state)
         else:

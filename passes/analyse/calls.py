@@ -200,7 +200,12 @@ class Calls(Expressions):
     ) -> Type:
         leaf, name = callee.name.rpartition(".")[2], operators.short_name(callee.name)
         passed = [kind for kind, _ in (*args, *keywords.values()) if isinstance(kind, Function)]
-        is_class = isinstance(callee, Api) and leaf[:1].isupper() and leaf != "Tensor"
+        is_class = (
+            isinstance(callee, Api)
+            and leaf[:1].isupper()
+            and leaf != "Tensor"
+            and ".raw_ops." not in callee.name
+        )
         self.differentiates |= "grad" in name and name != "stop_gradient"
         found = [effects.of_library_call(callee.name)]
         if isinstance(callee, Operator) and callee.instance is not None:
@@ -211,6 +216,16 @@ class Calls(Expressions):
         for effect in filter(None, found):
             if not is_class or effect.kind == effects.PYTHON:
                 self.note(node, effect.kind, effect.text, node.func)
+        target = args[0][0] if args else None
+        if name.startswith(("assign", "scatter", "inplace", "index_add")) and isinstance(
+            target, Tensor
+        ):
+            if (
+                not target.variable
+                and not is_class
+                and any(e and e.kind == effects.STATE for e in found)
+            ):
+                self._refuse(node, "{} changes a tensor that isn't a weight in place")
         for function in passed:
             self._user(node, function, [], {"*": (UNKNOWN, None)})
         if is_class:
@@ -270,6 +285,8 @@ class Calls(Expressions):
     def _construct(
         self, node: Node, name: str, args: list[Argument], keywords: dict[str, Argument]
     ) -> Type:
+        if operators.short_name(name) in ("variable", "parameter"):
+            return Tensor(variable=True)
         if operators.short_name(name) in _STATEFUL_CLASSES:
             return Method(Api(name), "")
         if ".nn." in name or name.startswith("keras.") or ".keras." in name:
@@ -393,6 +410,10 @@ def operator_instance(name: str, args: list[Type], keywords: dict[str, Type]) ->
     """What constructing an operator or layer class gives."""
     wanted = operators.SETTINGS.get(operators.family_of(name) or "", ())
     settings = dict(zip(wanted, args)) | {operators.setting_name(k): v for k, v in keywords.items()}
+    if wanted == ("axis",) and operators.family_of(name) != "squeeze":
+        settings.setdefault("axis", Known(-1 if "softmax" in name.lower() else 0))
+    if operators.family_of(name) == "gather" and settings | dict(enumerate(args)):
+        return Operator(name, (("batch_dims", UNKNOWN),))
     if len(args) > len(wanted) and wanted:
         settings = dict.fromkeys(wanted, UNKNOWN)
     return Operator(name, tuple((key, kind) for key, kind in settings.items() if key in wanted))

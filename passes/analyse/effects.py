@@ -35,7 +35,7 @@ _GRAPH_CODE = re.compile(
     r"|keras\.(src\.)?(ops|layers|activations|losses|random|backend|models|optimizers|metrics"
     r"|Variable|Sequential|Model|Layer)\b"
     r"|tensorflow\.(?!(python\.)?(io|data|summary|config|train|saved_model|profiler|test|lite"
-    r"|compat|autograph)\b)"
+    r"|autograph)\b)"
 )
 _PYTHON_ONLY = re.compile(
     r"print_?|py_?func(tion)?|numpy_function|executing_eagerly|inside_function|init_scope|timestamp"

@@ -114,6 +114,16 @@ class Expressions:
         self.effects: dict[Node, list[Effect]] = {}
         self.frameworks: set[str] = set()
         self.locals = tree.local_names(function)
+        self.walked = (
+            {
+                name
+                for node in tree.walk(function)
+                if isinstance(node, gast.For | gast.comprehension)
+                for name in tree.stores(node.target)
+            }
+            if not facts.sees_values
+            else set()
+        )
         self.read_unbound: set[str] = set()
 
     def type(self, node: Node) -> Type:
@@ -151,8 +161,8 @@ class Expressions:
             return True
         if kind is not UNKNOWN:
             return False
-        if self.facts.sees_values:
-            return True  # so what is still unknown came out of the graph
+        if self.facts.sees_values or not self.walked.isdisjoint(tree.reads(test)):
+            return True  # what is still unknown came out of the graph, or out of a loop's tensors
         if isinstance(test, gast.BoolOp | gast.UnaryOp):
             return any(map(self.tests_tensor, tree.children(test)))
         if isinstance(test, gast.Compare):

@@ -101,8 +101,11 @@ class Flow(Calls):
         outer = {**function.enclosing.env, **arguments} if function.enclosing else arguments
         scope = function.scope or function.enclosing.scope
         inner = Flow(function.node, outer, scope, self.facts, caller=self)
-        if tree.mutated(function.node.body):
-            aliases.check(function.node, inner, Liveness(function.node), writable=())
+        updates = "mindspore" in self.facts.frameworks and tree.contains(
+            function.node.body, gast.AugAssign
+        )
+        if updates or tree.mutated(function.node.body):
+            aliases.check(function.node, inner, Liveness(function.node), (), in_place=updates)
         return inner
 
     def effects_in(self, root: Node | Block, kinds: Collection[str]) -> list[Effect]:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from transpile.passes.analyse.types import UNKNOWN, Api, Method, Operator, Tensor, Type, data
+from transpile.passes.analyse.types import UNKNOWN, Api, Known, Method, Operator, Tensor, Type, data
 
 # family: (parameters, names). A parameter that ends in `*` takes all the remaining arguments.
 _FAMILIES = {
@@ -99,6 +99,7 @@ class Call:
     """"ops", "mint", "numpy", "tf", "method", "object" or "form"."""
     types: dict[str, Any]
     nodes: dict[str, Any]
+    keywords: frozenset[str]
 
     def tensor(self, parameter: str = "x") -> Tensor:
         kind = self.types.get(parameter)
@@ -142,6 +143,16 @@ def _library(dotted: str) -> str:
     return "mint" if ".mint." in dotted else "ops"
 
 
+def _is_understood(operator: Operator, family: str) -> bool:
+    """An object's defaults aren't those of the function that it is named after."""
+    settings = dict(operator.settings)
+    if operator.name.startswith("keras") and family not in ("dense", "norm", "unary", "along"):
+        return False
+    if data(settings.get("batch_dims", Known(0))) != 0:
+        return False
+    return "axis" in settings or "axis" not in SETTINGS.get(family, ())
+
+
 def match(
     callee: Type,
     args: list[tuple[Type, Any]],
@@ -159,7 +170,11 @@ def match(
     family = family_of(dotted)
     if family is None or (family in ("dense", "norm") and library != "object"):
         return None
-    call = Call(family, short_name(dotted), library, {}, {})
+    if isinstance(callee, Operator) and not _is_understood(callee, family):
+        return None
+    call = Call(family, short_name(dotted), library, {}, {}, frozenset(keywords))
+    if (library, call.name) == ("mint", "select"):
+        return None
     if library == "method" and family in ("where", "zeros", "full", "eye", "shape"):
         return None
     parameters = _FAMILIES[family][0].split()
@@ -183,5 +198,7 @@ def match(
         elif keyword != "name":
             return None
     if isinstance(callee, Operator):
-        call.types.update(pair for pair in callee.settings if pair[0] != "training")
+        call.types.update(
+            pair for pair in callee.settings if pair[0] not in ("training", "batch_dims")
+        )
     return call if parameters[0] in call.types else None

@@ -96,7 +96,8 @@ def gives_pair(call: Call) -> bool:
     """Whether this is one of MindSpore's spellings of `max` that also gives the positions."""
     if call.name not in ("max", "min"):
         return False
-    return call.library == "ops" or (call.library == "mint" and "axis" in call.types)
+    by_position = call.library == "method" and "axis" in call.types and "axis" not in call.keywords
+    return by_position or call.library == "ops" or (call.library == "mint" and "axis" in call.types)
 
 
 def permutation(call: Call, rank: int) -> tuple[int, ...] | None:
@@ -201,7 +202,13 @@ def _reduce(call: Call) -> Type:
         result = Tensor(tuple(kept), dtype)
     elif "axis" not in call.types and keep is False:
         result = Tensor((), dtype)
-    return sequence(tuple, [result, Tensor(result.shape, "int64")]) if gives_pair(call) else result
+    if gives_pair(call):
+        return (
+            UNKNOWN
+            if call.library == "method"
+            else sequence(tuple, [result, Tensor(result.shape, "int64")])
+        )
+    return result
 
 
 def _arg(call: Call) -> Type:

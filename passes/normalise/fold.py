@@ -11,6 +11,8 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse.types import (
+    UNKNOWN,
+    Api,
     Known,
     Mixed,
     Seq,
@@ -67,9 +69,16 @@ def _statement(job: Job, node: Node) -> Block | None:
         return []
     elif isinstance(node, gast.AugAssign):
         kind = flow.type(node.target)
-        in_place = getattr(kind, "variable", False) or getattr(kind, "weak", "") == "array"
+        # MindSpore's graphs update a tensor in place, where its eager mode on a CPU makes a new one.
+        unsure = (
+            kind is UNKNOWN
+            and job.framework == "mindspore"
+            and not isinstance(flow.type(node.value), Seq)
+        )
+        in_place = getattr(kind, "weak", "") == "array"
+        in_place |= getattr(kind, "variable", False) and job.framework != "mindspore"
         in_place |= job.target.device == "ascend" and isinstance(kind, Tensor)
-        if (isinstance(kind, Tensor | Mixed) or is_number(kind)) and not in_place:
+        if (isinstance(kind, Tensor | Mixed) or is_number(kind) or unsure) and not in_place:
             if not flow.effects_in(node.target, ("random", "state")):
                 old = tree.with_context(tree.clone(node.target), gast.Load)
                 value = tree.locate(gast.BinOp(old, node.op, node.value), node)
@@ -105,6 +114,12 @@ def _expressions(job: Job, root: Node) -> bool:
                 other = tree.literal(flow.type(node).value, node)  # type: ignore[attr-defined]
         elif isinstance(node, gast.Compare) and len(node.ops) > 1 and flow.tests_tensor(node):
             other = _unchained(job, node)
+        elif isinstance(node, gast.Call) and flow.type(node.func) == Api("builtins.dict"):
+            if not node.args and all(keyword.arg for keyword in node.keywords):
+                keys = [tree.literal(keyword.arg, node) for keyword in node.keywords]
+                other = tree.locate(
+                    gast.Dict(keys, [keyword.value for keyword in node.keywords]), node
+                )
         elif isinstance(node, gast.Call) and tree.identifier(node.func) in ("list", "tuple"):
             same = (
                 isinstance(flow.type(node), Seq) and len(node.args) == 1 and node.func.id == "list"

@@ -16,7 +16,7 @@ import gast
 from transpile.passes import tree
 from transpile.passes.analyse import shapes
 from transpile.passes.analyse.flow import Flow
-from transpile.passes.analyse.operators import Call, setting_name
+from transpile.passes.analyse.operators import Call
 from transpile.passes.analyse.types import (
     DType,
     Known,
@@ -250,8 +250,6 @@ class Batcher:
             raise NoRule(node)
         axes = tuple(axis + 1 for axis in gone)
         if call.name in ("max", "min") and call.library in ("method", "mint"):
-            if any(setting_name(keyword.arg) == "axis" != keyword.arg for keyword in node.keywords):
-                raise NoRule(node)  # with `dim=`, MindSpore gives the positions too
             reduced = self._form(f"reduce_{call.name}", node, self.batch(x), axes)
             kept = tuple(size for k, size in enumerate(self.sizes(x)) if k not in gone)
             return self._reshaped(

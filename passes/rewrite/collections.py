@@ -106,6 +106,8 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
     for kind in [] if nested else kinds:
         if not (isinstance(kind, Tensor | Mixed) or kind is UNKNOWN):
             return job.keep(loop, f"what it adds to `{name}` isn't a tensor")
+    if any(getattr(kind, "variable", False) for kind in kinds):
+        return job.keep(loop, f"`{name}` holds weights themselves, and not their values")
     rows = name if before.length == 0 else job.fresh(f"more_{name}")
     start, end = tree.statements("c = []", loop, c=rows), list[Node]()
     stop = [loop.body.pop()] if exits.stop_flag(loop) else []

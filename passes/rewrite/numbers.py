@@ -54,6 +54,9 @@ def run(job: Job) -> None:
             fixer.fix(node)
     for edit in fixer.edits:
         edit()
+    for node in list(tree.walk(job.function.body))[::-1]:
+        if tree.form(node) == "like":
+            node.args[1] = tree.clone(node.args[1])  # it was shared while edits were pending on it
     return job.changed()
 
 
@@ -73,6 +76,11 @@ class _Fixer:
 
     def wrap(self, node: Node, template: str, **holes: object) -> None:
         self.edits.append(lambda: tree.wrap(node, template, **holes))
+
+    def around(self, call: Node, operand: Node, template: str, **holes: object) -> None:
+        """Replace a call by a template around one of its operands."""
+        self.edits.append(lambda: tree.become(call, operand))
+        self.wrap(call, template, **holes)
 
     def fix(self, node: Node) -> None:
         kind, parent = self.flow.type(node), self.parents[node]
@@ -99,9 +107,10 @@ class _Fixer:
             value = node.func.value
         else:
             return
-        template = "RT.truth(x)" if kind.dtype == "bool" else "RT.item(x, dtype)"
-        holes = {"x": value, "dtype": tree.literal(kind.dtype)}
-        self.edits.append(lambda: tree.become(node, tree.expression(template, node, **holes)))
+        if kind.dtype == "bool":
+            self.around(node, value, "RT.truth(_)")
+        else:
+            self.around(node, value, "RT.item(_, dtype)", dtype=tree.literal(kind.dtype))
 
     def _allowed(self, node: Node, kind: Type, parent: Node) -> bool:
         job, flow = self.job, self.flow
@@ -223,9 +232,10 @@ class _Fixer:
         )
         if simple and not tree.is_path(other) and not tree.contains(statement, tree.COMPREHENSIONS):
             holder, block = self.job.fresh("operand"), self.holders[statement]
-            block.insert(block.index(statement), tree.assign(holder, tree.clone(other), other))
+            block.insert(block.index(statement), tree.assign(holder, tree.detach(other), other))
             tree.become(other, tree.name(holder, other))
-        tree.wrap(node, "RT.like(_, other)", other=other)
+        tree.wrap(node, "RT.like(_)")
+        node.args.append(other)
 
     def _argument(self, node: Node, kind: Type, call: Node) -> bool:
         flow = self.flow
@@ -250,9 +260,8 @@ class _Fixer:
             return True
         if known is not None and known.family == "constant":
             dtype = getattr(flow.type(call), "dtype", None)
-            template = "RT.cast(x, d)" if isinstance(kind, Tensor) else "RT.cast(RT.stack(x), d)"
-            holes = {"x": node, "d": tree.literal(dtype)}
-            self.edits.append(lambda: tree.become(call, tree.expression(template, call, **holes)))
+            template = "RT.cast(_, d)" if isinstance(kind, Tensor) else "RT.cast(RT.stack(_), d)"
+            self.around(call, node, template, d=tree.literal(dtype))
             return dtype is not None and (isinstance(kind, Tensor) or is_stackable(kind))
         if not isinstance(kind, Tensor):
             return known is not None and getattr(element_of(kind), "weak", "") == "array"

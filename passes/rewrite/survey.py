@@ -81,6 +81,7 @@ def graph_traits(job: Job) -> None:
     )
     risky = job.graph_effects or flow.effects_in(body, (effects.PARTIAL, effects.FOREIGN))
     rolls = any(rung in ("while", "scan", "map_fn") for rung in job.outlined.values())
+    job.may_fail = flow.effects_in(body, (effects.PARTIAL,))
     job.xla = rolls and not (risky or unrolled or flow.differentiates)
     computed = [n for n in tree.walk(body) if isinstance(n, gast.Call | gast.BinOp | gast.Compare)]
     operators = sum(not is_python(flow.type(node)) for node in computed)

@@ -151,7 +151,9 @@ class _Graph:
     def __init__(self, recipe: Recipe) -> None:
         module = _entry(recipe)
         weakref.finalize(self, modules.unload, module)
-        config = ms.JitConfig(jit_level="O0", jit_syntax_level="LAX", options="{}")
+        # What the lax syntax hands to Python at run time has a gradient of zero.
+        syntax = "STRICT" if recipe.context.gradient else "LAX"
+        config = ms.JitConfig(jit_level="O0", jit_syntax_level=syntax, options="{}")
         # `ms.jit` makes one of these on every call, and has no way to compile without running.
         self.jitted = _JitExecutor(module.entry, time.time_ns(), jit_config=config)
         self.retries = recipe.pure and recipe.context.gradient
@@ -178,16 +180,14 @@ class _Graph:
             pairs = zip(self.first or (), tensors)
             self.shares = any(_address(a) == _address(b) for a, b in pairs)
             self.first = None
-        return structure.rebuild(result, _copy)
+        given = {_address(one) for one in inputs if one.size}
+
+        def copy(value: Any) -> Any:
+            own = structure.kind_of(value) == structure.TENSOR and value.size
+            return ops.deepcopy(value) if own and _address(value) not in given else value
+
+        return structure.rebuild(result, copy)
 
 
 def _address(tensor: Any) -> int:
     return int(to_numpy(tensor).ctypes.data) if device() == "cpu" else int(tensor.data_ptr())
-
-
-def _copy(value: Any) -> Any:
-    return (
-        ops.deepcopy(value)
-        if structure.kind_of(value) == structure.TENSOR and value.size
-        else value
-    )

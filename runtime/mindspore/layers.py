@@ -11,7 +11,7 @@ from transpile.runtime.guards import is_library, unwrap
 
 _SIMPLE = (bool, int, float, str, tuple)
 _HOOKS = ("_forward_pre_hook", "_forward_hook", "_backward_pre_hook", "_backward_hook")
-_SETTINGS = ("axis", "keep_dims", "transpose_a", "transpose_b")
+_SETTINGS = ("axis", "keep_dims", "transpose_a", "transpose_b", "batch_dims")
 _BOOKKEEPING = frozenset(vars(nn.Cell(auto_prefix=False))) | {"cell_init_args", "init_args"}
 
 
@@ -94,5 +94,6 @@ def _add_behaviour(value: Any, found: Layer) -> None:
             found.settings = {"units": value.out_channels, "dtype": value.weight.dtype}
     if type(value) is nn.LayerNorm and value.begin_norm_axis == value.begin_params_axis == -1:
         found.settings = {"units": value.gamma.shape[-1], "dtype": value.gamma.dtype}
-    if hasattr(value, "axis") and "Softmax" in name:
-        found.settings = {"axis": value.axis}
+    if "Softmax" in name:
+        axes = [getattr(one, "axis", None) for one in (value, *vars(value).values())]
+        found.settings = {"axis": axis for axis in axes if axis is not None}

@@ -36,10 +36,10 @@ def _call(function: Step, *items: Any) -> Any:
     return function(*items)
 
 
-@_by_type.register("Function", "Tensor", "Number")
-@_by_type.register("Function", "Number", "Number")
-def _call_at(function: Step, first: Any, position: int) -> Any:
-    return function(first, position)
+@_by_type.register("Function", "Tuple", "Tensor", "Number")
+@_by_type.register("Function", "Tuple", "Number", "Number")
+def _call_at(function: Step, sources: Any, first: Any, position: int) -> Any:
+    return function(first, *[other[position] for other in sources[1:]])
 
 
 def _length(source: Any) -> int:
@@ -112,10 +112,7 @@ def hypermap(function: Step, *sources: Any, outputs: int = 1) -> Any:
     if not _is_mixed(tuples[0]):
         return plain.columns(_hyper_map(ops.partial(_call, function), *tuples), outputs)
 
-    def at(first: Any, position: int) -> Any:
-        return function(first, *[other[position] for other in tuples[1:]])
-
-    results = _hyper_map(ops.partial(_by_type, at), tuples[0], tuple(range(count)))
+    results = _hyper_map(ops.partial(_by_type, function, tuples), tuples[0], tuple(range(count)))
     return plain.columns(results, outputs)
 
 
@@ -170,6 +167,16 @@ def _blocking(size: int, block: int) -> Any:
     return blocks, Tensor(positions, ms.int32), Tensor(np.arange(blocks) * block, ms.int32)
 
 
+def _run_block(step: Step, models: Any, layout: Any, first: Any, end: Any, *args: Any) -> Any:
+    """One round of an outer loop. `args` has the state, the block's start and its tensors."""
+    block, width, stop = layout
+    span = (
+        ops.maximum(first - args[width], _ZERO),
+        ops.minimum(end - args[width], _counter(block)),
+    )
+    return plain.whole(_roll(step, args[:width], args[width + 1 :], models, block, span, stop))
+
+
 def _roll(
     step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any
 ) -> Any:
@@ -179,11 +186,7 @@ def _roll(
     blocks, positions, starts = _blocking(size, block)
     width = len(state)
 
-    def outer(*args: Any) -> Any:
-        first, last = span[0] - args[width], span[1] - args[width]
-        inner = (ops.maximum(first, _ZERO), ops.minimum(last, _counter(block)))
-        return plain.whole(_roll(step, args[:width], args[width + 1 :], models, block, inner, stop))
-
+    outer = ops.partial(_run_block, step, models, (block, width, stop), span[0], span[1])
     shapes, dtypes = _buffers(models, block)
     wholes = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
     split = (starts,) + _row(tensors, positions)

@@ -63,7 +63,9 @@ def _name(cls: type) -> str:
 
 def _add_behaviour(keras: Any, value: Any, found: Layer) -> None:
     rates = [getattr(value, name, 0) for name in ("rate", "dropout", "recurrent_dropout", "stddev")]
-    if any(type(rate) in (int, float) and rate for rate in rates) or "Random" in found.name:
+    if ".preprocessing." in found.name and hasattr(value, "generator"):
+        found.effects.append(("python", "{} keeps its random state in Python"))
+    elif any(type(rate) in (int, float) and rate for rate in rates) or "Random" in found.name:
         found.effects.append(("random", "{} draws random numbers in training mode"))
     if isinstance(value, keras.layers.BatchNormalization) and value.trainable:
         found.effects.append(("state", "{} updates its statistics in training mode"))
