@@ -83,6 +83,7 @@ class Job:
     """The Python effect that keeps a function in a file from being jitted."""
     graph_effects: list[Effect] = field(default_factory=list)
     may_fail: list[Effect] = field(default_factory=list)
+    differentiates: bool = False
     xla: bool = False
     """Whether XLA is safe here, and pays."""
     small: bool = False

@@ -321,7 +321,11 @@ def mutated(root: Node | Block) -> list[str]:
     for node in walk(root, into_functions=False):
         if type(node) is gast.Subscript and type(node.ctx) is not gast.Load:
             found.append(base_name(node))
-        elif type(node) is gast.Call and method_call(node)[1] in MUTATORS:
+        elif type(node) is gast.Expr and method_call(node.value)[1] in MUTATORS:
+            found.append(
+                base_name(node.value.func)
+            )  # `y = ops.sort(x)` has a result, so it isn't one
+        elif type(node) is gast.Call and method_call(node)[1] in ("pop", "popitem", "setdefault"):
             found.append(base_name(node.func))
     return [one for one in found if one and one != FORMS]
 

@@ -74,6 +74,9 @@ class Backend(Protocol):
     def classify(self, cls: type) -> str | None:
         """ "tensor", "variable", "dtype" or None."""
 
+    def obstacle(self, tensor: Any) -> str | None:
+        """Why a graph can't take this tensor."""
+
     def signature(self, tensor: Any) -> Hashable: ...
     def describe(self, tensor: Any) -> tuple[tuple[int | None, ...] | None, str]: ...
     def dtype_name(self, dtype: Any) -> str: ...
@@ -95,7 +98,9 @@ _loaded: dict[str, Backend] = {}
 
 def load(name: str) -> Backend:
     if name not in _loaded:
-        if name not in sys.modules and importlib.util.find_spec(name) is None:
+        if sys.modules.get(name) is None and (
+            name in sys.modules or not importlib.util.find_spec(name)
+        ):
             raise TranspileError(
                 f"{name} isn't installed\n"
                 f'  help: in a clone of transpile, run: pip install ".[{name}]" -c constraints.txt'
@@ -106,7 +111,7 @@ def load(name: str) -> Backend:
 
 def imported() -> list[str]:
     """The frameworks that the program has imported. We never import one first."""
-    return [name for name in NAMES if name in sys.modules]
+    return [name for name in NAMES if sys.modules.get(name) is not None]
 
 
 def of_class(cls: type) -> Backend | None:

@@ -38,12 +38,15 @@ class Compiled:
         held: bool = False,
         written: Sequence[int] = (),
         records: Mapping[str, type] | None = None,
+        distinct: bool = False,
         arrays: bool = True,
     ) -> None:
         self.backend, self.stacked, self.written = backend, frozenset(stacked), written
         self.weights: dict[int, Any] | None = {} if held else None
         self.run: Callable[..., Any]
         self._arrays = arrays
+        self._distinct = distinct
+        """Whether the graph takes a gradient, and so tells one tensor from two equal ones."""
         self._finisher = Finisher(backend, records=records or {})
         self.prepared: tuple[Leaves, list[Any]] | None = None
         """The inputs that the graph was built with, for the call that it was built for."""
@@ -100,6 +103,8 @@ class Compiled:
         return [self.backend.from_numpy(x) if array else x for x, array in zip(leaves, is_array)]
 
     def __call__(self, values: Sequence[Any], leaves: Leaves) -> Any:
+        if self._distinct and len(set(map(id, chain(*leaves)))) < sum(map(len, leaves)):
+            raise CheckFailed
         finisher = self._finisher
         if self.written:
             if self._overlap(values, leaves):

@@ -85,7 +85,7 @@ class _Emitted(Boundary):
         signature.flatten(values, leaves, arrays=False)
         if not leaves and not entry.watch.frameworks:
             return entry  # Python values alone, for which a graph would only add rounding
-        entry.problem = self._surprise(values)
+        entry.problem = self._surprise(values, leaves)
         if entry.problem is not None:
             return entry
         stacked = [
@@ -115,7 +115,7 @@ class _Emitted(Boundary):
         entry.problem = self._problem("F302", why)
         return entry
 
-    def _surprise(self, values: list[Any]) -> Problem | None:
+    def _surprise(self, values: list[Any], leaves: list[Any]) -> Problem | None:
         """An argument that the rewrite takes for a tensor, and that acts otherwise."""
         code = self.function.__code__
         in_place = any(
@@ -124,6 +124,8 @@ class _Emitted(Boundary):
             for step in dis.get_instructions(one)
         )
         used = {name for one in codes(code) for name in one.co_names}
+        for why in filter(None, map(self.backend.obstacle, leaves)):
+            return self._problem("F304", why)
         for name, value in zip(self.names, values):
             kind = signature.kind_of(value)
             if kind == signature.ARRAY and in_place:

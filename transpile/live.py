@@ -25,6 +25,7 @@ from transpile.passes.analyse.types import (
     sequence,
 )
 from transpile.passes.emit.printer import Comment
+from transpile.passes.sites import StaysEager
 from transpile.runtime import backends, signature
 from transpile.runtime.compiled import is_like_list
 from transpile.runtime.guards import is_library, unwrap
@@ -154,6 +155,8 @@ class LiveFacts:
             return Known(value)
         if kind in (signature.TENSOR, signature.VARIABLE):
             self.frameworks.add(backend.NAME)
+            if (why := backend.obstacle(value)) is not None:
+                raise StaysEager("F304", 0, why, "pass the mask as an argument of its own")
             return Tensor(*backend.describe(value), variable=kind == signature.VARIABLE)
         layer = backend.layer(value)
         if layer is None:

@@ -155,6 +155,7 @@ class Planner(Boundary):
             held=self.options.constants == "parameter" and not context.gradient,
             written=[names.index(name) for name in job.written],
             records=job.records,
+            distinct=job.differentiates and job.target.replays,
         )
         recipe = compiled.recipe(values + captured, generated.function, context)
         recipe.xla, recipe.pure = xla and job.xla, not job.graph_effects

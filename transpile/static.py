@@ -124,15 +124,20 @@ class SourceScope:
             else None
         )
         name = named.name if isinstance(named, Api) else ""
-        if effects.framework_of(name) and name.endswith(".Tensor"):
+        if effects.framework_of(name) and name.endswith((".Tensor", ".Variable", ".Parameter")):
             self.facts.frameworks.add(effects.framework_of(name) or "")
-            return Tensor()
+            return Tensor(variable=not name.endswith(".Tensor"))
         if name in _NUMBERS:
             return Number(_NUMBERS[name])
         return PYTHON if name == "builtins.str" else UNKNOWN
 
 
 _HARMLESS = frozenset("staticmethod classmethod property jit function auto_graph".split())
+
+
+def _mangled(cls: Class, name: str) -> str:
+    private = name.startswith("__") and not name.endswith("__")
+    return f"_{cls.node.name.lstrip('_')}{name}" if private else name
 
 
 def imported(node: Node) -> dict[str, Type]:
@@ -203,7 +208,10 @@ class SourceFacts:
     def _member(self, classes: list[Class], name: str, receiver: Type) -> Type | None:
         for cls in classes:
             for node in reversed(cls.node.body):
-                if isinstance(node, gast.FunctionDef) and node.name == name:
+                if isinstance(node, gast.FunctionDef) and name in (
+                    node.name,
+                    _mangled(cls, node.name),
+                ):
                     found = cls.scope.inside(cls).function(node)
                     static = "staticmethod" in map(tree.identifier, node.decorator_list)
                     bound = isinstance(found, Function) and not static
@@ -242,7 +250,9 @@ class SourceFacts:
                     )
                     for target, value in values.items():
                         if isinstance(target, gast.Attribute) and flow is not None:
-                            kinds.setdefault(target.attr, []).append(_kind_only(flow.type(value)))
+                            kinds.setdefault(_mangled(cls, target.attr), []).append(
+                                _kind_only(flow.type(value))
+                            )
                     changed = (
                         node.func.value if tree.method_call(node)[1] in tree.MUTATORS else None
                     )
@@ -276,7 +286,14 @@ class SourceFacts:
 
     def _constructor(self, cls: Class) -> Type:
         bases = [cls.scope.evaluate(base) for base in cls.node.bases]
-        if bases == [Api("typing.NamedTuple")]:
+        decorators = [cls.scope.evaluate(getattr(d, "func", d)) for d in cls.node.decorator_list]
+        methods = {node.name for node in cls.node.body if isinstance(node, gast.FunctionDef)}
+        plain = (
+            decorators == [Api("dataclasses.dataclass")]
+            and not bases
+            and "__post_init__" not in methods
+        )
+        if plain or bases == [Api("typing.NamedTuple")]:
             fields = [node.target.id for node in cls.node.body if isinstance(node, gast.AnnAssign)]
             return Record(cls, tuple((name, UNKNOWN) for name in fields))
         return Operator("form.object", (("value", self._instance(cls)),))

@@ -84,6 +84,8 @@ class _Checker:
             target, added = node.value, [statement.value]
         elif isinstance(node, gast.Call) and tree.method_call(node)[1] in tree.MUTATORS:
             target, added = node.func.value, node.args
+            if isinstance(self.flow.type(target), Tensor):
+                return None
         elif isinstance(node, gast.AugAssign) and isinstance(node.target, gast.Name):
             target, added = node.target, [node.value]
             kind = self.flow.type(target)

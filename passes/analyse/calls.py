@@ -160,6 +160,15 @@ class Calls(Expressions):
         if call is None:
             return None
         self.calls[node] = call
+        flat = (
+            call.family in ("arg", "along")
+            and "axis" not in call.types
+            and "softmax" not in call.name
+        )
+        if flat and call.library != "tf" and len(call.tensor().shape or ()) != 1:
+            self.note(
+                node, effects.FOREIGN, "{} flattens its input, which vmap gets wrong", node.func
+            )
         if call.family in _DEAR:
             self.note(node, effects.COSTLY, "{} is costly", node.func)
         return shapes.RULES[call.family](call)
@@ -203,7 +212,7 @@ class Calls(Expressions):
         is_class = (
             isinstance(callee, Api)
             and leaf[:1].isupper()
-            and leaf != "Tensor"
+            and leaf not in ("Tensor", "Assert")
             and ".raw_ops." not in callee.name
         )
         self.differentiates |= "grad" in name and name != "stop_gradient"
@@ -342,7 +351,11 @@ class Calls(Expressions):
         if name.startswith(("assign", "scatter_")) and not name.endswith("_"):
             self.note(node, effects.STATE, "{} updates a variable", node.func)
             return Tensor(x.shape, x.dtype)
-        if name.endswith("_") or name in tree.MUTATORS or name in ("set_data", "set_dtype", "item"):
+        if (
+            name.endswith("_")
+            or (name in tree.MUTATORS and (callee.receiver is UNKNOWN or x.weak))
+            or name in ("set_data", "set_dtype", "item")
+        ):
             return self._refuse(node, "{} changes or reads an object in Python")
         if name in _CASTS and not args:
             return Tensor(x.shape, _CASTS[name])

@@ -52,7 +52,8 @@ _STATE = re.compile(
     r"|all_?(reduce|gather|to_?all).*|allto?all.*|reduce_?scatter.*|barrier|i?send|i?recv|receive"
     r"|depend|adam.*|sgd|momentum|update_state|get_replica_context|get_strategy"
 )
-_PARTIAL = re.compile(r"assert.*|check_numerics|gather.*|embedding.*|take.*|index_select")
+_CHECKS = re.compile(r"assert.*|check_numerics")
+_PARTIAL = re.compile(r"gather.*|embedding.*|take.*|index_select")
 
 
 def framework_of(name: str) -> str | None:
@@ -76,6 +77,8 @@ def of_library_call(name: str) -> Effect | None:
     if name.startswith("mindspore.") and re.fullmatch(r"[a-z0-9_]*[a-z0-9]_", leaf):
         if not name.startswith("mindspore.numpy."):
             return Effect(PYTHON, "{} changes a tensor in place")
-    if _PARTIAL.fullmatch(leaf) or ".debugging." in name:
+    if _CHECKS.fullmatch(leaf) or ".debugging." in name:
+        return Effect(STATE, "{} must run, in order, even if nothing uses its result")
+    if _PARTIAL.fullmatch(leaf):
         return Effect(PARTIAL, "{} fails for some values")
     return None

@@ -125,7 +125,10 @@ def short_name(dotted: str) -> str:
     return _CLASS_NAMES.get(leaf, leaf)
 
 
+@functools.cache
 def family_of(dotted: str) -> str | None:
+    if re.match(r"keras\.(?!(src\.)?(ops|activations)\.).*\.[a-z_]+$", dotted):
+        return None
     return None if _ELSEWHERE.search(dotted) else _FAMILY_OF.get(short_name(dotted))
 
 

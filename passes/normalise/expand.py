@@ -24,7 +24,7 @@ from transpile.passes.analyse.types import (
     number_kind,
 )
 from transpile.passes.job import Job
-from transpile.passes.normalise import fold, inline, syntax, unroll
+from transpile.passes.normalise import fold, inline, iterators, syntax, unroll
 from transpile.passes.tree import Block, Node
 
 _MOST_SWEEPS = 200
@@ -37,7 +37,11 @@ _REDUCERS = {
 
 def run(job: Job) -> None:
     for _ in range(_MOST_SWEEPS):
-        changed = fold.once(job) or _Expander(job).block(job.function.body, conditional=False)
+        changed = (
+            fold.once(job)
+            or iterators.once(job)
+            or _Expander(job).block(job.function.body, conditional=False)
+        )
         if not changed and not unroll.once(job):
             break
         job.changed()

@@ -114,6 +114,13 @@ def _expressions(job: Job, root: Node) -> bool:
                 other = tree.literal(flow.type(node).value, node)  # type: ignore[attr-defined]
         elif isinstance(node, gast.Compare) and len(node.ops) > 1 and flow.tests_tensor(node):
             other = _unchained(job, node)
+        elif _is_flat_search(job, node):
+            template = f"x.reshape(-1).{flow.calls[node].name}(0)"
+            other = tree.expression(template, node, x=flow.calls[node].nodes["x"])
+        elif _is_positional_extreme(job, node):
+            names = ("dim", "keepdim")
+            node.keywords[:0] = [gast.keyword(*pair) for pair in zip(names, node.args)]
+            node.args, changed = [], True
         elif isinstance(node, gast.Call) and flow.type(node.func) == Api("builtins.dict"):
             if not node.args and all(keyword.arg for keyword in node.keywords):
                 keys = [tree.literal(keyword.arg, node) for keyword in node.keywords]
@@ -134,6 +141,23 @@ def _expressions(job: Job, root: Node) -> bool:
             flow.effects[node] = flow.effects.get(other, [])
             changed = True
     return changed
+
+
+def _is_flat_search(job: Job, node: Node) -> bool:
+    """`x.argmax()` searches all of `x` in MindSpore's eager mode, and one axis of it in a graph."""
+    call = job.flow.calls.get(node)
+    if job.framework != "mindspore" or call is None or call.family != "arg":
+        return False
+    return call.library == "method" and "axis" not in call.types
+
+
+def _is_positional_extreme(job: Job, node: Node) -> bool:
+    """`x.max(0)` gives the positions too in MindSpore's eager mode, and in a graph only by name."""
+    call = job.flow.calls.get(node)
+    if job.framework != "mindspore" or call is None or call.library != "method":
+        return False
+    by_name = not call.keywords - {"keepdim"} and 0 < len(node.args) <= 2
+    return call.name in ("max", "min") and by_name and is_number(job.flow.type(node.args[0]))
 
 
 def _unchained(job: Job, node: Node) -> Node:

@@ -27,7 +27,7 @@ def run(job: Job) -> None:
 
 def desugar(function: Node, class_name: str, fresh: Namer, *, outside_class: bool) -> None:
     if class_name:
-        _leave_class(function, class_name.lstrip("_"), outside_class)
+        _leave_class(function, class_name, outside_class)
     for scope in [n for n in tree.walk(function) if isinstance(n, gast.FunctionDef)]:
         for block, node in list(tree.each_statement(scope.body, inner_first=True)):
             replacement = _statement(node, fresh)
@@ -41,10 +41,11 @@ def _leave_class(function: Node, class_name: str, outside_class: bool) -> None:
     for node in tree.walk(function.body):
         if isinstance(node, gast.Attribute):
             if node.attr.startswith("__") and not node.attr.endswith("__"):
-                node.attr = f"_{class_name}{node.attr}"
-        elif outside_class and isinstance(node, gast.Call) and receiver:
+                node.attr = f"_{class_name.lstrip('_')}{node.attr}"
+        elif isinstance(node, gast.Call) and receiver:
             if tree.identifier(node.func) == "super" and not node.args:
-                node.args = [tree.name("__class__", node), tree.name(receiver[0], node)]
+                cls = "__class__" if outside_class else class_name
+                node.args = [tree.name(cls, node), tree.name(receiver[0], node)]
 
 
 def _statement(node: Node, fresh: Namer) -> Block | None:

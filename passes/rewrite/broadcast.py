@@ -17,6 +17,7 @@ from transpile.passes.analyse.types import Known, Tensor, Type, data, is_stackab
 from transpile.passes.job import Job
 from transpile.passes.normalise import loops
 from transpile.passes.rewrite.batching import Batcher, NoRule
+from transpile.passes.rewrite.collections import collected
 from transpile.passes.tree import Block, Node
 
 
@@ -53,7 +54,7 @@ def whole_tensor_code(job: Job, loop: Node) -> Block | None:
     start = len(out)
     try:
         for node in loop.body:
-            out += _statement(batcher, node)
+            out += _statement(batcher, node, collected(loop))
     except NoRule:
         return None
     tree.rename(out[start:], aliases)
@@ -73,10 +74,10 @@ def as_one_tensor(job: Job, source: Node) -> Node:
     return tree.clone(source)
 
 
-def _statement(batcher: Batcher, node: Node) -> Block:
+def _statement(batcher: Batcher, node: Node, collections: Collection[str]) -> Block:
     if isinstance(node, gast.Pass):
         return []
-    if found := appended(node):
+    if (found := appended(node)) and found[0] in collections:
         return [tree.assign(found[0], batcher.spread(found[1]), node)]
     if not isinstance(node, gast.Assign) or tree.mutated(node):
         raise NoRule(node)

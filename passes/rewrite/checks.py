@@ -13,10 +13,29 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.types import is_weak
 from transpile.passes.job import Job
 
 
+def _guard_divisions(job: Job) -> None:
+    """Python raises on a number divided by zero, where the tensors that stand for them give inf."""
+    flow = job.flow
+    for block, statement in job.statements(gast.stmt):
+        own = [child for child in tree.children(statement) if isinstance(child, gast.expr)]
+        for node in tree.walk(own):
+            if isinstance(node, gast.BinOp) and isinstance(
+                node.op, gast.Div | gast.FloorDiv | gast.Mod
+            ):
+                if getattr(flow.type(node), "weak", "") == "number" and is_weak(
+                    flow.type(node.right)
+                ):
+                    check = tree.statement("assert x != 0", statement, x=node.right)
+                    block.insert(block.index(statement), check)
+                    job.changed()
+
+
 def run(job: Job) -> None:
+    _guard_divisions(job)
     found = [pair for pair in job.statements(gast.Assert) if job.flow.tests_tensor(pair[1].test)]
     for block, node in found:
         flag = flag_of(job, node)

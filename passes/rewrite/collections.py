@@ -23,7 +23,8 @@ from transpile.passes.tree import Block, Node
 
 def collected(loop: Node) -> dict[str, Node]:
     """The item that each round of a normalised loop adds to each collection."""
-    return dict(found for node in loop.body if (found := appended(node)))
+    local = set(tree.stores(loop.body))
+    return dict(found for node in loop.body if (found := appended(node)) and found[0] not in local)
 
 
 def reversals(job: Job) -> None:
@@ -88,6 +89,11 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
     )
     if own != len(tree.mentions(loop.body, name)):
         return job.keep(loop, f"a round reads or changes `{name}`, which the loop is filling")
+    taped = (
+        n for n in tree.walk(job.function) if tree.method_call(n)[1] in ("gradient", "jacobian")
+    )
+    if any(tree.mentions(call.args[1:] + call.keywords, name) for call in taped):
+        return job.keep(loop, f"a gradient is taken by the very tensors in `{name}`")
     if isinstance(loop, gast.While):
         return job.refuse(loop.test, f"`{name}` has no bound on its length")
     kinds = [flow.type(item) for _, _, item in adds]
@@ -139,11 +145,15 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
             end += tree.statements("c = RT.compress(c, mask)", loop, **holes)
     elif not stop and _is_regular(job, loop, name, kinds):
         inner = job.fresh(f"{name}_of_round")
-        tree.rename(loop.body, {name: inner})
-        for holder, node, value in adds:
-            tree.splice(holder, node, tree.statements("c.append(v)", node, c=inner, v=value))
-        loop.body[:0] = tree.statements("c = []", loop, c=inner)
-        loop.body += tree.statements("item = RT.stack(c)", loop, item=item, c=inner)
+        if -1 in counts:
+            tree.rename(loop.body, {name: inner})
+            loop.body[:0] = tree.statements("c = []", loop, c=inner)
+        parts = [job.fresh(f"{name}_part") for _ in adds]
+        for (holder, node, value), part in zip(adds, parts):
+            template = "c.append(v)" if -1 in counts else "part = v"
+            tree.splice(holder, node, tree.statements(template, node, c=inner, part=part, v=value))
+        whole = inner if -1 in counts else tree.pack(parts, loop)
+        loop.body += tree.statements("item = RT.stack(c)", loop, item=item, c=whole)
         end += tree.statements("c = RT.concat(c)", loop, c=rows)
     else:
         loop.body += stop

@@ -167,7 +167,10 @@ class _Fixer:
             self.wrap(subscript.value, "RT.stack(_)")
             return is_stackable(owner)
         if owner is UNKNOWN and isinstance(subscript.ctx, gast.Load):
-            return tree.identifier(subscript.value) in self.items
+            return (
+                tree.identifier(subscript.value) in self.items
+                or tree.method_call(self.parents.get(self.parents[subscript]))[1] == "assign"
+            )
         return isinstance(owner, Tensor)
 
     def _arithmetic(self, node: Node, kind: Tensor, parent: Node) -> bool:

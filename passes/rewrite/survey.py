@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import gast
 
 from transpile.passes import sites, tree
 from transpile.passes.analyse import aliases, effects
-from transpile.passes.analyse.types import Mapping, Seq, Tensor, Type, is_number, is_python, variety
+from transpile.passes.analyse.types import (
+    Function,
+    Mapping,
+    Method,
+    Seq,
+    Tensor,
+    Type,
+    is_number,
+    is_python,
+    variety,
+)
 from transpile.passes.job import Job
 from transpile.passes.sites import StaysEager
 
@@ -43,7 +55,10 @@ def python_effects(job: Job) -> None:
         job.jitted, job.effect = False, found[0]
         if any("changes" in one.why for one in found):
             raise StaysEager("F301", found[0].line, found[0].why, fix)  # the facts may be wrong
-    if job.facts.numpy_scalars and _holds_number(flow.result):
+    if _holds(flow.result, _is_tied_to_graph):
+        cause = "it returns a function or an object that would still refer to the graph"
+        raise StaysEager("F304", job.function.lineno, cause, "return the tensors that it holds")
+    if job.facts.numpy_scalars and _holds(flow.result, is_number):
         cause = "it returns a number that may be a NumPy scalar, and a graph would give Python's"
         raise StaysEager(
             "F304", job.function.lineno, cause, "pass `int(...)` or `float(...)` of it"
@@ -52,12 +67,14 @@ def python_effects(job: Job) -> None:
         _return_written(job)
 
 
-def _holds_number(kind: Type) -> bool:
-    return (
-        any(map(_holds_number, variety(kind)))
-        if isinstance(kind, Seq | Mapping)
-        else is_number(kind)
-    )
+def _holds(kind: Type, test: Callable[[Type], bool]) -> bool:
+    if isinstance(kind, Seq | Mapping):
+        return any(_holds(item, test) for item in variety(kind))
+    return test(kind)
+
+
+def _is_tied_to_graph(kind: Type) -> bool:
+    return isinstance(kind, Method) or (isinstance(kind, Function) and kind.scope is None)
 
 
 def _return_written(job: Job) -> None:
@@ -82,6 +99,7 @@ def graph_traits(job: Job) -> None:
     risky = job.graph_effects or flow.effects_in(body, (effects.PARTIAL, effects.FOREIGN))
     rolls = any(rung in ("while", "scan", "map_fn") for rung in job.outlined.values())
     job.may_fail = flow.effects_in(body, (effects.PARTIAL,))
+    job.differentiates = flow.differentiates and job.framework == "tensorflow"
     job.xla = rolls and not (risky or unrolled or flow.differentiates)
     computed = [n for n in tree.walk(body) if isinstance(n, gast.Call | gast.BinOp | gast.Compare)]
     operators = sum(not is_python(flow.type(node)) for node in computed)

@@ -25,7 +25,7 @@ def is_static(job: Job, node: Node, varying: Collection[str]) -> bool:
     """Whether Python alone can evaluate the expression, given that `varying` names aren't known."""
     if not is_python(job.flow.type(node)) or job.flow.effects_in(node, effects.IMPURE):
         return False
-    if tree.mutated(node):
+    if any(tree.method_call(one)[1] in tree.MUTATORS for one in tree.walk(node)):
         return False
     if isinstance(node, gast.Slice):
         return all(is_static(job, bound, varying) for bound in tree.children(node))

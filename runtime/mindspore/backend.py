@@ -42,6 +42,10 @@ def signature(tensor: Any) -> Hashable:
     return tensor.shape, tensor.dtype
 
 
+def obstacle(tensor: Any) -> str | None:
+    return None
+
+
 def describe(tensor: Any) -> tuple[tuple[int | None, ...] | None, str]:
     shape = tuple(None if size < 0 else size for size in tensor.shape)
     return None if -2 in tensor.shape else shape, dtype_name(tensor.dtype)

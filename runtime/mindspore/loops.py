@@ -17,7 +17,7 @@ from transpile.runtime import building, plain
 from transpile.runtime.mindspore import whiles
 from transpile.runtime.mindspore.branches import alike
 from transpile.runtime.mindspore.shelf import FUNCTIONS
-from transpile.runtime.mindspore.stacks import are_like, is_fixed, rows
+from transpile.runtime.mindspore.stacks import are_like, is_fixed, look, rows
 from transpile.runtime.mindspore.staging import Abstract, decides, in_graph, is_tensor, python
 from transpile.runtime.mindspore.values import truth
 
@@ -77,6 +77,14 @@ def _are_tensors(values: Any) -> bool:
     return fixed or building.give_up("a round gives something other than a tensor of fixed shape")
 
 
+@decides
+def _is_batch(result: Any, model: Any, count: int) -> bool:
+    """Some of vmap's rules give a wrong shape, and raise nothing."""
+    pairs = zip(result, model) if isinstance(model, tuple) else [(result, model)]
+    right = all(look(rows) == ((count, *row.shape), row.dtype) for rows, row in pairs)
+    return right or building.give_up("vmap's result isn't a stack of the rounds' results")
+
+
 def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
     count = _rolled_count(sources, None)
     if not count:
@@ -84,7 +92,9 @@ def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
     tensors = tuple([_stacked(source, count) for source in sources])
     model = function(*_row(tensors, _ZERO))  # only its types are used, so it never runs
     if _are_tensors((model,) if outputs == 1 else model):
-        return ops.vmap(function)(*tensors)
+        result = ops.vmap(function)(*tensors)
+        if _is_batch(result, model, count):
+            return result
     return plain.map(function, sources, outputs)
 
 

@@ -33,7 +33,12 @@ def classify(cls: type) -> str | None:
 
 
 def signature(tensor: Any) -> Hashable:
-    return tensor._shape_tuple(), tensor.dtype._type_enum
+    return tensor._shape_tuple(), tensor.dtype._type_enum, hasattr(tensor, "_keras_mask")
+
+
+def obstacle(tensor: Any) -> str | None:
+    masked = getattr(tensor, "_keras_mask", None) is not None
+    return "an argument carries a Keras mask, which a graph's input would lose" if masked else None
 
 
 def describe(tensor: Any) -> tuple[tuple[int | None, ...] | None, str]:

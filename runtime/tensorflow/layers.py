@@ -9,7 +9,7 @@ from typing import Any
 from transpile.runtime.backends import Layer
 from transpile.runtime.guards import is_library, unwrap
 
-_SIMPLE = (bool, int, float, str)
+_SIMPLE = (bool, int, float, str, type(None))
 
 
 def layer(value: Any) -> Layer | None:
