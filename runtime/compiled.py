@@ -148,7 +148,7 @@ class Finisher:
         return value
 
     def _rows(self, value: Any) -> Any:
-        return self.backend.unstack(value) if signature.is_leaf(value) else value
+        return self.backend.unstack(value) if signature.is_leaf(value) else self.finish(value)
 
     def _numbers(self, value: Any) -> Any:
         return self.backend.to_numpy(value).tolist() if signature.is_leaf(value) else value
@@ -162,9 +162,9 @@ class Finisher:
         if mark == results.NUMBER:
             return signature.rebuild(first, self._numbers)
         if mark == results.STASHED:
-            return copy.deepcopy(results.stashed(first))
+            return self.finish(copy.deepcopy(results.stashed(first)))
         if mark == results.RECORD:
-            cls = self.records[first]
+            cls = self.records[self.finish(first)]
             return signature.make_record(
                 cls, dict(zip(signature.fields(cls), map(self.finish, value[2])))
             )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.oracle import assert_same, load
-from transpile import auto_graph
+from transpile import auto_graph, transpile_source
 
 TWICE = """
     import functools
@@ -181,6 +181,10 @@ def test_decorated(kit, place):
 
 @pytest.mark.parametrize("place", [place for place in PLACES if not place.startswith("above")])
 def test_emitted(kit, place):
+    if (kit.framework, place) == ("mindspore", "super"):
+        (site,) = transpile_source(kit.source(PLACES[place], decorator="")).sites
+        assert site.strategy == "kept" and "super()" in site.reason
+        return
     ours, xs = kit.emit(PLACES[place], decorator=""), kit.normal(4, 3)
     assert_same(ours.f(xs), kit.load(PLACES[place], decorator="").f(xs))
 

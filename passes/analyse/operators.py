@@ -59,7 +59,7 @@ _FAMILIES = {
     "constant": ("value dtype", "tensor constant convert_to_tensor"),
     "shape": ("x", "shape"),
     "dense": ("x", "dense"),
-    "norm": ("x", "layer_norm layer_normalization"),
+    "norm": ("x", "layer_norm"),
 }
 _FAMILY_OF = {one: family for family, (_, names) in _FAMILIES.items() for one in names.split()}
 _KEYWORDS = {

@@ -26,9 +26,11 @@ _NATIVE = {
 
 
 def _native(form: str, args: list[Node]) -> str | None:
+    if form == "filled" and not args[0].elts:
+        return "ms.Tensor(b, dtype)"
     if form in ("stack", "concat") and is_display(args[0]):
         return f"ops.{form}(a, more)"
-    return _NATIVE.get(form)
+    return "rt.matmul(a, b)" if form == "safe_matmul" else _NATIVE.get(form)
 
 
 EMITTER = Emitter(

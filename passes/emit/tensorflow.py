@@ -16,6 +16,8 @@ _NATIVE = {
 
 
 def _native(form: str, args: list[Node]) -> str | None:
+    if form == "filled" and not args[0].elts:
+        return "tf.constant(b, dtype)"
     if form == "stack" and is_display(args[0]):
         return "tf.stack(a, more)"
     if form == "concat" and is_display(args[0]):

@@ -70,6 +70,8 @@ def choose(job: Job) -> None:
             job.keep(loop, effect[0].why, "L201")
         elif shared:
             job.keep(loop, f"a nested function reads `{min(shared)}`, which the loop sets")
+        elif job.framework == "mindspore" and "super" in tree.reads(loop.body):
+            job.keep(loop, "MindSpore can't call `super()` from the function that a round becomes")
         elif tree.contains(loop.body, (gast.With, gast.Raise, gast.Delete)):
             job.keep(loop, "its body holds a `with`, `raise` or `del` statement")
         else:

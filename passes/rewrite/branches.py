@@ -1,7 +1,7 @@
 """Turn a branch on a tensor into a select, or mark it as a real conditional.
 
     if total > 0:                     taken = total > 0
-        y = x * sqrt(total)    →      total_if = where(taken, total, detach(total))
+        y = x * sqrt(total)    →      total_if = where(taken, total, 1.0)
     else:                             ...
         y = x * 0.1                   y = where(taken, y_if, y_else)
 
@@ -256,18 +256,16 @@ class _Branch:
         job, names = self.job, dict[str, str]()
         if not (job.target.gradient or job.flow.differentiates) or _is_linear(job, arm):
             return names
-        template = (
-            "m = RT.where(c, x, RT.detach(x))"
-            if side == "if"
-            else "m = RT.where(c, RT.detach(x), x)"
-        )
+        pair = "x, RT.filled((), 1, dtype)" if side == "if" else "RT.filled((), 1, dtype), x"
+        template = f"m = RT.where(c, {pair})"
         masked: dict[str, str] = {}
         for node in self._inputs(arm):
             kind, source = self.flow.type(node), tree.text(node)
             if isinstance(kind, Tensor) and kind.floating and not kind.weak:
                 if source not in masked:
                     masked[source] = job.fresh(f"{tree.stem(node)}_masked")
-                    out += tree.statements(template, self.node, m=masked[source], c=taken, x=node)
+                    holes = {"m": masked[source], "c": taken, "dtype": tree.literal(kind.dtype)}
+                    out += tree.statements(template, self.node, x=node, **holes)
                 if tree.identifier(node):
                     names[node.id] = masked[source]
                 else:

@@ -129,6 +129,22 @@ def _unbatchable(job: Job, loop: Node) -> str | None:
     return None
 
 
+def _beyond_vmap(job: Job, loop: Node) -> str | None:
+    """Why vmap can't be trusted with the body, where our own batching rules still may be."""
+    flow = job.flow
+    calls = (node for node in tree.walk(loop.body) if isinstance(node, gast.Call))
+    opaque = [
+        node
+        for node in calls
+        if node in flow.callees
+        or tree.form(node) in ("item", "detach")
+        or getattr(flow.calls.get(node), "name", "") in ("tensor_dot", "tensordot", "stop_gradient")
+    ]
+    if opaque and job.framework == "mindspore":
+        return f"vmap may unroll {tree.quote(opaque[0].func)}, or get it wrong"
+    return None
+
+
 def _independent(job: Job, block: Block, loop: Node) -> None:
     flow, key = job.flow, sites.key_of(loop)
     walked = [flow.type(source) for _, source in loops.sources(loop)]
@@ -154,7 +170,9 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
             "" if hypermap else ", so like ones are grouped"
         )
     else:
-        ladder = [*([] if obstacle else ["broadcast", "vmap"]), rolled, *hypermap]
+        doubt = None if obstacle else _beyond_vmap(job, loop)
+        batched = [] if obstacle else ["broadcast"] if doubt else ["broadcast", "vmap"]
+        ladder = [*batched, rolled, *hypermap]
     rungs = job.plan.rungs(key, ladder)
     if job.plan.forced(key) in ROLLED:
         rungs.sort(key=lambda rung: rung != rolled)
@@ -168,6 +186,7 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
             job.use(loop, "L101", "broadcast", reason)
             return _replace(job, block, loop, code)
         rungs.pop(0)
+        reason = _beyond_vmap(job, loop) or reason
     if not rungs:
         return _give_up(job, loop, obstacle or "no two of its tensors have the same shape")
     job.outlined[loop] = rungs[0]

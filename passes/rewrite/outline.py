@@ -70,7 +70,7 @@ class _Outline:
         self.state, self.carried = ladder.state_of(job, node), job.live.carried(node)
         self.ordered = bool(job.flow.effects_in(node, (effects.RANDOM, effects.STATE)))
         if self.rung == "vmap" and job.framework == "mindspore":
-            self._lower_reductions()
+            self._lower_for_vmap()
 
     def apply(self) -> None:
         if isinstance(self.node, gast.If):
@@ -227,10 +227,16 @@ class _Outline:
         step = _function(name, parameters + [n for n, _ in pairs], body, result, node)
         return [step, self._store([*self.state, *items], call)]
 
-    def _lower_reductions(self) -> None:
-        """MindSpore's vmap has no rule for the operators behind `.sum()` and `.max()`."""
+    def _lower_for_vmap(self) -> None:
+        """MindSpore's vmap unrolls `.sum()` and `.max()`, and gets some products wrong."""
         for node in list(tree.walk(self.node.body))[::-1]:
             call = self.flow.calls.get(node)
+            product = isinstance(getattr(node, "op", None), gast.MatMult) and tree.children(node)
+            if call is not None and call.name in ("matmul", "mm", "bmm", "mv"):
+                product = [call.nodes["x"], call.nodes["y"]]
+            if product and isinstance(node, gast.expr):
+                tree.become(node, tree.expression("RT.safe_matmul(both)", node, both=product))
+                continue
             if call is None or call.name not in ("sum", "max", "min") or call.library == "object":
                 continue
             axis, keep = call.value("axis"), call.value("keepdims", False)

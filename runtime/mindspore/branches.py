@@ -98,7 +98,7 @@ def _masked(taken: Any, value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple([_masked(taken, item) for item in value])
     if _has_gradient(value):
-        return ops.select(taken, value, ops.stop_gradient(value))
+        return ops.select(taken, value, ops.ones_like(value))
     return value
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import Tensor, ops
 
 from transpile.runtime import plain, positions
@@ -140,6 +141,25 @@ def max_of(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
 
 def min_of(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     return ops.amin(x, axis, keepdims)
+
+
+@decides
+def _as_matrices(a: Any, b: Any) -> Any:
+    """Shapes of one rank for the operands of a product, and the shape of its result."""
+    left = (1, *a.shape) if len(a.shape) == 1 else a.shape
+    right = (*b.shape, 1) if len(b.shape) == 1 else b.shape
+    batch = np.broadcast_shapes(left[:-2], right[:-2])
+    result = (*batch, *a.shape[-2:-1], *(b.shape[-1:] if len(b.shape) > 1 else ()))
+    rank = len(batch) + 2
+    return (1,) * (rank - len(left)) + left, (1,) * (rank - len(right)) + right, result
+
+
+def matmul(a: Any, b: Any) -> Any:
+    """`a @ b`. Under vmap, a product of operands whose ranks differ is silently wrong."""
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+        return a @ b
+    left, right, result = _as_matrices(a, b)
+    return ops.reshape(ops.matmul(ops.reshape(a, left), ops.reshape(b, right)), result)
 
 
 def _combine(kind: str, a: Any, b: Any) -> Any:

@@ -121,21 +121,26 @@ def as_number(value: Any) -> Any:
 
 
 @decides
-def _needs_marks(value: Any) -> bool:
+def _is_awkward(value: Any) -> bool:
     return (
         value is None
-        or isinstance(value, dict)
-        or isinstance(value, list | tuple)
-        and any(map(_needs_marks, value))
+        or isinstance(value, str)
+        or (isinstance(value, list | tuple | dict) and not value)
     )
 
 
+@decides
+def _needs_marks(value: Any) -> bool:
+    inside = isinstance(value, list | tuple) and any(map(_needs_marks, value))
+    return inside or isinstance(value, dict) or _is_awkward(value)
+
+
 def differentiable(value: Any) -> Any:
-    """A result with marks in place of its dicts and Nones, which break a gradient."""
+    """A result with marks in place of the Python values that would break its gradient."""
     if not _needs_marks(value):
         return value
-    if value is None:
-        return _stash(None)
+    if _is_awkward(value):
+        return _stash(value)
     if isinstance(value, dict):
         return _DICT, _stash(tuple(value.keys())), differentiable(tuple(value.values()))
     items = [differentiable(item) for item in value]

@@ -88,4 +88,4 @@ def _masked(taken: Any, value: Any) -> Any:
         return type(value)(_masked(taken, item) for item in value)
     if not is_tensor(value) or not tf.as_dtype(value.dtype).is_floating:
         return value
-    return tf.where(taken, value, tf.stop_gradient(value))
+    return tf.where(taken, value, tf.ones_like(value))

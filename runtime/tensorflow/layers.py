@@ -78,8 +78,5 @@ def _add_behaviour(keras: Any, value: Any, found: Layer) -> None:
     found.settings["dtype"] = sys.modules["tensorflow"].as_dtype(value.compute_dtype)
     if type(value) is keras.layers.Dense and is_library(value.activation):
         found.settings["units"] = value.units
-    if type(value) is keras.layers.LayerNormalization and value.built and value.gamma is not None:
-        if value.axis in (-1, [-1]):
-            found.settings["units"] = value.gamma.shape[0]
     if isinstance(value, keras.layers.Softmax):
         found.settings["axis"] = value.axis

@@ -1,0 +1,135 @@
+"""Where MindSpore's graphs and vmap differ from its eager mode."""
+
+FRAMEWORK = "mindspore"
+
+
+def test_a_softmax_cell_keeps_its_axis(same):
+    source = """
+    softmax = nn.Softmax(0)
+
+    def f(xs):
+        return [softmax(x) for x in xs]
+
+    def run(f):
+        return f(rand(3, 3, 3))
+    """
+    same(source)
+
+
+def test_the_max_method_with_an_axis_gives_what_eager_gives(same):
+    source = """
+    def f(xs):
+        return [x - x.max(0)[0] for x in xs], [x * x.max(dim=0)[0] for x in xs]
+
+    def run(f):
+        return f(rand(3, 3, 3))
+    """
+    same(source)
+
+
+def test_mint_select_takes_a_slice_and_is_not_where(same):
+    source = """
+    def f(xs):
+        return [mint.select(x, 0, 1) for x in xs]
+
+    def run(f):
+        return f(rand(3, 3, 3))
+    """
+    same(source)
+
+
+def test_minus_equals_on_a_parameter_rebinds_the_name_only(same):
+    source = """
+    weights = [ms.Parameter(rand(3), name=f"w{k}") for k in range(3)]
+
+    def f(xs):
+        for weight, x in zip(weights, xs):
+            weight -= x
+        return xs * 2
+
+    def run(f):
+        return f(rand(3, 3)), weights
+    """
+    same(source)
+
+
+def test_a_file_keeps_each_value_of_a_running_sum(same):
+    source = """
+    def f(xs):
+        h = xs[0] * 1
+        out = []
+        for x in xs:
+            h += x
+            out.append(h)
+        return out
+
+    def run(f):
+        return f(rand(3, 3, 3))
+    """
+    same(source, door="file")
+
+
+def test_assign_add_into_a_tensor_argument_adds_every_round(same):
+    source = """
+    def f(total, xs):
+        for x in xs:
+            ops.assign_add(total, x)
+        return total * 1
+
+    def run(f):
+        total = rand(3)
+        return f(total, rand(3, 3)), total
+    """
+    same(source)
+
+
+def test_a_collected_parameter_shows_its_last_value(same):
+    source = """
+    weight = ms.Parameter(rand(3), name="weight")
+
+    def f(xs):
+        out = []
+        for x in xs:
+            ops.assign_add(weight, x)
+            out.append(weight)
+        return ops.stack(out)
+
+    def run(f):
+        return f(rand(3, 3)), weight
+    """
+    same(source)
+
+
+def test_a_library_function_named_like_a_list_method_changes_nothing(same):
+    source = """
+    def f(xs):
+        return [ops.sort(x, 0)[0] for x in xs]
+
+    def run(f):
+        return f(rand(3, 3, 3))
+    """
+    same(source)
+
+
+def test_argmax_without_an_axis_gives_one_position_in_each_round(same):
+    source = """
+    def f(xs):
+        return [x.argmax() for x in xs]
+
+    def run(f):
+        return f(rand(3, 3, 3))
+    """
+    same(source)
+
+
+def test_a_log_softmax_cell_keeps_its_axis(same):
+    source = """
+    log_softmax = nn.LogSoftmax(0)
+
+    def f(xs):
+        return [log_softmax(x) for x in xs]
+
+    def run(f):
+        return f(rand(3, 3, 3))
+    """
+    same(source)
