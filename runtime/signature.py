@@ -95,7 +95,7 @@ def flatten(value: Any, leaves: list[Any], arrays: bool = True) -> Any:
         return cls, value
     if kind == SEQUENCE:
         if len(value) > _SHORT and (shared := tensor_class(value)) is not None:
-            leaves += value
+            leaves.extend(value)
             return cls, tuple(map(_signers[shared], value))
         return cls, tuple([flatten(item, leaves, arrays) for item in value])
     if kind == FLOAT:

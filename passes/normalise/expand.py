@@ -328,6 +328,8 @@ class _Expander:
         else:
             values, source = self.job.fresh("values"), node.args[0]
             holes = {"values": values, "best": best, "other": other}
+            if isinstance(source, gast.GeneratorExp):
+                source = tree.locate(gast.ListComp(source.elt, source.generators), source)
             out.append(tree.assign(values, source, node))
             body = tree.statements(step, node, **holes)
             template = "best = values[0]\nfor other in values:\n body"

@@ -69,7 +69,7 @@ def _statement(job: Job, node: Node) -> Block | None:
         return []
     elif isinstance(node, gast.AugAssign):
         kind = flow.type(node.target)
-        # MindSpore's graphs update a tensor in place, where its eager mode on a CPU makes a new one.
+        # MindSpore's graphs update a tensor in place, where its eager mode makes a new one.
         unsure = (
             kind is UNKNOWN
             and job.framework == "mindspore"

@@ -96,4 +96,4 @@ def _add_behaviour(value: Any, found: Layer) -> None:
         found.settings = {"units": value.gamma.shape[-1], "dtype": value.gamma.dtype}
     if "Softmax" in name:
         axes = [getattr(one, "axis", None) for one in (value, *vars(value).values())]
-        found.settings = {"axis": axis for axis in axes if axis is not None}
+        found.settings = {"axis": next((axis for axis in axes if axis is not None), None)}

@@ -10,7 +10,7 @@ from transpile import FallbackWarning, auto_graph, transpile_source
 
 PRELUDES = {
     "mindspore": "import mindspore as ms\nfrom mindspore import Tensor as tensor, mint, nn, ops",
-    "tensorflow": "import keras\nimport tensorflow as tf\nfrom tensorflow import constant as tensor",
+    "tensorflow": "import keras\nimport tensorflow as tf\ntensor = tf.constant",
 }
 RAND = """
 import numpy as np
