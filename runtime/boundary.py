@@ -106,8 +106,9 @@ class Boundary:
                 found = self._match(key, values)
                 if found is None:
                     entry = self.make(values, keys, failed)
+                    more, entry.fetched = self._captured(entry, values)
                     self._store(key, entry)
-                    return entry, leaves + self._captured(entry, values)[0]
+                    return entry, leaves + more
         return found[0], leaves + found[1]
 
     def _match(self, key: Hashable, values: list[Any]) -> tuple[Entry, Leaves] | None:

@@ -53,6 +53,8 @@ class Compiled:
         self._converts: list[bool] = []
 
     def _leaves(self, value: Any) -> list[Any]:
+        if signature.kind_of(value) == signature.SEQUENCE and signature.tensor_class(value):
+            return list(value)
         found: list[Any] = []
         signature.flatten(value, found, self._arrays)
         return found

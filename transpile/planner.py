@@ -164,9 +164,7 @@ class Planner(Boundary):
             compiled.run = backend.build(recipe)
         entry.compiled = compiled
         entry.watch.add([generated.function, *values], baked=True)
-        if captured:
-            entry.fetch = fetch
-            entry.fetched = tuple(signature.flatten(value, []) for value in captured)
+        entry.fetch = fetch if captured else None
 
     def _fetcher(self, generated: Generated, facts: LiveFacts) -> Callable[[list[Any]], list[Any]]:
         built = {

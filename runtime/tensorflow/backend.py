@@ -20,6 +20,8 @@ __all__ = ["layer"]
 NAME = "tensorflow"
 
 _EAGER = Context()
+_WIDEST = 256
+"""The first eager run of an operator takes time in proportion to its inputs and outputs."""
 
 
 def classify(cls: type) -> str | None:
@@ -72,11 +74,18 @@ def to_numpy(tensor: Any) -> Any:
 
 
 def stack(tensors: Sequence[Any]) -> Any:
-    return tf.raw_ops.Pack(values=tensors)
+    if len(tensors) <= _WIDEST:
+        return tf.raw_ops.Pack(values=tensors)
+    starts = range(0, len(tensors), _WIDEST)
+    return tf.concat([stack(tensors[start : start + _WIDEST]) for start in starts], 0)
 
 
 def unstack(tensor: Any) -> Sequence[Any]:
-    return tf.unstack(tensor)
+    whole, rest = divmod(tensor.shape[0] or 0, _WIDEST)
+    if whole + bool(rest) < 2:
+        return tf.unstack(tensor)
+    parts = tf.split(tensor, [_WIDEST] * whole + [rest] * bool(rest))
+    return [row for part in parts for row in tf.unstack(part)]
 
 
 def hold(tensor: Any, weight: Any) -> Any:
