@@ -5,13 +5,14 @@ A mark is a tuple that starts with one of these numbers, since a graph can retur
 
 from __future__ import annotations
 
+import pickle
 from typing import Any
 
 _BASE = 0x7A115F00
 LIST, TUPLE, GRID, RECORD, NUMBER, STASHED, DICT, CHECKED, WRITING = range(_BASE, _BASE + 9)
 
 _stash: dict[int, Any] = {}
-_stash_keys: dict[str, int] = {}
+_stash_keys: dict[bytes, int] = {}
 
 
 def as_list(rows: Any) -> Any:
@@ -45,7 +46,7 @@ def writing(arguments: Any, value: Any) -> Any:
 
 def stash(value: Any) -> Any:
     """Plain data that must not pass through the graph, which would round its floats."""
-    key = _stash_keys.setdefault(repr(value), len(_stash_keys))
+    key = _stash_keys.setdefault(pickle.dumps(value), len(_stash_keys))
     _stash[key] = value
     return STASHED, key
 

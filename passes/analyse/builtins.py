@@ -6,7 +6,7 @@ import builtins
 import math
 from typing import Any
 
-from transpile.passes.analyse.expressions import fold
+from transpile.passes.analyse.arithmetic import fold
 from transpile.passes.analyse.types import (
     PYTHON,
     UNKNOWN,

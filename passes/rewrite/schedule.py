@@ -10,17 +10,14 @@ Numbers keep Python's precision that way, and indices are checked before the gra
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse import effects
-from transpile.passes.analyse.flow import is_bound
 from transpile.passes.analyse.types import (
     UNKNOWN,
-    WEAK_DTYPES,
     Known,
     Mapping,
     Number,
@@ -33,32 +30,19 @@ from transpile.passes.analyse.types import (
     is_python,
     length_of,
     number_kind,
-    of_data,
     sizes_of,
 )
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits, expand, loops
-from transpile.passes.rewrite.tables import Table, is_static
+from transpile.passes.rewrite.columns import (
+    Column,
+    Columns,
+    Unschedulable,
+    check_bounds,
+    whole_ranges,
+)
+from transpile.passes.rewrite.tables import is_static
 from transpile.passes.tree import Block, Node
-
-
-class _Unschedulable(Exception):
-    pass
-
-
-@dataclass
-class _Column:
-    """One value for each round."""
-
-    name: str
-    kind: Type
-    base: Node = None
-    """What the values index, if they are keys."""
-    axis: int = 0
-    limit: int | None = None
-    may_be_dict: bool = False
-    values: Node = None
-    """Their expression, where they need no table."""
 
 
 def run(job: Job) -> None:
@@ -68,14 +52,10 @@ def run(job: Job) -> None:
         done.add(loop)
         try:
             _Scheduler(job, block, loop).run()
-        except _Unschedulable as error:
+        except Unschedulable as error:
             return job.keep(loop, str(error))
         job.changed()
-        if any(
-            isinstance(n, gast.IfExp | gast.BoolOp | gast.UnaryOp | gast.Call)
-            for n in tree.walk(loop.body)
-        ):
-            expand.run(job)
+        expand.run(job)  # a condition on the round is now one on a tensor
         loops.uncount(job)
         if job.restart:
             break
@@ -87,16 +67,12 @@ class _Scheduler:
         self.job, self.flow, self.block, self.loop = job, job.flow, block, loop
         pairs = loops.sources(loop)
         self.walked = {n: s for n, s in pairs if is_python(element_of(self.flow.type(s)))}
-        self.sources = [pair for pair in pairs if pair[0] not in self.walked]
-        self.count = self.flow.trip_count(loop)
         self.stops = exits.stop_flag(loop)
         self.statements, self.static = self._static_statements()
         self.varying = tree.writes(loop) - self.static
         self.stateful = bool(self.flow.effects_in(loop.body, (effects.STATE,)))
-        self.table = Table(job, self.static, loop)
-        self.columns: dict[str, _Column] = {}
+        self.found = Columns(job, loop, self.walked, self.static)
         self.seen: dict[Any, str] = {}
-        self.steps: Block = []
         self.guards: list[Node] = []
         self.unsure = bool(self.stops)
         """Whether eager code may skip what is being visited, for a reason that isn't static."""
@@ -145,7 +121,7 @@ class _Scheduler:
             )
         for node in loop.body:
             if node in self.statements:
-                self.steps.append(self.table.adopt(node))
+                self.found.steps.append(self.found.table.adopt(node))
                 self.seen.clear()
                 for inner in tree.walk(node):
                     if isinstance(inner, gast.If):
@@ -160,13 +136,15 @@ class _Scheduler:
                 body.insert(-1, tree.assign(name, last, loop))
             outliving = []
         loop.body = body or tree.statements("pass", loop)
-        before, after = self._build(carried, outliving, end)
+        before, after = self.found.attach(carried, outliving, end)
         tree.splice(self.block, loop, [*before, loop, *after])
 
     def _visit_statement(self, node: Node) -> None:
         unsure, depth = self.unsure, len(self.guards)
         static_test = isinstance(node, gast.If) and self._fits(node.test, self.varying)
-        test = self.table.adopt(node.test) if static_test and self._depends(node.test) else None
+        test = (
+            self.found.table.adopt(node.test) if static_test and self._depends(node.test) else None
+        )
         for field in ("test", "iter", "value", "targets", "target", "items"):
             if getattr(node, field, None):
                 setattr(node, field, tree.replace(getattr(node, field), self._visit))
@@ -188,7 +166,7 @@ class _Scheduler:
             return node if isinstance(node, gast.expr) else None
         kind = self.flow.type(node)
         if isinstance(node, (gast.Lambda, *tree.COMPREHENSIONS)) and not is_number(kind):
-            raise _Unschedulable(f"{tree.quote(node)} uses a value that differs in each round")
+            raise Unschedulable(f"{tree.quote(node)} uses a value that differs in each round")
         if isinstance(node, gast.Subscript) and not is_python(kind):
             return self._subscript(node)
         if isinstance(kind, Known) and is_number(kind) and is_static(self.job, node, ()):
@@ -196,7 +174,7 @@ class _Scheduler:
         if is_number(kind) and number_kind(kind) is not slice and self._fits(node, self.varying):
             return self._number(node, kind, tree.stem(node, "number"))
         if isinstance(node, gast.Name):
-            raise _Unschedulable(f"`{node.id}` is a Python value that differs in each round")
+            raise Unschedulable(f"`{node.id}` is a Python value that differs in each round")
         if isinstance(node, gast.IfExp | gast.BoolOp):
             first, *rest = tree.children(node)
             unsure, self.unsure = self.unsure, True
@@ -224,9 +202,9 @@ class _Scheduler:
             return loops.range_literal(span, node), span
         return None if shift else (tree.clone(source), None)
 
-    def _record(self, column: _Column, node: Node, filler: Any) -> None:
+    def _record(self, column: Column, node: Node, filler: Any) -> None:
         """Have the table collect the expression's value in each round."""
-        value = self.table.adopt(node)
+        value = self.found.table.adopt(node)
         risky = any(
             isinstance(n, gast.Subscript | gast.Call | gast.BinOp) for n in tree.walk(value)
         )
@@ -234,19 +212,19 @@ class _Scheduler:
             guard = gast.BoolOp(gast.And(), self.guards) if self.guards[1:] else self.guards[0]
             holes = {"value": value, "guard": guard, "filler": tree.literal(filler)}
             value = tree.expression("value if guard else filler", node, **holes)
-        self.steps.append(tree.statement("c.append(value)", node, c=column.name, value=value))
+        self.found.steps.append(tree.statement("c.append(value)", node, c=column.name, value=value))
 
     def _key(self, *parts: Any) -> tuple[Any, ...]:
         return (*parts, *map(tree.text, self.guards))
 
     def _number(self, node: Node, kind: Type, stem: str, limit: int | None = None) -> Node:
         if not is_number(kind):
-            raise _Unschedulable(f"{tree.quote(node)} is a Python value that differs in each round")
+            raise Unschedulable(f"{tree.quote(node)} is a Python value that differs in each round")
         if self.unsure and self.job.target.door == "file":
             if self.flow.effects_in(node, (effects.PARTIAL,)) or tree.contains(
                 node, gast.Subscript
             ):
-                raise _Unschedulable(f"{tree.quote(node)} may fail in a round that skips it")
+                raise Unschedulable(f"{tree.quote(node)} may fail in a round that skips it")
         span = self._span(node)
         key = (tree.text(node),) if span else self._key(tree.text(node))
         if key not in self.seen:
@@ -256,14 +234,14 @@ class _Scheduler:
                 and node.id not in self.job.live.after[self.loop]
             )
             item = self.seen[key] = node.id if plain else self.job.fresh(f"{stem}_now")
-            column = self.columns[item] = _Column(self.job.fresh(f"{stem}_table"), kind)
+            column = self.found.columns[item] = Column(self.job.fresh(f"{stem}_table"), kind)
             if span:
                 column.values = span[0]
             else:
                 self._record(column, node, (number_kind(kind) or int)(0))
-        column = self.columns[self.seen[key]]
+        column = self.found.columns[self.seen[key]]
         if limit is not None and span and span[1] is not None:
-            _check_bounds(span[1], limit, node)
+            check_bounds(span[1], limit, node)
         elif limit is not None:
             column.limit = min(limit, column.limit or limit)
         return tree.name(self.seen[key], node)
@@ -316,21 +294,21 @@ class _Scheduler:
         if not steady or isinstance(node.ctx, gast.Store) or fancy:
             return None
         if not (isinstance(item, Tensor) or item is UNKNOWN):
-            raise _Unschedulable(f"it picks from {tree.quote(base)}, whose items aren't tensors")
+            raise Unschedulable(f"it picks from {tree.quote(base)}, whose items aren't tensors")
         if self.stateful and (getattr(item, "variable", False) or item is UNKNOWN):
             return None
         window = isinstance(key, gast.Slice)
         if window and isinstance(owner, Seq):
-            raise _Unschedulable(f"{tree.quote(node)} is another list in each round")
+            raise Unschedulable(f"{tree.quote(node)} is another list in each round")
         span = self._span(key.lower if window and self._is_single(key) else key)
         inside = bool(span and span[1] is not None and size is not None)
         if span and span[1] is not None and size is not None:
             ends = (*span[1][:1], *span[1][-1:])
             inside = all((0 if window else -size) <= end < size for end in ends)
             if not inside and not (window or self.unsure or self.guards):
-                _check_bounds(span[1], size, node)
+                check_bounds(span[1], size, node)
         elif span and not window:
-            inside = tree.text(span[0]) in _whole_ranges(base, axis)
+            inside = tree.text(span[0]) in whole_ranges(base, axis)
         if self.unsure and not inside and not window and self.job.target.door == "file":
             return None
         if span and not inside and (window or self.guards or self.unsure):
@@ -344,12 +322,12 @@ class _Scheduler:
             name = self.seen[identity] = self.job.fresh(f"{tree.stem(base)}_{index}")
             keys = self.job.fresh(f"{tree.stem(base)}_keys")
             kind = Number(slice) if window and not span else Number(int)
-            column = self.columns[name] = _Column(keys, kind, tree.clone(base), axis, size)
+            column = self.found.columns[name] = Column(keys, kind, tree.clone(base), axis, size)
             column.may_be_dict = owner is UNKNOWN or isinstance(owner, Mapping)
             if span:
                 column.values = span[0]
             elif window and self.guards:
-                raise _Unschedulable(f"only some rounds take {tree.quote(node)}")
+                raise Unschedulable(f"only some rounds take {tree.quote(node)}")
             else:
                 self._record(column, key, 0)
         others = [tree.replace(part, self._visit) for part in parts if part is not key]
@@ -371,123 +349,3 @@ class _Scheduler:
         if key.lower is None or key.upper is None or key.step is not None:
             return False
         return tree.same(key.upper, tree.expression("i + 1", key, i=key.lower))
-
-    def _build(self, carried: list[str], outliving: list[str], end: Any) -> tuple[Block, Block]:
-        job, loop = self.job, self.loop
-        tabled = [column for column in self.columns.values() if column.values is None]
-        before: Block = []
-        after: Block = []
-        finals = {name: job.fresh(f"last_{name}") for name in outliving}
-        if tabled or finals or any(isinstance(n, gast.Assert) for n in tree.walk(self.steps)):
-            code = self._table_code(tabled, carried, outliving)
-            values = self.table.evaluate(code)
-            names = [*(column.name for column in tabled), *finals.values()]
-            values = (
-                [UNKNOWN] * len(names)
-                if values is UNKNOWN
-                else [values]
-                if len(names) == 1
-                else values
-            )
-            for column, found in zip(tabled, values):
-                job.declared[column.name] = self._declare(column, found)
-            for (name, final), found in zip(finals.items(), values[len(tabled) :]):
-                job.declared[final] = end.get(name, UNKNOWN) if found is UNKNOWN else of_data(found)
-                after.append(tree.assign(name, final, loop))
-            call = self.table.define(f"{job.function.name.strip('_')}_schedule", code)
-            before.append(tree.assign(tree.pack_if_many(names or ["_"], loop), call, loop))
-        pairs = self.sources + [(name, self._source(one)) for name, one in self.columns.items()]
-        if not pairs or (self.walked and not self.columns and self.count is None):
-            first = next(iter(self.walked.values()))
-            if type(data(self.flow.type(first))) is not range and tree.stem(first) != "range":
-                first = tree.expression("range(len(s))", loop, s=first)
-            pairs.append((job.fresh("turn"), first))
-        loops.set_sources(loop, pairs)
-        return before, after
-
-    def _table_code(self, tabled: list[_Column], carried: list[str], outliving: list[str]) -> Block:
-        loop, table = self.loop, self.table
-        start: Block = []
-        for name in sorted({*carried, *outliving}):
-            if is_bound(self.flow.before[loop], name) and (name in carried or not self.count):
-                table.parameter(tree.name(name, loop), self.flow.before[loop][name])
-            elif not self.count:
-                start += tree.statements("name = None", loop, name=name)
-        walked = [table.adopt(source) for source in self.walked.values()]
-        names = list(self.walked) or ["_"]
-        if not walked:
-            lengths = [tree.expression("len(s)", loop, s=source) for _, source in self.sources]
-            total = tree.expression("min(n)", loop, n=lengths) if lengths[1:] else lengths[0]
-            if self.count is None:
-                total = tree.name(table.parameter(total), loop)
-            count = total if self.count is None else tree.literal(self.count)
-            walked = [tree.expression("range(n)", loop, n=count)]
-        holes = {
-            "names": tree.pack_if_many(names),
-            "steps": self.steps or tree.statements("pass", loop),
-        }
-        holes["walked"] = tree.expression("zip(s)", loop, s=walked) if walked[1:] else walked[0]
-        results = [
-            tree.expression("c" if column.base else "RT.numbers(c)", loop, c=column.name)
-            for column in tabled
-        ]
-        results += [tree.name(name, loop) for name in outliving]
-        holes["results"] = tree.pack_if_many(results, loop)
-        if len(self.steps) == len(tabled) and not outliving:
-            for column, step in zip(tabled, self.steps):
-                template = "c = [value for names in walked]"
-                start += tree.statements(
-                    template, loop, c=column.name, value=step.value.args[0], **holes
-                )
-            return start + tree.statements("return results", loop, **holes)
-        start += [tree.statement("c = []", loop, c=column.name) for column in tabled]
-        return start + tree.statements(
-            "for names in walked:\n steps\nreturn results", loop, **holes
-        )
-
-    def _declare(self, column: _Column, values: Any) -> Type:
-        known = values is not UNKNOWN
-        if known and column.limit is not None and column.kind != Number(slice):
-            _check_bounds(values, column.limit, self.loop.iter)
-        if column.base is None:
-            kinds = {type(value) for value in values} if known else {number_kind(column.kind)}
-            if known and not kinds <= {bool, int, float}:
-                kinds = {float}
-            dtype = WEAK_DTYPES[kinds.pop() if len(kinds) == 1 else None]
-            return Tensor((self.count,), dtype, "number")
-        if known and column.kind == Number(slice) and column.limit is not None:
-            widths = {len(range(column.limit)[window]) for window in values}
-            if len(widths) > 1:
-                raise _Unschedulable(f"its slices of {tree.quote(column.base)} differ in length")
-            return Seq(list, Known(slice(widths.pop())), self.count)
-        return Seq(list, column.kind, self.count)
-
-    def _source(self, column: _Column) -> Node:
-        loop, keys = self.loop, column.values or column.name
-        if column.base is None:
-            return tree.expression("RT.numbers(k)" if column.values else "k", loop, k=keys)
-        whole = (
-            column.values is not None
-            and not (column.may_be_dict and column.limit)
-            and (
-                tree.text(keys) == f"range({column.limit})"
-                or tree.text(keys) in _whole_ranges(column.base, column.axis)
-            )
-        )
-        if whole and column.axis == 0 and not (column.may_be_dict and "len(" in tree.text(keys)):
-            return column.base
-        template = "RT.take(x, keys, axis)" if column.axis else "RT.take(x, keys)"
-        return tree.expression(
-            template, loop, x=column.base, keys=keys, axis=tree.literal(column.axis)
-        )
-
-
-def _whole_ranges(base: Node, axis: int) -> list[str]:
-    source = tree.text(base)
-    return [f"range({source}.shape[{axis}])", *([] if axis else [f"range(len({source}))"])]
-
-
-def _check_bounds(indices: Any, size: int, node: Node) -> None:
-    for index in indices:
-        if type(index) is int and not -size <= index < size:
-            raise _Unschedulable(f"index {index} is out of range for a size of {size}")
