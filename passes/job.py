@@ -27,7 +27,7 @@ class Target:
     """"call": the decorator, which has a ladder and the original to fall back on. "nested": the
     decorator inside someone else's graph. "file": an emitted file, with no planner behind it."""
     boundary: bool = True
-    """False for a function in a file that has the framework's own jit on it."""
+    """False for a function in a file that has a decorator, such as the framework's own jit."""
     replays: bool = False
     """Whether a call can run again eagerly, should the graph's checks fail."""
     gradient: bool = True
@@ -60,6 +60,8 @@ class Job:
     """The types of generated names whose values come from code that isn't analysed."""
     prelude: Block = field(default_factory=list)
     """Generated statements that stand before the function, at module level."""
+    tables: dict[str, str] = field(default_factory=dict)
+    """The name of each of the prelude's Python functions, by its source."""
     sites: dict[Key, Site] = field(default_factory=dict)
     used: dict[Key, list[str]] = field(default_factory=dict)
     """The rungs in use at each site, for the ladder to rule out."""

@@ -106,6 +106,10 @@ def transpile(
         except StaysEager as error:
             error.sites = _all_kept(job, function, error)
             raise
+        except Exception as error:  # a fault of ours must not stop a program that runs eagerly
+            cause = f"the pass `{one.__module__}` failed ({type(error).__name__}: {error})"
+            fix = "report this as a bug in transpile"
+            raise StaysEager("F304", function.lineno, cause, fix) from error
 
 
 def _all_kept(job: Job, function: Node, error: StaysEager) -> list[sites.Site]:

@@ -389,7 +389,7 @@ def same(left: Node, right: Node) -> bool:
 
 def text(node: Node) -> str:
     """The source of an expression, for a message or a comparison."""
-    return ast.unparse(gast.gast_to_ast(node)).replace(FORMS + ".", "")
+    return ast.unparse(ast.fix_missing_locations(gast.gast_to_ast(node))).replace(FORMS + ".", "")
 
 
 def quote(node: Node) -> str:

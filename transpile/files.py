@@ -26,7 +26,7 @@ from transpile.runtime.errors import Problem, TranspileError
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _SITES = (gast.If, gast.IfExp, gast.BoolOp, gast.Call, *tree.LOOPS, *tree.COMPREHENSIONS)
-_JITS = ("mindspore.jit", "tensorflow.function")
+_BINDERS = ("builtins.staticmethod", "builtins.classmethod")
 
 
 @dataclass(frozen=True)
@@ -138,8 +138,9 @@ class _Module:
         if not (flow.frameworks or annotated or facts.usual_framework or self.framework or named):
             return False
         decorators = [scope.evaluate(getattr(one, "func", one)) for one in node.decorator_list]
-        jitted = any(isinstance(kind, Api) and kind.name in _JITS for kind in decorators)
-        target = Target(self.framework, door="file", boundary=not jitted)
+        # The framework's own jit stays in charge, and what another decorator needs isn't known.
+        plain = all(getattr(kind, "name", "") in _BINDERS for kind in decorators)
+        target = Target(self.framework, door="file", boundary=plain)
         try:
             job = pipeline.transpile(
                 node, arguments, scope, facts, target, Plan(comments=self.directives), self.names
@@ -194,13 +195,17 @@ class _Module:
             if sum(o.lineno <= one.end_lineno and one.lineno <= o.end_lineno for o in node.body)
             == 1
         ]
-        body = ""
+        body, starts = "", {one.lineno for one in node.body}
         for statement in job.function.body:
             original = originals.get(ast.dump(gast.gast_to_ast(statement)) + str(statement.lineno))
             if original is None or original not in alone:
                 lines = printer.to_text(statement, pending, indent, unit).lines
-                if isinstance(statement, gast.FunctionDef):
-                    lines = [""] * bool(body and not body.endswith(self.newline * 2)) + lines + [""]
+                defines = isinstance(statement, gast.FunctionDef)
+                opens = statement.lineno in starts and not self.lines[statement.lineno - 2].strip()
+                starts.discard(statement.lineno)
+                if (defines or opens) and body and not body.endswith(self.newline * 2):
+                    lines.insert(0, "")
+                lines += [""] * defines
                 body += self._joined(lines)
                 continue
             first = _first_line(original)

@@ -156,7 +156,7 @@ class LiveFacts:
         if kind in (signature.TENSOR, signature.VARIABLE):
             self.frameworks.add(backend.NAME)
             if (why := backend.obstacle(value)) is not None:
-                raise StaysEager("F304", 0, why, "pass the mask as an argument of its own")
+                raise StaysEager("F304", 0, why, "pass plain tensors of fixed shape")
             return Tensor(*backend.describe(value), variable=kind == signature.VARIABLE)
         layer = backend.layer(value)
         if layer is None:

@@ -199,10 +199,10 @@ class Planner(Boundary):
             return self.function
         facts = LiveFacts(self.function, training=False)
         values = self.bind(args, kwargs)
-        arguments = {n: facts.describe(v, argument=True) for n, v in zip(self.names, values)}
         plan = Plan(self.options.strategy, "stack", facts.directives)
         target = Target("mindspore", door="nested", boundary=False, replays=False)
         try:
+            arguments = {n: facts.describe(v, argument=True) for n, v in zip(self.names, values)}
             generated = generate(self.function, arguments, facts, target, plan)
         except StaysEager as error:
             problem = self._problem(error)

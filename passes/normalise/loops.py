@@ -200,7 +200,7 @@ class _Flattener:
             elif count is not None and length_of(kind) != count:
                 source = tree.expression("s[:n]", source, s=source, n=tree.literal(count))
             elif not self._is_steady(source):
-                holder = job.fresh(f"{name}_values")
+                holder = job.fresh(f"{name}_values" if name.strip("_") else "rounds")
                 before.append(tree.assign(holder, source, loop))
                 source = tree.name(holder, loop)
             pairs.append((name, source))

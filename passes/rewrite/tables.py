@@ -93,12 +93,15 @@ class Table:
 
     def define(self, stem: str, body: Block) -> Node:
         """Add the function to the module, and give the call of it."""
-        name = self.job.fresh(stem)
-        function = tree.statement("@RT.python\ndef name():\n body", self.at, name=name, body=body)
+        function = tree.statement("@RT.python\ndef table():\n body", self.at, body=body)
         for parameter, _, _ in self.inputs.values():
             function.args.args.append(gast.Name(parameter, gast.Param(), None, None))
-        self.job.prelude.append(function)
-        self.job.declared[name] = Api("form.table")
+        source = tree.text(function)
+        if source not in self.job.tables:
+            function.name = self.job.tables[source] = self.job.fresh(stem)
+            self.job.prelude.append(function)
+            self.job.declared[function.name] = Api("form.table")
+        name = self.job.tables[source]
         values = [node for _, node, _ in self.inputs.values()]
         return tree.expression("name(values)", self.at, name=name, values=values)
 

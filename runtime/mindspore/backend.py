@@ -43,7 +43,10 @@ def signature(tensor: Any) -> Hashable:
 
 
 def obstacle(tensor: Any) -> str | None:
-    return None
+    dynamic = isinstance(tensor, Abstract) and any(size < 0 for size in tensor.shape)
+    return (
+        "an argument's shape is dynamic, and MindSpore's loops need it fixed" if dynamic else None
+    )
 
 
 def describe(tensor: Any) -> tuple[tuple[int | None, ...] | None, str]:
