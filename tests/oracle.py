@@ -104,6 +104,9 @@ def assert_same(actual, expected, path="result", slack=1):
         assert actual == expected, f"{path}: value is {actual!r}, expected {expected!r}"
 
 
+_DIFFERENTIATED = []
+
+
 def gradients(framework, function, args):
     """The gradients of a weighted sum of all float outputs, one per float tensor in `args`.
 
@@ -131,6 +134,8 @@ def _mindspore_gradients(function, args, inputs):
             total = total + (output.astype(ms.float64) * weight).sum()
         return total
 
+    # MindSpore knows a differentiated function by its `id`, so no later one may get this one's.
+    _DIFFERENTIATED.append((loss, inputs))
     found = ms.grad(loss, grad_position=tuple(range(len(inputs))))(*inputs)
     return found if isinstance(found, (list, tuple)) else [found]
 

@@ -55,6 +55,8 @@ def python_effects(job: Job) -> None:
         job.jitted, job.effect = False, found[0]
         if any("changes" in one.why for one in found):
             raise StaysEager("F301", found[0].line, found[0].why, fix)  # the facts may be wrong
+    if job.framework == "mindspore":
+        _refuse_shifting_closures(job)
     if _holds(flow.result, _is_tied_to_graph):
         cause = "it returns a function or an object that would still refer to the graph"
         raise StaysEager("F304", job.function.lineno, cause, "return the tensors that it holds")
@@ -65,6 +67,23 @@ def python_effects(job: Job) -> None:
         )
     if job.written and job.jitted:
         _return_written(job)
+
+
+def _refuse_shifting_closures(job: Job) -> None:
+    """MindSpore binds a closure's variables when it is made, and gets its defaults wrong."""
+    stores = [*tree.stores(job.function.body), *tree.parameters(job.function)]
+    repeated = {name for _, loop in job.statements(tree.LOOPS) for name in tree.stores(loop)}
+    repeated |= {name for name in stores if stores.count(name) > 1}
+    parents = tree.parents(job.function)
+    for node in tree.walk(job.function.body):
+        if isinstance(node, tree.FUNCTIONS) and node in parents:
+            passed = (
+                isinstance(parents[node], gast.Call)
+                and tree.method_call(parents[node])[1] != "append"
+            )
+            if not passed and (tree.reads(node) & repeated or tree.reads(node.args.defaults)):
+                cause = "a nested function captures a variable that changes"
+                raise StaysEager("F304", node.lineno, cause, "pass the variable as an argument")
 
 
 def _holds(kind: Type, test: Callable[[Type], bool]) -> bool:

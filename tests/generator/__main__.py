@@ -123,6 +123,7 @@ def search(options):
             if not causes[key]:
                 print(f"{key[0]}: {key[1]}  ({path})", flush=True)
             causes[key] += 1
+            path.with_suffix(".txt").write_text(str(failure), encoding="utf-8")
         counts[program.family][verdict] += 1
         if verdict != "failed":
             path.unlink()
