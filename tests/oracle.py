@@ -104,9 +104,6 @@ def assert_same(actual, expected, path="result", slack=1):
         assert actual == expected, f"{path}: value is {actual!r}, expected {expected!r}"
 
 
-_DIFFERENTIATED = []
-
-
 def gradients(framework, function, args):
     """The gradients of a weighted sum of all float outputs, one per float tensor in `args`.
 
@@ -116,11 +113,22 @@ def gradients(framework, function, args):
     if not inputs:
         return []
     differentiate = _mindspore_gradients if framework == "mindspore" else _tensorflow_gradients
-    found = differentiate(function, args, inputs)
+    found = despite_backend_fault(lambda: differentiate(function, args, inputs))
     return [
         tensor(framework, np.zeros_like(to_numpy(leaf))) if gradient is None else gradient
         for leaf, gradient in zip(inputs, found, strict=True)
     ]
+
+
+def despite_backend_fault(differentiate):
+    """Try again after the one intermittent MindSpore error that docs/differences.md describes."""
+    for _ in range(3):
+        try:
+            return differentiate()
+        except RuntimeError as error:
+            if not any(text in str(error) for text in ("find device context", "find top cell")):
+                raise
+    return differentiate()
 
 
 def _mindspore_gradients(function, args, inputs):
@@ -134,8 +142,6 @@ def _mindspore_gradients(function, args, inputs):
             total = total + (output.astype(ms.float64) * weight).sum()
         return total
 
-    # MindSpore knows a differentiated function by its `id`, so no later one may get this one's.
-    _DIFFERENTIATED.append((loss, inputs))
     found = ms.grad(loss, grad_position=tuple(range(len(inputs))))(*inputs)
     return found if isinstance(found, (list, tuple)) else [found]
 

@@ -173,7 +173,9 @@ class _Graph:
         try:
             result = self.jitted(*inputs)
         except RuntimeError as error:
-            if self.retries:  # the first run under a gradient builds the backward graph
+            # The first run under a gradient builds the backward graph. If that has wiped the tape,
+            # no lower rung could give the caller a gradient, and the error must reach them.
+            if self.retries and _pynative_executor.requires_grad():
                 raise BuildError from error
             raise
         self.retries = False
