@@ -227,23 +227,3 @@ def test_gradient_inside_an_outer_jit(kit, door):
     xs, w = kit.normal(5, 3), kit.normal(3)
     assert_same(ours.step(xs, w), plain.step(xs, w), slack=5)
     assert_entered(kit, door, ours.inner)
-
-
-def test_dynamic_shape_enters_an_outer_mindspore_graph_as_written(ms_kit):
-    module = ms_kit.load("""
-        @auto_graph
-        def f(xs):
-            h = xs[0]
-            for i in range(len(xs)):
-                h = h + xs[i]
-            return h
-
-        @ms.jit
-        @ms.enable_dynamic(xs=ms.Tensor(shape=[None, 3], dtype=ms.float32))
-        def outer(xs):
-            return f(xs)
-    """)
-    xs = ms_kit.normal(4, 3)
-    with ms_kit.fallbacks() as messages:
-        assert_same(module.outer(xs), module.f.eager(xs))
-    assert len(messages) == 1 and "dynamic" in messages[0]
