@@ -10,7 +10,8 @@ from transpile.passes import tree
 from transpile.passes.tree import Node
 
 STRATEGIES = tuple(
-    "broadcast vmap hypermap map_fn scan while reduce select cond stack parameter hoist".split()
+    "broadcast vmap hypermap map_fn scan while reduce select cond stack parameter hoist"
+    " reuse".split()
 )
 
 RULES = {
@@ -19,6 +20,7 @@ RULES = {
     "L103": "reduction",
     "L104": "item assignment in a loop",
     "L105": "loop on a tensor condition",
+    "L106": "loop over layers, whose repeated block is compiled once",
     "L200": "loop over Python values",
     "L201": "loop with a Python effect",
     "L202": "loop that can't be proved safe to rewrite",
