@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import inspect
 import os
+import time
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from transpile.runtime import backends, building, signature
+from transpile.runtime import backends, building, history, signature
+from transpile.runtime.changes import Change
 from transpile.runtime.compiled import CheckFailed, Compiled, Leaves
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError
 from transpile.runtime.guards import Watch
+from transpile.runtime.storms import Storms
 
 MOST_SIGNATURES = 128
 MOST_STATES = 8
@@ -41,6 +44,9 @@ class Entry:
     details: Any = None
     """Whatever else the maker of the entry keeps."""
     ran: bool = False
+    why: Sequence[Change] = ()
+    """What made the earlier entries unfit for the call that this one was made for."""
+    occasion: history.Occasion | None = None
 
 
 def disabled() -> bool:
@@ -63,6 +69,7 @@ class Boundary:
         self._arity = len(kinds) if simple else -1
         self._cache: dict[Hashable, list[Entry]] = {}
         self._warned: set[Problem] = set()
+        self._history, self._storms = history.History(), Storms(self.function)
         self.hits = self.compiles = self.eager_calls = 0
 
     def make(
@@ -94,8 +101,9 @@ class Boundary:
         return list(bound.arguments.values())
 
     def find(
-        self, values: list[Any], failed: tuple[Entry, BuildError] | None = None
+        self, values: list[Any], failed: tuple[Entry, BuildError] | None = None, ahead: bool = False
     ) -> tuple[Entry, Leaves]:
+        """A compile that the user asked for `ahead` of a call is no part of a storm."""
         leaves: Leaves = [[] for _ in values]
         arrays, flatten = self.arrays, signature.flatten
         keys = [flatten(value, found, arrays) for value, found in zip(values, leaves)]
@@ -105,11 +113,34 @@ class Boundary:
             with building.LOCK:
                 found = self._match(key, values)
                 if found is None:
-                    entry = self.make(values, keys, failed)
+                    entry = self._miss(key, values, keys, failed, ahead)
                     more, entry.fetched = self._captured(entry, values)
                     self._store(key, entry)
                     return entry, leaves + more
         return found[0], leaves + found[1]
+
+    def _miss(
+        self,
+        key: Hashable,
+        values: list[Any],
+        keys: list[Hashable],
+        failed: tuple[Entry, BuildError] | None,
+        ahead: bool,
+    ) -> Entry:
+        """Have an entry made, and record why."""
+        start, call = time.perf_counter(), sum(self.cache_info()) + 1
+        occasion = history.Occasion.of(self.names, values, keys, self.arrays)
+        why = failed[0].why if failed else self._history.why(self._cache, key, occasion)
+        stormy = () if failed or ahead else why
+        self._storms.check(stormy, call)
+        entry = self.make(values, keys, failed)
+        entry.why, entry.occasion = why, occasion
+        if entry.compiled is not None:
+            self._storms.count(stormy, call)
+        made = history.Made(self, entry, start, time.perf_counter(), failed[0] if failed else None)
+        for listener in history.listeners:
+            listener(made)
+        return entry
 
     def _match(self, key: Hashable, values: list[Any]) -> tuple[Entry, Leaves] | None:
         for entry in self._cache.get(key, ()):
@@ -130,12 +161,16 @@ class Boundary:
     def _store(self, key: Hashable, entry: Entry) -> None:
         self._cache[key] = [entry, *self._cache.pop(key, ())][:MOST_STATES]
         if len(self._cache) > MOST_SIGNATURES:
-            del self._cache[next(iter(self._cache))]
+            oldest = next(iter(self._cache))
+            del self._cache[oldest]
+            self._history.dropped(oldest, history.EVICTED)
 
-    def _forget(self, entry: Entry) -> None:
+    def _forget(self, entry: Entry, why: Change | None = None) -> None:
         with building.LOCK:
             for key, entries in self._cache.items():
                 self._cache[key] = [other for other in entries if other is not entry]
+                if why is not None and len(self._cache[key]) < len(entries):
+                    self._history.dropped(key, why)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if disabled():
@@ -164,7 +199,8 @@ class Boundary:
                 failed = entry, error
             except Exception as error:
                 if compiled.backend.NAME == "mindspore":
-                    self._forget(entry)  # a graph that raised inside a loop can't run again
+                    # A graph that raised inside a loop can't run again.
+                    self._forget(entry, history.RAISED)
                 self.explain_error(entry, error)
                 raise
         self.eager_calls += 1

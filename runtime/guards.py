@@ -2,19 +2,31 @@
 
 A `Watch` follows the names in a function's code to the globals, closure cells and attributes behind
 them, and on through the user's other functions and objects.
-It may watch more than it must.
+It may watch more than it must. It keeps the way to each, so that it can say what changed.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
+import re
 import sys
 import types
-from collections.abc import Callable, Iterable, MutableMapping, MutableSequence, MutableSet
+from collections.abc import (
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    MutableSequence,
+    MutableSet,
+    Sequence,
+)
 from typing import Any
 
-from transpile.runtime import backends, signature
+from transpile.runtime import backends, changes, signature
+from transpile.runtime.changes import Change, Place
 
 LIBRARIES = frozenset({*backends.PACKAGES, "numpy", "transpile", *sys.stdlib_module_names})
 ORIGINAL = "__transpile_original__"
@@ -22,6 +34,9 @@ ORIGINAL = "__transpile_original__"
 
 _ABSENT = object()
 _CALLED = frozenset(("__call__", "construct", "call"))
+_GLOBAL, _CLOSURE = Place("", "the global"), Place("", "the closure variable")
+_REGISTRY = re.compile(r"\._(?:cells|params)\['(\w+)'\]")
+"""Where a Cell keeps what the user knows as its attributes."""
 
 
 def is_library(value: Any) -> bool:
@@ -76,6 +91,14 @@ def _items(container: Any) -> tuple[Any, ...]:
     )
 
 
+def _step(container: Any, items: Sequence[Any], position: int) -> str:
+    """The text that reaches one of `_items`. Keys, and the members of a set, have none."""
+    if isinstance(container, MutableMapping):
+        position -= len(items) // 2
+        return changes.subscript(items[position], position) if position >= 0 else ""
+    return "" if isinstance(container, MutableSet) else f"[{position}]"
+
+
 def _cell(cell: types.CellType) -> tuple[Any, ...]:
     try:
         return (cell.cell_contents,)
@@ -105,6 +128,11 @@ class Watch:
     def __init__(self) -> None:
         self._checks: list[list[Any]] = []
         self._contents: list[tuple[Callable[[], Any], bytes]] = []
+        self._labels: list[tuple[Place, Sequence[str] | None]] = []
+        """For each check, its holder and the step to each value. A container has no fixed steps."""
+        self._content_labels: list[Place] = []
+        self._places: dict[int, Place] = {}
+        """The first way found to each object, which is through the user's own code."""
         self.variables: list[Any] = []
         self.frameworks: set[str] = set()
 
@@ -126,6 +154,68 @@ class Watch:
                     return False
                 check[2] = now
         return all(read().tobytes() == contents for read, contents in self._contents)
+
+    def changes(self, names: Mapping[int, str]) -> list[Change]:
+        """Why it doesn't hold. `names` names the roots, by their `id`."""
+
+        def named(place: Place) -> Place:
+            root = "" if place.root is None else names.get(place.root, "<argument>")
+            return Place(root + place.path, place.scope)
+
+        found = [
+            change
+            for check, (place, steps) in zip(self._checks, self._labels)
+            for change in _failures(check, named(place), steps)
+        ]
+        found += [
+            changes.change(named(place), changes.CONTENTS, "was changed in place")
+            for (read, contents), place in zip(self._contents, self._content_labels)
+            if read().tobytes() != contents
+        ]
+        tidy = functools.partial(_REGISTRY.sub, r".\1")
+        tidied = (Change(tidy(one.text), one.aspect, tidy(one.subject)) for one in found)
+        return list(dict.fromkeys(tidied))
+
+
+def _failures(check: list[Any], place: Place, steps: Sequence[str] | None) -> Iterator[Change]:
+    read, holder, before, baked = check
+    try:
+        now = read(holder)
+    except (AttributeError, KeyError):
+        has = (
+            holder.__contains__
+            if isinstance(holder, Mapping)
+            else functools.partial(hasattr, holder)
+        )
+        for step in steps or ():
+            if not has(step.lstrip(".")):
+                yield changes.change(place.at(step), changes.TYPE, "was deleted")
+        return
+    if len(now) == len(before) and all(map(operator.is_, now, before)):
+        return
+    if steps is None:
+        steps, old = ([_step(holder, one, k) for k in range(len(one))] for one in (now, before))
+        if steps != old:
+            resized = f"changed length from {len(before)} to {len(now)}"
+            keyed = isinstance(holder, MutableMapping)
+            what = changes.rekeyed(old, steps) if keyed else resized
+            yield changes.change(place, changes.STRUCTURE, what)
+            return
+    for step, was, value in zip(steps, before, now):
+        yield from _replaced(place.at(step), was, value, baked)
+
+
+def _replaced(place: Place, was: Any, value: Any, baked: bool) -> list[Change]:
+    with contextlib.suppress(RecursionError):  # a container that holds itself
+        if _equivalent(value, was, baked):
+            return []
+    if was is _ABSENT or value is _ABSENT:
+        return [changes.change(place, changes.TYPE, "was set" if was is _ABSENT else "was deleted")]
+    old, new = changes.sketch(was), changes.sketch(value)
+    aspect = changes.CONTENTS if signature.is_leaf(value) else changes.IDENTITY
+    return list(changes.differences(place, old, new)) or [
+        changes.change(place, aspect, f"is another {new.noun}")
+    ]
 
 
 def _equivalent(now: Any, before: Any, baked: bool) -> bool:
@@ -149,32 +239,43 @@ class _Scan:
         self.watch, self.baked = watch, baked
         self.names: set[str] = set(_CALLED)
         self.seen: dict[int, Any] = {}
-        self.holders: list[tuple[Any, set[str]]] = []
+        self.holders: list[tuple[Any, set[str], Place]] = []
 
     def run(self, roots: Iterable[Any]) -> None:
         for root in signature.objects(list(roots)):  # the signature covers the rest of an argument
-            self.visit(root)
+            self.visit(root, Place("", root=id(root)))
         known = -1
         while known != (known := len(self.names) + len(self.holders)):
-            for holder, done in list(self.holders):
-                self._attributes(holder, done)
+            for holder, done, place in list(self.holders):
+                self._attributes(holder, done, place)
 
-    def check(self, read: Callable[[Any], tuple[Any, ...]], holder: Any) -> None:
+    def check(
+        self,
+        read: Callable[[Any], tuple[Any, ...]],
+        holder: Any,
+        place: Place,
+        steps: Sequence[str] | None = None,
+    ) -> None:
         values = read(holder)
         self.watch._checks.append([read, holder, values, self.baked])
+        self.watch._labels.append((place, steps))
         alike = not self.baked and len(values) > 1 and signature.tensor_class(values)
-        for value in values[:1] if alike else values:
-            self.visit(value)
+        for k, value in enumerate(values[: 1 if alike else len(steps or values)]):
+            if signature.kind_of(value) not in (signature.PLAIN, signature.FLOAT):
+                self.visit(value, place.at(steps[k] if steps else _step(holder, values, k)))
 
-    def _slots(self, getter: Any, holder: Any, names: list[str]) -> None:
+    def _slots(self, getter: Any, holder: Any, names: list[str], place: Place) -> None:
         if names:
-            self.check(getter(*names, *names[:1] * (len(names) == 1)), holder)
+            steps = names if place is _GLOBAL else [f".{name}" for name in names]
+            self.check(getter(*names, *names[:1] * (len(names) == 1)), holder, place, steps)
 
-    def visit(self, value: Any) -> None:
+    def visit(self, value: Any, place: Place) -> None:
         kind = signature.kind_of(value)
         if kind in (signature.PLAIN, signature.FLOAT) or id(value) in self.seen:
             return
         self.seen[id(value)] = value
+        if not isinstance(value, tuple):
+            place = self.watch._places.setdefault(id(value), place)
         backend = backends.of_class(type(value))
         if kind in (signature.TENSOR, signature.VARIABLE) and backend is not None:
             self.watch.frameworks.add(backend.NAME)
@@ -184,73 +285,79 @@ class _Scan:
             if self.baked and (backend is None or backend.NAME == "mindspore"):
                 read = functools.partial(backend.to_numpy, value) if backend else lambda: value
                 self.watch._contents.append((read, read().tobytes()))
+                self.watch._content_labels.append(place)
         elif isinstance(value, tuple):
-            for item in value:
-                self.visit(item)
+            for position, item in enumerate(value):
+                self.visit(item, place.at(f"[{position}]"))
         elif (
             isinstance(value, MutableSequence | MutableSet | MutableMapping)
             and is_library(type(value))
             or isinstance(value, list | dict)
         ):
-            self.check(_items, value)
+            self.check(_items, value, place)
         elif isinstance(value, types.MethodType):
-            self.visit(value.__func__)
-            self.visit(value.__self__)
+            self.visit(value.__func__, place)
+            self.visit(value.__self__, place.at(".__self__"))
         elif isinstance(value, functools.partial):
-            self.visit((value.func, value.args, tuple(value.keywords.values())))
+            self.visit(value.func, place.at(".func"))
+            self.visit(value.args, place.at(".args"))
+            for name, item in value.keywords.items():
+                self.visit(item, place.at(f".keywords[{name!r}]"))
         elif isinstance(value, staticmethod | classmethod | property):
-            self.visit(getattr(value, "fget", None) or value.__func__)  # type: ignore[union-attr]
+            self.visit(getattr(value, "fget", None) or value.__func__, place)  # type: ignore[union-attr]
         elif unwrap(value) is not value:
-            self.visit(unwrap(value))
+            self.visit(unwrap(value), place)
         elif isinstance(value, types.FunctionType):
             self._function(value)
         else:
-            self._object(value, backend)
+            self._object(value, backend, place)
 
     def _function(self, function: types.FunctionType) -> None:
         if is_library(function):
             return
         names = _names(function.__code__)
         self.names |= names
-        self._slots(
-            operator.itemgetter, function.__globals__, sorted(names & function.__globals__.keys())
-        )
-        for cell in function.__closure__ or ():
-            self.check(_cell, cell)
-        self.holders.append((function, set(_CALLED)))
-        self.visit(function.__defaults__)
-        self.visit(function.__kwdefaults__)
+        defined = sorted(names & function.__globals__.keys())
+        self._slots(operator.itemgetter, function.__globals__, defined, _GLOBAL)
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+            self.check(_cell, cell, _CLOSURE, [name])
+        place = Place(function.__name__)
+        self.holders.append((function, set(_CALLED), place))
+        self.visit(function.__defaults__, place.at(".__defaults__"))
+        self.visit(function.__kwdefaults__, place.at(".__kwdefaults__"))
 
-    def _object(self, value: Any, backend: backends.Backend | None) -> None:
+    def _object(self, value: Any, backend: backends.Backend | None, place: Place) -> None:
         if isinstance(value, types.ModuleType | type):
             if not is_library(value):
-                self.holders.append((value, set()))
+                self.holders.append((value, set(), place))
             return
         layer = backend and backend.layer(value)
         if layer and backend:
             self.watch.frameworks.add(backend.NAME)
-            self._slots(operator.attrgetter, value, layer.watched)
-            self.visit((*layer.children, *layer.weights))
+            self._slots(operator.attrgetter, value, layer.watched, place)
+            for part in (*layer.children, *layer.weights):
+                self.visit(part, place.at(f".<{type(part).__name__}>"))
         if layer or not is_library(type(value)) or type(value).__name__.endswith("Namespace"):
-            self.holders.append((value, set(layer.watched) if layer else set()))
-            self.visit(type(value))
+            self.holders.append((value, set(layer.watched) if layer else set(), place))
+            self.visit(type(value), place)
 
-    def _attributes(self, holder: Any, done: set[str]) -> None:
+    def _attributes(self, holder: Any, done: set[str], place: Place) -> None:
         wanted = self.names | _every_attribute(holder) if "getattr" in self.names else self.names
         fresh = sorted(wanted - done)
         done.update(fresh)
         if isinstance(holder, types.ModuleType | type):
             for owner in getattr(holder, "__mro__", [holder]):
                 if not is_library(owner):
-                    self._slots(
-                        operator.itemgetter, vars(owner), [n for n in fresh if n in vars(owner)]
-                    )
+                    defined = [name for name in fresh if name in vars(owner)]
+                    self._slots(operator.itemgetter, vars(owner), defined, Place(owner.__name__))
             return
         data, methods = [], []
         for name in fresh:
             if name.startswith("?"):
                 if not hasattr(holder, name[1:]):
-                    self.check(functools.partial(_optional, name[1:]), holder)
+                    self.check(
+                        functools.partial(_optional, name[1:]), holder, place, [f".{name[1:]}"]
+                    )
                 continue
             member = getattr(type(holder), name, None)
             own = name in getattr(holder, "__dict__", ())
@@ -262,5 +369,6 @@ class _Scan:
             elif isinstance(member, types.FunctionType) and hasattr(holder, "__dict__"):
                 methods.append(name)
         if methods:
-            self.check(functools.partial(_overrides, methods), vars(holder))
-        self._slots(operator.attrgetter, holder, data)
+            steps = [f".{name}" for name in methods]
+            self.check(functools.partial(_overrides, methods), vars(holder), place, steps)
+        self._slots(operator.attrgetter, holder, data, place)

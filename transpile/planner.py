@@ -8,7 +8,7 @@ import traceback
 import types
 import weakref
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from transpile import sources, verify
@@ -18,8 +18,8 @@ from transpile.options import Options
 from transpile.passes.analyse import effects
 from transpile.passes.job import Job, Target
 from transpile.passes.sites import Plan, Site, StaysEager
-from transpile.report import Report
-from transpile.runtime import backends, building, modules, signature
+from transpile.report import Definition, Report
+from transpile.runtime import backends, building, changes, modules, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.boundary import Boundary, Entry, disabled
 from transpile.runtime.compiled import Compiled
@@ -50,10 +50,21 @@ class Planner(Boundary):
         """Build the graph for these arguments, and don't run it."""
         if disabled():
             return Report("", False, [], "TRANSPILE_DISABLE is set")
-        entry, _ = self.find(self.bind(args, kwargs))
+        entry, _ = self.find(self.bind(args, kwargs), ahead=True)
         if entry.compiled is not None:
             entry.compiled.prepared = None  # the arguments may change before they are passed again
-        return entry.details.report
+        return self.report(entry)
+
+    def report(self, entry: Entry) -> Report:
+        code, generated = self.function.__code__, entry.details.generated
+        return replace(
+            entry.details.report,
+            why=changes.say(entry.why),
+            definition=Definition(
+                self.function.__qualname__, code.co_filename, code.co_firstlineno
+            ),
+            origins=[sources.place(line) for line in generated.origins] if generated else [],
+        )
 
     def make(
         self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None

@@ -1,0 +1,120 @@
+"""Why each compile happened, and who is told. None of this runs on a cache hit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from transpile.runtime import backends, changes
+from transpile.runtime.backends import Context
+from transpile.runtime.changes import Change, Place, Sketch
+
+if TYPE_CHECKING:
+    from transpile.runtime.boundary import Boundary, Entry
+
+FIRST_CALL = Change("first call")
+RAISED = Change("its graph raised an error, after which MindSpore can't run it again")
+EVICTED = Change("its graph had been dropped from the full cache", changes.DROPPED)
+
+_MOST_DROPPED = 1024
+_MODES = {
+    "nested": ("it is no longer inside another graph", "it is now inside another graph"),
+    "gradient": ("gradients are no longer recorded", "gradients are now recorded"),
+    "training": ("Keras is no longer training", "Keras is now training"),
+}
+
+
+@dataclass(frozen=True)
+class Made:
+    """An entry has been made. It has a graph if `entry.compiled` is set."""
+
+    boundary: Boundary
+    entry: Entry
+    start: float
+    """By `time.perf_counter`."""
+    end: float
+    replaces: Entry | None
+    """The entry whose graph failed to build on its first run."""
+
+
+listeners: list[Callable[[Made], None]] = []
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """The call that an entry was made for."""
+
+    keys: Mapping[str, Hashable]
+    arguments: Mapping[str, Sketch]
+    contexts: Mapping[str, Context]
+
+    @classmethod
+    def of(
+        cls, names: Sequence[str], values: Sequence[Any], keys: Sequence[Hashable], arrays: bool
+    ) -> Occasion:
+        return cls(
+            dict(zip(names, keys)),
+            {name: changes.sketch(value, arrays) for name, value in zip(names, values)},
+            {name: backends.load(name).context() for name in backends.imported()},
+        )
+
+    def distance(self, old: Occasion) -> int:
+        return len(self._differing(old)) + (self.contexts != old.contexts)
+
+    def _differing(self, old: Occasion) -> list[str]:
+        return [name for name, key in self.keys.items() if key != old.keys[name]]
+
+    def since(self, old: Occasion) -> list[Change]:
+        found: list[Change] = []
+        for name in self._differing(old):
+            within = changes.differences(Place(name), old.arguments[name], self.arguments[name])
+            found += list(within) or [changes.change(Place(name), changes.OTHER, "changed")]
+        for name, context in self.contexts.items():
+            if name not in old.contexts:
+                found.append(Change(f"{name} has been imported"))
+            found += _modes(old.contexts.get(name, context), context)
+        return list(dict.fromkeys(found))
+
+    def names(self) -> dict[int, str]:
+        """The name of each object among the arguments, by its `id`."""
+        return dict(pair for name, one in self.arguments.items() for pair in one.objects(name))
+
+
+def _modes(old: Context, new: Context) -> list[Change]:
+    flipped = [mode for mode in _MODES if getattr(old, mode) != getattr(new, mode)]
+    if "nested" in flipped:  # which implies that gradients may be taken
+        flipped = [mode for mode in flipped if mode != "gradient"]
+    return [Change(_MODES[mode][getattr(new, mode)], changes.MODE) for mode in flipped]
+
+
+class History:
+    """What one function remembers in order to explain a miss."""
+
+    def __init__(self) -> None:
+        self._dropped: dict[int, Change] = {}
+
+    def dropped(self, key: Hashable, why: Change) -> None:
+        self._dropped[hash(key)] = why
+        if len(self._dropped) > _MOST_DROPPED:
+            del self._dropped[next(iter(self._dropped))]
+
+    def why(
+        self, cache: Mapping[Hashable, Sequence[Entry]], key: Hashable, now: Occasion
+    ) -> list[Change]:
+        """How this call differs from the nearest that has an entry, the latest among equals."""
+        dropped = self._dropped.pop(hash(key), None)
+        if dropped is not None:
+            return [dropped]
+        if cache.get(key):
+            return min(map(_stale, cache[key]), key=len)
+        known = [entries[0].occasion for entries in reversed(list(cache.values())) if entries]
+        nearest = min(filter(None, known), key=now.distance, default=None)
+        if nearest is None:
+            return [RAISED if cache else FIRST_CALL]
+        return now.since(nearest) or [Change("its arguments changed")]
+
+
+def _stale(entry: Entry) -> list[Change]:
+    found = entry.watch.changes(entry.occasion.names() if entry.occasion else {})
+    return found or [Change("a tensor that it reads changed shape or dtype", changes.SHAPE)]
