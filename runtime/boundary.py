@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import os
-import time
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -128,18 +127,16 @@ class Boundary:
         ahead: bool,
     ) -> Entry:
         """Have an entry made, and record why."""
-        start, call = time.perf_counter(), sum(self.cache_info()) + 1
+        call = sum(self.cache_info()) + 1
         occasion = history.Occasion.of(self.names, values, keys, self.arrays)
         why = failed[0].why if failed else self._history.why(self._cache, key, occasion)
         stormy = () if failed or ahead else why
         self._storms.check(stormy, call)
-        entry = self.make(values, keys, failed)
-        entry.why, entry.occasion = why, occasion
+        with history.announced(history.Miss(self, why, failed is not None)) as miss:
+            entry = miss.entry = self.make(values, keys, failed)
+            entry.why, entry.occasion = why, occasion
         if entry.compiled is not None:
             self._storms.count(stormy, call)
-        made = history.Made(self, entry, start, time.perf_counter(), failed[0] if failed else None)
-        for listener in history.listeners:
-            listener(made)
         return entry
 
     def _match(self, key: Hashable, values: list[Any]) -> tuple[Entry, Leaves] | None:

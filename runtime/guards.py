@@ -134,6 +134,8 @@ class Watch:
         self._places: dict[int, Place] = {}
         """The first way found to each object, which is through the user's own code."""
         self.variables: list[Any] = []
+        self.codes: set[types.CodeType] = set()
+        """The user's functions that the roots can reach."""
         self.frameworks: set[str] = set()
 
     def add(self, roots: Iterable[Any], *, baked: bool) -> None:
@@ -317,6 +319,7 @@ class _Scan:
             return
         names = _names(function.__code__)
         self.names |= names
+        self.watch.codes.add(function.__code__)
         defined = sorted(names & function.__globals__.keys())
         self._slots(operator.itemgetter, function.__globals__, defined, _GLOBAL)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):

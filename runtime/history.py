@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -25,20 +26,28 @@ _MODES = {
 }
 
 
-@dataclass(frozen=True)
-class Made:
-    """An entry has been made. It has a graph if `entry.compiled` is set."""
+@dataclass
+class Miss:
+    """A call for which an entry is being made."""
 
     boundary: Boundary
-    entry: Entry
-    start: float
-    """By `time.perf_counter`."""
-    end: float
-    replaces: Entry | None
-    """The entry whose graph failed to build on its first run."""
+    why: Sequence[Change]
+    retry: bool
+    """Whether the entry replaces one whose graph failed to build on its first run."""
+    entry: Entry | None = None
+    """Set once it is made."""
 
 
-listeners: list[Callable[[Made], None]] = []
+listeners: list[Callable[[Miss], contextlib.AbstractContextManager[Any]]] = []
+"""Each gives a context, inside which the entry is made."""
+
+
+@contextlib.contextmanager
+def announced(miss: Miss) -> Iterator[Miss]:
+    with contextlib.ExitStack() as stack:
+        for listener in listeners:
+            stack.enter_context(listener(miss))
+        yield miss
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Each compile says why it happened, and a storm of them warns once."""
 
+import contextlib
 import warnings
 
 import numpy as np
@@ -44,8 +45,10 @@ def reasons():
     """Why each entry was made, as a listener hears it."""
     heard = []
 
-    def listen(made):
-        heard.append(changes.say(made.entry.why))
+    @contextlib.contextmanager
+    def listen(miss):
+        yield
+        heard.append(changes.say(miss.entry.why))
 
     history.listeners.append(listen)
     yield heard
