@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import inspect
 import os
-import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from transpile.runtime import backends, building, history, signature
+from transpile.runtime import backends, building, callers, history, signature
 from transpile.runtime.changes import Change
 from transpile.runtime.compiled import CheckFailed, Compiled, Leaves
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError
@@ -207,7 +206,7 @@ class Boundary:
         if problem is not None and self.strict and not problem.passing:
             raise TranspileError(problem)
         if problem is not None and problem not in self._warned and not problem.passing:
-            warnings.warn(FallbackWarning(problem), stacklevel=4)
+            callers.warn(FallbackWarning(problem))
             self._warned.add(problem)
 
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from transpile.runtime import changes
+from transpile.runtime import callers, changes
 from transpile.runtime.changes import Change
 from transpile.runtime.errors import Problem
 
@@ -74,12 +72,4 @@ class Storms:
             f"for the same cause: {change.text}"
         )
         problem = Problem(code.co_filename, code.co_firstlineno, "", text, cure(change))
-        warnings.warn(RecompileWarning(problem), stacklevel=_callers_level())
-
-
-def _callers_level() -> int:
-    """The `stacklevel` of the first frame outside this package."""
-    frame, level = inspect.currentframe(), 0
-    while frame is not None and str(frame.f_globals.get("__name__")).startswith("transpile."):
-        frame, level = frame.f_back, level + 1
-    return level
+        callers.warn(RecompileWarning(problem))
