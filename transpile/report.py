@@ -37,6 +37,12 @@ class Report:
         lines = [self.source or self.reason, *map(str, self.sites), *self.notes]
         return "\n".join(lines)
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the source beside the generated code."""
+        from transpile import view
+
+        return view.notebook(self)
+
 
 @dataclass(frozen=True)
 class Result:
