@@ -35,6 +35,8 @@ class RecompileWarning(UserWarning):
 
 def cure(change: Change) -> str:
     """Empty for a cause that can't recur without end."""
+    if cause(change) == ("`self`", changes.IDENTITY):
+        return "reuse one object, or compile the function that calls them all instead"
     return CURES.get(change.aspect, "").format(change.subject or "it")
 
 
