@@ -47,7 +47,8 @@ STYLE = """
 .tp .line{display:flex;border-left:3px solid transparent;padding-right:8px}
 .tp .line>b{flex:none;width:4ch;margin-right:1.5ch;text-align:right;font-weight:400;opacity:.5;
   user-select:none}
-.tp .line>span{white-space:pre-wrap;overflow-wrap:anywhere;min-width:0;tab-size:4}
+.tp .line>span{white-space:pre-wrap;overflow-wrap:anywhere;min-width:0;tab-size:4;
+  padding-left:8ch;text-indent:-8ch}
 .tp .done{border-color:var(--good);background:#2f9e6e1c}
 .tp .kept{border-color:var(--warn);background:#d08a1d1c}
 .tp .site{padding:0 8px 3px calc(5.5ch + 14px);font:12px/1.5 system-ui,sans-serif;

@@ -37,10 +37,10 @@ def install(recorder: Recorder) -> None:
     history.listeners.append(listen)
 
     @around(Boundary, "call")
-    def call(original: Callable[..., Any], boundary: Boundary, args: Any, kwargs: Any) -> Any:
+    def call(original: Callable[..., Any], boundary: Boundary, *args: Any) -> Any:
         before = boundary.cache_info()
         with recorder.call(subject(boundary)) as span:
-            result = original(boundary, args, kwargs)
+            result = original(boundary, *args)
             if boundary.eager_calls > before.eager_calls:
                 span.outcome = events.EAGER
             else:

@@ -132,10 +132,9 @@ def _held(function: types.FunctionType) -> list[Any]:
     for one in pending:
         for cell in one.__closure__ or ():
             try:
-                value = cell.cell_contents
+                value = unwrap(cell.cell_contents)
             except ValueError:
                 continue
-            value = unwrap(value) if callable(value) else value
             value = value.__self__ if isinstance(value, types.MethodType) else value
             if isinstance(value, types.FunctionType) and is_library(value):
                 pending += [value] * (value not in pending)
