@@ -113,22 +113,11 @@ def gradients(framework, function, args):
     if not inputs:
         return []
     differentiate = _mindspore_gradients if framework == "mindspore" else _tensorflow_gradients
-    found = despite_backend_fault(lambda: differentiate(function, args, inputs))
+    found = differentiate(function, args, inputs)
     return [
         tensor(framework, np.zeros_like(to_numpy(leaf))) if gradient is None else gradient
         for leaf, gradient in zip(inputs, found, strict=True)
     ]
-
-
-def despite_backend_fault(differentiate):
-    """Try again after the one intermittent MindSpore error that docs/differences.md describes."""
-    for _ in range(3):
-        try:
-            return differentiate()
-        except RuntimeError as error:
-            if not any(text in str(error) for text in ("find device context", "find top cell")):
-                raise
-    return differentiate()
 
 
 def _mindspore_gradients(function, args, inputs):

@@ -104,9 +104,7 @@ def run(framework, expressions, sizes, folder, **options):
     ours = auto_graph(function, strict=True, **options)
     for expression, actual, expected in zip(expressions, ours(*args), function(*args)):
         oracle.assert_same(actual, expected, expression)
-    # Eager MindSpore's own gradient of a softmax is wrong now and then.
-    trusted = framework != "mindspore" or "softmax" not in source.lower()
-    if len(set(sizes)) == 1 and trusted:
+    if len(set(sizes)) == 1:
         actual, expected = (oracle.gradients(framework, one, args) for one in (ours, function))
         oracle.assert_same(actual, expected, "gradients", 5)
     sites = [site for site in ours.explain(*args).sites if site.kind == "loop"]

@@ -72,9 +72,7 @@ def check(program, door, gradients=True):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         if not program.compiles or door == "source":
             warnings.simplefilter("ignore")
-        # Now and then, eager MindSpore's gradient of a softmax is wrong: its rows don't sum to 0.
-        trusted = program.framework != "mindspore" or "softmax" not in program.source
-        _Check(program, door, folder).run(gradients and program.differentiable and trusted)
+        _Check(program, door, folder).run(gradients and program.differentiable)
 
 
 class _Check:
