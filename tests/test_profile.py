@@ -116,6 +116,11 @@ TENSORFLOW = """
     concrete = outer.get_concrete_function(tf.TensorSpec([8, 3]))
     concrete(ones(8, 3)), concrete(ones(8, 3))
 
+    saved = tf.Module()
+    saved.f = tf.function(model.encode, input_signature=[tf.TensorSpec([2, 3])])
+    saved.f(ones(2, 3))
+    tf.saved_model.save(saved, "saved")
+
     class Whole(keras.Model):
         def call(self, x):
             return model.encode(x)
@@ -163,6 +168,7 @@ def test_a_script_with_every_compiler(kit, python, tmp_path):
     else:
         assert "3 × it was given to `tf.function` again" in found["<lambda>", jit]
         assert "steps 1:" in found["outer", jit]
+        assert "it is being saved" in found["encode", jit]
         assert "inside the compile of `outer`" in found["encode", "auto_graph"]
         (predict,) = (block for (name, _), block in found.items() if name.endswith(" of Whole"))
         assert loop in predict

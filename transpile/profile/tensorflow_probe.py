@@ -23,6 +23,7 @@ from tensorflow.python.eager.polymorphic_function import (
     tf_method_target,
     tracing_compilation,
 )
+from tensorflow.python.saved_model import save_context
 from tensorflow.python.util import tf_stack
 
 from transpile.profile import plain_jit
@@ -36,6 +37,7 @@ from transpile.runtime.guards import is_library, unwrap
 _TAG = "_transpile_owner"
 """Where a `tf.function`, what it traces and its concrete functions keep their `_Owner`."""
 _VARIABLES = changes.Change("its first trace created variables, so TensorFlow traces it again")
+_SAVING = changes.Change("it is being saved, for which TensorFlow traces it again")
 _AUTOGRAPH_CAUSE = re.compile(r"in user code:\n\n(?:.+\n)+\n +(.{1,200})")
 """AutoGraph puts a traceback before an error's own message."""
 
@@ -150,7 +152,8 @@ def _request(owner: _Owner, options: Any, args: Any, kwargs: Any) -> Request:
         arguments |= plain_jit.named(options.polymorphic_type, args, kwargs)
     second = options.scope_type is tracing_compilation.ScopeType.NO_VARIABLE_CREATION
     context = Context(nested=tf.inside_function())
-    return Request(arguments, owner.number, context, [_VARIABLES] * second)
+    suspects = [_SAVING] if save_context.in_save_context() else [_VARIABLES] * second
+    return Request(arguments, owner.number, context, suspects)
 
 
 def _sketch(value: Any) -> changes.Sketch:

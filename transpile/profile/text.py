@@ -55,7 +55,9 @@ def _rows(function: Function, profile: Profile) -> Iterator[tuple[str, list[str]
             if site.code not in QUIET
         ]
         if not ours:
-            sites = [one.replace(" became ", " would become ", 1) for one in sites] or ["nothing"]
+            sites = [one.replace(" became ", " would become ", 1) for one in sites]
+            notes = [line for note in function.report.notes for line in note.splitlines()]
+            sites = sites + notes or ["nothing"]
         yield "sites" if ours else "would rewrite", sites
 
 
