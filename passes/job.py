@@ -68,6 +68,10 @@ class Job:
     spans: dict[Key, range] = field(default_factory=dict)
     rolled: set[Key] = field(default_factory=set)
     """The loops that are being rewritten."""
+    reused: dict[Key, bool] = field(default_factory=dict)
+    """The loops over stand-ins, and whether each may become a chain."""
+    unshared: dict[Key, str] = field(default_factory=dict)
+    """Why each other loop over layers has no stand-ins."""
     captured: list[Captured] = field(default_factory=list)
     stacked: list[str] = field(default_factory=list)
     written: list[str] = field(default_factory=list)

@@ -20,6 +20,7 @@ from transpile.passes.rewrite import (
     filters,
     items,
     ladder,
+    layers,
     numbers,
     outline,
     precision,
@@ -72,6 +73,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     precision.run,
     survey.graph_traits,
     outline.run,
+    layers.chains,
 )
 
 EMITTERS = {"mindspore": mindspore.EMITTER, "tensorflow": tensorflow.EMITTER}

@@ -95,6 +95,7 @@ class Plan:
     constants: str = "stack"
     comments: dict[int, str] = field(default_factory=dict)
     """The word after `# transpile:`, by the line of the statement that it steers."""
+    optimize: str = "balanced"
     kept: dict[Key, tuple[str, str]] = field(default_factory=dict)
     failed: dict[Key, dict[str, str]] = field(default_factory=dict)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import sys
@@ -12,7 +13,9 @@ from typing import Any, Protocol
 from transpile.runtime.errors import TranspileError
 
 NAMES = ("mindspore", "tensorflow")
-PACKAGES = {"mindspore": "mindspore", "tensorflow": "tensorflow", "keras": "tensorflow"}
+PACKAGES = {"mindspore": "mindspore"} | dict.fromkeys(
+    ("tensorflow", "keras", "keras_hub"), "tensorflow"
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Context:
     gradient: bool = False
     nested: bool = False
     training: bool = False
+    replica: bool = False
+    """Whether the call is one replica's part of a distributed step."""
 
 
 @dataclass
@@ -43,6 +48,17 @@ class Layer:
     """Whether it is a sequence of its children."""
     watched: list[str] = field(default_factory=list)
     """The attributes that the framework's code reads."""
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """Which attributes of a framework's object say nothing about what it computes."""
+
+    bookkeeping: frozenset[str] = frozenset()
+    labels: frozenset[str] = frozenset()
+    """Those that matter only if the user's code reads them, such as a name."""
+    base: frozenset[str] | None = None
+    """For a class of the user's, those that the framework reads. None if it may read any."""
 
 
 @dataclass
@@ -83,6 +99,13 @@ class Backend(Protocol):
     def context(self) -> Context: ...
     def device(self) -> str: ...
     def layer(self, value: Any) -> Layer | None: ...
+    def sublayers(self, value: Any) -> list[Any]: ...
+    def anatomy(self, value: Any) -> Anatomy | None: ...
+    def weight_key(self, weight: Any) -> Hashable:
+        """Equal for weights that can take each other's place. None if no other can."""
+
+    def stand_in(self, target: Any, repeats: Any) -> Callable[..., Any]: ...
+    def stand_ins(self, targets: Sequence[Any], repeats: Any) -> Callable[[], Any]: ...
     def from_numpy(self, array: Any) -> Any: ...
     def to_numpy(self, tensor: Any) -> Any: ...
     def stack(self, tensors: Sequence[Any]) -> Any: ...
@@ -114,6 +137,7 @@ def imported() -> list[str]:
     return [name for name in NAMES if sys.modules.get(name) is not None]
 
 
+@functools.lru_cache(maxsize=4096)
 def of_class(cls: type) -> Backend | None:
     for base in cls.__mro__:
         name = PACKAGES.get(

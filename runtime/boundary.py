@@ -132,7 +132,8 @@ class Boundary:
         stormy = () if failed or ahead else why
         self._storms.check(stormy, call)
         with history.announced(history.Miss(self, why, failed is not None)) as miss:
-            entry = miss.entry = self.make(values, keys, failed)
+            with building.scope():
+                entry = miss.entry = self.make(values, keys, failed)
             entry.why, entry.occasion = why, occasion
         if entry.compiled is not None:
             self._storms.count(stormy, call)

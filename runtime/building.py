@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 STRICT = "strict"
 """A helper whose conditions fail raises, so that the planner can pick another rung and say so."""
@@ -18,10 +18,26 @@ PLAIN = "plain"
 
 LOCK = threading.RLock()
 _modes = [ADAPTIVE]
+_scopes: list[contextlib.ExitStack] = []
 
 
 class ConditionFailed(TypeError):
     pass
+
+
+@contextlib.contextmanager
+def scope() -> Iterator[None]:
+    """The making of one graph, from its source to its compile."""
+    with LOCK, contextlib.ExitStack() as stack:
+        _scopes.append(stack)
+        stack.callback(_scopes.pop)
+        yield
+
+
+def afterwards(tidy: Callable[[], object]) -> None:
+    """Call this when the graph is made. In someone else's graph that is unknown, so never."""
+    if _scopes:
+        _scopes[0].callback(tidy)
 
 
 @contextlib.contextmanager

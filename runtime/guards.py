@@ -66,6 +66,23 @@ def unwrap(function: Any) -> Any:
             return function
 
 
+def wrapped(function: types.FunctionType, depth: int = 3) -> list[Any]:
+    """The user's functions and the layers that a framework's function has closed over.
+
+    That is how `value_and_grad`, `custom_gradient` and `recompute_grad` hold what they call.
+    """
+    found = []
+    for (held,) in map(_cell, function.__closure__ or ()):
+        inner = getattr(held, "__func__", held)
+        if isinstance(inner, types.FunctionType) and is_library(unwrap(inner)):
+            found += wrapped(inner, depth - 1) if depth else []
+        elif isinstance(inner, types.FunctionType):
+            found.append(held)
+        elif callable(held) and (backend := backends.of_class(type(held))):
+            found += [held] if backend.layer(held) else []
+    return found
+
+
 def codes(code: types.CodeType) -> list[types.CodeType]:
     """A function's code, and that of the functions nested in it."""
     inner = [one for one in code.co_consts if isinstance(one, types.CodeType)]
@@ -137,6 +154,8 @@ class Watch:
         self.codes: set[types.CodeType] = set()
         """The user's functions that the roots can reach."""
         self.frameworks: set[str] = set()
+        self.names: set[str] = set()
+        """Every global and attribute name in those functions."""
 
     def add(self, roots: Iterable[Any], *, baked: bool) -> None:
         """Watch what the roots can reach. If not `baked`, only the shapes of tensors matter."""
@@ -316,9 +335,12 @@ class _Scan:
 
     def _function(self, function: types.FunctionType) -> None:
         if is_library(function):
+            for inner in wrapped(function):
+                self.visit(inner, Place(getattr(inner, "__name__", type(inner).__name__)))
             return
         names = _names(function.__code__)
         self.names |= names
+        self.watch.names |= names
         self.watch.codes.add(function.__code__)
         defined = sorted(names & function.__globals__.keys())
         self._slots(operator.itemgetter, function.__globals__, defined, _GLOBAL)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import itertools
 import linecache
 import os
@@ -11,6 +12,8 @@ import sys
 import tempfile
 import types
 from typing import Any
+
+from transpile.runtime import building
 
 _numbers = itertools.count(1)
 _folders: dict[int, str] = {}
@@ -42,7 +45,14 @@ def load(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:
     return module
 
 
-def unload(module: types.ModuleType) -> None:
+def load_for_build(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:
+    """A module that can be imported only until the graph is built, so that it keeps nothing alive."""
+    module = load(stem, source, namespace)
+    building.afterwards(functools.partial(_unload, module))
+    return module
+
+
+def _unload(module: types.ModuleType) -> None:
     """Let go of what the module holds. Its file stays, for tracebacks."""
     sys.modules.pop(module.__name__, None)
     linecache.cache.pop(module.__file__ or "", None)

@@ -49,9 +49,10 @@ def generate(
     namespace = dict(defaults)
     for name in tree.reads([*job.prelude, job.function]) - namespace.keys():
         value = facts.scope.value(name)
-        if value is not MISSING and (facts.scope.defines(name) or name in facts.scope.aliases):
+        ours = name in facts.scope.aliases or name in facts.scope.made
+        if value is not MISSING and (facts.scope.defines(name) or ours):
             namespace[name] = value
-    module = modules.load(function.__name__, source, namespace)
+    module = modules.load_for_build(function.__name__, source, namespace)
     return Generated(job, source, printed.origins, module, getattr(module, job.function.name))
 
 

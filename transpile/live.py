@@ -10,6 +10,7 @@ from typing import Any
 
 from transpile import sources
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.facts import StandIns
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Api,
@@ -28,7 +29,7 @@ from transpile.passes.emit.printer import Comment
 from transpile.passes.sites import StaysEager
 from transpile.runtime import backends, signature
 from transpile.runtime.compiled import is_like_list
-from transpile.runtime.guards import is_library, unwrap
+from transpile.runtime.guards import is_library, unwrap, wrapped
 
 MISSING = object()
 
@@ -38,6 +39,7 @@ class LiveScope:
         self.function, self.facts = function, facts
         self.cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
         self.aliases: dict[str, tuple[LiveScope, str]] = {}
+        self.made: dict[str, Any] = {}
         owner = self.value("__class__") if "__class__" in self.cells else None
         self.owner = None if owner is None else Known(owner)
         path = getattr(function.__code__, "co_qualname", function.__qualname__).split(".")
@@ -52,6 +54,8 @@ class LiveScope:
                 return self.cells[name].cell_contents
             except ValueError:
                 return MISSING
+        if name in self.made:
+            return self.made[name]
         if name in self.aliases:
             scope, original = self.aliases[name]
             return scope.value(original)
@@ -67,6 +71,7 @@ class LiveScope:
 class LiveFacts:
     sees_values = True
     numpy_scalars = False
+    stand_ins: StandIns | None = None
 
     def __init__(self, function: types.FunctionType, training: bool) -> None:
         self.training = training
@@ -99,6 +104,11 @@ class LiveFacts:
 
     def bind(self, scope: Any, name: str, alias: str) -> None:
         self.scope.aliases[alias] = scope, name
+
+    def define(self, name: str, value: Any, kind: Type) -> None:
+        """Let generated code reach something that we have made."""
+        self.scope.made[name] = value
+        self._described[id(value)] = value, kind
 
     def describe(self, value: Any, *, argument: bool = False) -> Type:
         """The type of a value. An argument's dataclasses are taken apart by the call boundary."""
@@ -167,7 +177,7 @@ class LiveFacts:
     def _library_method(self, method: types.MethodType) -> Type:
         owner = self.describe(method.__self__)
         if isinstance(owner, Operator) and method.__name__ in ("construct", "call", "__call__"):
-            return owner
+            return dataclasses.replace(owner, instance=Known(method))
         if isinstance(owner, Operator) and method.__name__ in (
             "apply_gradients",
             "apply",
@@ -187,6 +197,8 @@ class LiveFacts:
                 if not bound or "random" in module
                 else Known(value)
             )
+        if isinstance(value, types.FunctionType) and is_library(value) and wrapped(value):
+            return self._transformed(value)
         if is_library(value):
             name = _tidy(f"{value.__module__}.{value.__name__}")
             return (
@@ -200,6 +212,20 @@ class LiveFacts:
             return Function(self.source(value).node, self._scope(value))
         except sources.NoSource:
             return Known(value)
+
+    def _transformed(self, function: types.FunctionType) -> Type:
+        """What a framework has made of the user's function, such as its gradient."""
+        module = str(function.__globals__["__name__"])
+        framework = effects.framework_of(module)
+        if framework is None or "grad" not in module + function.__code__.co_name:
+            return Api(_tidy(f"{function.__module__}.{function.__name__}"))
+        self.frameworks.add(framework)
+        return Operator(
+            f"{framework}.grad",
+            effects=(Effect(effects.STATE, "{} takes or defines a gradient"),),
+            instance=Known(function),
+            children=tuple(map(self.describe, wrapped(function))),
+        )
 
     def _operator(self, value: Any, layer: backends.Layer) -> Operator:
         return Operator(

@@ -18,8 +18,9 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "strategy": (None, *STRATEGIES),
     "constants": ("stack", "parameter"),
     "device": (None, "cpu", "gpu", "ascend"),
+    "optimize": ("balanced", "first_call", "steps"),
 }
-_RESERVED = ("dynamic", "buckets", "precision", "optimize")
+_RESERVED = ("dynamic", "buckets", "precision")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Options:
     strategy: str | None = None
     constants: str = "stack"
     device: str | None = None
+    optimize: str = "balanced"
 
 
 def suggestion(word: object, choices: Sequence[Any]) -> str:

@@ -6,7 +6,6 @@ import functools
 import re
 import traceback
 import types
-import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,12 +18,13 @@ from transpile.passes.analyse import effects
 from transpile.passes.job import Job, Target
 from transpile.passes.sites import Plan, Site, StaysEager
 from transpile.report import Definition, Report
-from transpile.runtime import backends, building, changes, modules, signature
+from transpile.runtime import backends, building, changes, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.boundary import Boundary, Entry, disabled
 from transpile.runtime.compiled import Compiled
 from transpile.runtime.errors import BuildError, Problem, TranspileError, summary
 from transpile.runtime.guards import Watch
+from transpile.stand_ins import Reuse
 
 
 @dataclass
@@ -73,7 +73,8 @@ class Planner(Boundary):
         entry.watch.add([self.function, *values], baked=False)
         contexts = {name: backends.load(name).context() for name in backends.imported()}
         facts = LiveFacts(self.function, training=any(c.training for c in contexts.values()))
-        plan = Plan(self.options.strategy, self.options.constants, facts.directives)
+        options = self.options
+        plan = Plan(options.strategy, options.constants, facts.directives, options.optimize)
         try:
             if failed is not None:
                 plan = self._after_failure(*failed)
@@ -131,26 +132,32 @@ class Planner(Boundary):
             or (backends.load(framework).device() if framework else "cpu"),
         )
         while True:
+            reuse = Reuse(entry.watch, target.gradient, self.options)
+            if not any(context.replica for context in relevant):
+                reuse.attach(facts)
             generated = generate(self.function, arguments, facts, target, plan)
             job = generated.job
-            sites = placed(job.sites.values())
             if job.small and not self.options.strict and target.replays:
+                sites = placed(job.sites.values())
                 entry.details = Details(
                     Report("", False, sites, "it is too small to repay a graph")
                 )
-                return modules.unload(generated.module)
+                return
+            changes_weights = any(one.kind == effects.STATE for one in job.graph_effects)
+            busy = target.gradient or job.differentiates or job.xla or changes_weights
+            reuse.repeats.read_only = not busy and target.device == "cpu"
             try:
                 self._build(entry, values, generated, facts, xla)
             except BuildError as error:
-                modules.unload(generated.module)
                 _step_down(generated, plan, error)
                 continue
-            weakref.finalize(entry.compiled, modules.unload, generated.module)
+            entry.watch.add([generated.function, *values, *reuse.roots], baked=True)
+            sites = placed(reuse.sites(job.sites))
             uses_xla = xla and job.xla and job.framework == "tensorflow" and not target.gradient
             report = Report(generated.source, True, sites, notes=["compiled with XLA"] * uses_xla)
             entry.details = Details(report, generated, plan, uses_xla)
             self.compiles += 1
-            return None
+            return
 
     def _build(
         self, entry: Entry, values: list[Any], generated: Generated, facts: LiveFacts, xla: bool
@@ -174,7 +181,6 @@ class Planner(Boundary):
         with building.mode(building.STRICT):
             compiled.run = backend.build(recipe)
         entry.compiled = compiled
-        entry.watch.add([generated.function, *values], baked=True)
         entry.fetch = fetch if captured else None
 
     def _fetcher(self, generated: Generated, facts: LiveFacts) -> Callable[[list[Any]], list[Any]]:
@@ -210,7 +216,10 @@ class Planner(Boundary):
             return self.function
         facts = LiveFacts(self.function, training=False)
         values = self.bind(args, kwargs)
-        plan = Plan(self.options.strategy, "stack", facts.directives)
+        plan = Plan(self.options.strategy, "stack", facts.directives, self.options.optimize)
+        watch = Watch()
+        watch.add([self.function, *values], baked=False)
+        Reuse(watch, True, self.options).attach(facts)
         target = Target("mindspore", door="nested", boundary=False, replays=False)
         try:
             arguments = {n: facts.describe(v, argument=True) for n, v in zip(self.names, values)}

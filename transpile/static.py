@@ -169,6 +169,7 @@ def _kind_only(kind: Type) -> Type:
 
 class SourceFacts:
     sees_values = numpy_scalars = False
+    stand_ins: Any = None
     training = True
 
     def __init__(self, module: Node) -> None:

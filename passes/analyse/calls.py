@@ -121,11 +121,16 @@ class Calls(Expressions):
         self, node: Node, callee: Type, args: list[Argument], keywords: dict[str, Argument]
     ) -> Type:
         if isinstance(callee, Known):
+            bprop = self.facts.attribute(callee, "bprop") if self.facts.sees_values else None
+            if isinstance(bprop, Function):
+                self._user(node, bprop, [], {"*": (UNKNOWN, None)})
             callee = self.facts.callable(callee)
         if isinstance(callee, Effect):
             return self._refuse(node, callee.text)
         if isinstance(callee, OneOf):
-            result = join_all([self.call(node, one, args, keywords) for one in callee.options])
+            kinds = dict.fromkeys(map(self._representative, callee.options))
+            result = join_all([self.call(node, one, args, keywords) for one in kinds])
+            self.note(node, effects.FOREIGN, "{} is one of several", getattr(node, "func", node))
             self.calls.pop(node, None)
             self.callees.pop(node, None)
             return result
@@ -148,6 +153,12 @@ class Calls(Expressions):
         if isinstance(callee, Api | Operator):
             return self._library(node, callee, args, keywords)
         return self._refuse(node, "{} can't be analysed")
+
+    def _representative(self, callee: Type) -> Type:
+        """Layers that are alike are analysed once."""
+        is_layer = isinstance(callee, Known) or getattr(callee, "instance", None)
+        maker = self.facts.stand_ins
+        return maker.representative(callee) if maker and is_layer else callee
 
     def _refuse(self, node: Node, why: str) -> Type:
         self.note(node, effects.PYTHON, why, getattr(node, "func", node))
@@ -279,7 +290,10 @@ class Calls(Expressions):
         passing = args[0][0] if args and layer.chain else Tensor()
         for child in layer.children:
             rest = {} if layer.chain else {"*": (UNKNOWN, None)}
-            result = self.call(node, child, [(passing, None)], rest)
+            result = self.call(node, self._representative(child), [(passing, None)], rest)
+            for backward in getattr(result, "items", None) or ():  # of a custom gradient
+                if isinstance(backward, Function):
+                    self._user(node, backward, [], {"*": (UNKNOWN, None)})
             passing = result if layer.chain else passing
         self.training = usual
         self.calls.pop(node, None)
@@ -412,6 +426,9 @@ class Calls(Expressions):
         self.training = usual
         result, found = self._summaries[key]
         self.effects[node] += found
+        if self.facts.stand_ins and callee.receiver and callee.via not in ("", "property"):
+            if any(effect.kind == effects.SITES for effect in found):
+                self.facts.stand_ins.note_sites(callee.receiver)
         if callee.via in ("keras", "opaque") and isinstance(result, Tensor):
             return Tensor(result.shape if callee.via == "keras" else None)
         if callee.via == "opaque" or result is UNSET:

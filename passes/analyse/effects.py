@@ -28,6 +28,7 @@ IMPURE = frozenset((PYTHON, RANDOM, STATE))
 ANY = IMPURE | {PARTIAL, COSTLY, FOREIGN}
 
 FRAMEWORKS = {"mindspore": "mindspore", "tensorflow": "tensorflow", "keras": "tensorflow"}
+FRAMEWORKS["keras_hub"] = "tensorflow"
 
 _GRAPH_CODE = re.compile(
     r"mindspore\.(ops|mint|nn|numpy|scipy|amp|common|communication|Tensor|tensor|mutable|vmap"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import Any, Protocol
 
-from transpile.passes.analyse.types import Known, Type
+from transpile.passes.analyse.types import Known, Seq, Type
 
 
 class Scope(Protocol):
@@ -21,6 +21,22 @@ class Scope(Protocol):
         """Whether the name is taken."""
 
 
+class StandIns(Protocol):
+    """Compares live layers, and makes the stand-ins of `rewrite/layers.py`."""
+
+    def representative(self, layer: Type) -> Type:
+        """One layer for all those that are alike."""
+
+    def note_sites(self, layer: Type) -> None:
+        """The layer's own code has a loop or a branch."""
+
+    def for_each(self, name: str, key: Any, layers: Seq, forced: bool) -> str | None:
+        """Define `name` as a function that gives a stand-in for each layer, or say why not."""
+
+    def for_one(self, name: str, key: Any, kind: Type, forced: bool) -> str | None:
+        """Define `name` as the stand-in for a layer or a function, or say why not."""
+
+
 class Facts(Protocol):
     """The decorator answers from live values, and the command line from the source."""
 
@@ -33,6 +49,7 @@ class Facts(Protocol):
     """The one to assume when nothing in the function says, or an empty string."""
     training: bool
     """Whether Keras layers may be in training mode when a call doesn't say."""
+    stand_ins: StandIns | None
 
     def attribute(self, owner: Known, name: str) -> Type:
         """The type of `owner.name`."""

@@ -50,7 +50,7 @@ class Known(Type):
         )
 
     def __hash__(self) -> int:
-        return hash(type(self.value))
+        return hash(type(self.value)) if type(self.value) in PLAIN else id(self.value)
 
 
 @dataclass(frozen=True)
@@ -313,7 +313,17 @@ def is_ragged(kind: Type) -> bool:
 
 
 def join_all(kinds: Iterable[Type]) -> Type:
-    return functools.reduce(join, kinds, UNSET)
+    listed = list(kinds)
+    if len(listed) > 2 and all(isinstance(k, _OBJECTS) and not is_python(k) for k in listed):
+        return _one_of(listed)  # a long list of layers, in one step
+    return functools.reduce(join, listed, UNSET)
+
+
+def _one_of(kinds: Sequence[Type]) -> Type:
+    if all(kind == kinds[0] for kind in kinds):
+        return kinds[0]
+    options = [o for one in kinds for o in (one.options if type(one) is OneOf else (one,))]
+    return OneOf(tuple(dict.fromkeys(options)))
 
 
 def join(a: Type, b: Type) -> Type:
@@ -339,8 +349,7 @@ def join(a: Type, b: Type) -> Type:
     if is_python(a) and is_python(b):
         return PYTHON
     if isinstance(a, _OBJECTS) and isinstance(b, _OBJECTS):
-        options = [o for one in (a, b) for o in (one.options if type(one) is OneOf else (one,))]
-        return OneOf(tuple(dict.fromkeys(options)))
+        return _one_of((a, b))
     return UNKNOWN
 
 

@@ -25,6 +25,7 @@ from transpile.passes.analyse.types import (
 )
 from transpile.passes.job import Job
 from transpile.passes.normalise import fold, inline, iterators, syntax, unroll
+from transpile.passes.rewrite import layers
 from transpile.passes.tree import Block, Node
 
 _MOST_SWEEPS = 200
@@ -42,7 +43,7 @@ def run(job: Job) -> None:
             or iterators.once(job)
             or _Expander(job).block(job.function.body, conditional=False)
         )
-        if not changed and not unroll.once(job):
+        if not changed and not layers.once(job) and not unroll.once(job):
             break
         job.changed()
     _drop_unused_functions(job)

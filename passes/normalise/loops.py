@@ -56,7 +56,7 @@ def range_literal(span: range, at: Node) -> Node:
 def choose(job: Job) -> None:
     flow = job.flow
     for _, loop in job.statements(tree.LOOPS):
-        if job.is_kept(loop):
+        if job.is_kept(loop) or sites.key_of(loop) in job.reused:
             continue
         kinds = [flow.type(node) for node in tree.walk(loop.body) if node in flow.types]
         computes = any(isinstance(kind, Tensor | Mixed) for kind in kinds) or UNKNOWN in kinds
@@ -68,6 +68,8 @@ def choose(job: Job) -> None:
             job.report(loop, "L200", "kept", "it runs in Python while the graph is built")
         elif effect:
             job.keep(loop, effect[0].why, "L201")
+        elif sites.key_of(loop) in job.unshared:
+            job.report(loop, "L202", "kept", job.unshared[sites.key_of(loop)])
         elif shared:
             job.keep(loop, f"a nested function reads `{min(shared)}`, which the loop sets")
         elif job.framework == "mindspore" and "super" in tree.reads(loop.body):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import time
 import types
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -18,11 +17,12 @@ from transpile.runtime import modules
 from transpile.runtime import signature as structure
 from transpile.runtime.backends import Context, Input, Recipe
 from transpile.runtime.errors import BuildError, TranspileError
-from transpile.runtime.mindspore.layers import layer
+from transpile.runtime.mindspore.layers import anatomy, layer, sublayers, weight_key
+from transpile.runtime.mindspore.reuse import stand_in, stand_ins
 from transpile.runtime.mindspore.staging import Abstract
 from transpile.runtime.mindspore.values import differentiable
 
-__all__ = ["layer"]
+__all__ = ["anatomy", "layer", "stand_in", "stand_ins", "sublayers", "weight_key"]
 
 NAME = "mindspore"
 
@@ -145,7 +145,7 @@ def _entry(recipe: Recipe) -> types.ModuleType:
     if recipe.context.gradient:
         namespace["differentiable"], call = differentiable, f"differentiable({call})"
     text = f"def entry({parameters}):\n    return {call}\n"
-    return modules.load("entry", text, namespace)
+    return modules.load_for_build("entry", text, namespace)
 
 
 def _holds_input(value: Any) -> bool:
@@ -157,7 +157,6 @@ def _holds_input(value: Any) -> bool:
 class _Graph:
     def __init__(self, recipe: Recipe) -> None:
         module = _entry(recipe)
-        weakref.finalize(self, modules.unload, module)
         # What the lax syntax hands to Python at run time has a gradient of zero.
         syntax = "STRICT" if recipe.context.gradient else "LAX"
         config = ms.JitConfig(jit_level="O0", jit_syntax_level=syntax, options="{}")

@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Hashable
 from typing import Any
 
 from mindspore import nn, ops
 
-from transpile.runtime.backends import Layer
+from transpile.runtime.backends import Anatomy, Layer
+from transpile.runtime.anchors import KEPT
 from transpile.runtime.guards import is_library, unwrap
 
 _SIMPLE = (bool, int, float, str, tuple)
-_HOOKS = ("_forward_pre_hook", "_forward_hook", "_backward_pre_hook", "_backward_hook")
+_HOOKS = tuple(f"_lazy_{way}{when}_hook" for way in ("forward", "backward") for when in ("", "_pre"))
 _SETTINGS = ("axis", "keep_dims", "transpose_a", "transpose_b", "batch_dims")
-_BOOKKEEPING = frozenset(vars(nn.Cell(auto_prefix=False))) | {"cell_init_args", "init_args"}
+_BOOKKEEPING = frozenset(vars(nn.Cell(auto_prefix=False))) | {
+    *("cell_init_args", "init_args", "_cell_init_args", "__parse_method__", "__cell_as_list__"),
+    *("_mutable_flags", "__compile_cell_hook__", KEPT),
+}
+_TELLING = frozenset(
+    "_params _cells _buffers _params_list training has_bprop mixed_precision_type _amp_level"
+    " _has_config_recompute _shard_fn".split()
+)
+_OPERATOR_BOOKKEEPING = frozenset(("instance_name", "attrs", "init_attrs"))
+"""An operator has each of its `attrs` as an attribute too."""
+_LABELS = frozenset("seed seed0 seed1 seed2 Seed0 Seed1 weight_init bias_init".split())
 
 
 def layer(value: Any) -> Layer | None:
@@ -22,12 +35,11 @@ def layer(value: Any) -> Layer | None:
         return None
     cls = next(base for base in type(value).__mro__ if "construct" in vars(base))
     found = Layer(_name(cls), watched=["training", "has_bprop", "mixed_precision_type"])
-    found.watched += [name for name in _HOOKS if hasattr(value, name)]
-    if any(getattr(value, name, None) for name in _HOOKS):
+    found.watched += ["_recompute_cell", *_HOOKS]
+    if any(getattr(value, name) for name in _HOOKS):
         found.effects.append(("python", "{} has a hook, which runs in Python"))
     if not is_library(cls):
-        special = value.has_bprop or value.mixed_precision_type or value._recompute_cell
-        special = special or type(value).__call__ is not nn.Cell.__call__
+        special = more_than_construct(value)
         found.own = [
             "_params",
             "_cells",
@@ -46,9 +58,47 @@ def layer(value: Any) -> Layer | None:
         else []
     )
     found.chain = isinstance(value, nn.SequentialCell | nn.CellList)
-    found.children = [child for child in value._cells.values() if child is not None]
+    found.children = sublayers(value)
     _add_behaviour(value, found)
     return found
+
+
+def more_than_construct(cell: Any) -> str:
+    """What calling a Cell does besides running the `construct` of its class."""
+    extras = {
+        "has a `bprop`": cell.has_bprop,
+        "casts for mixed precision": cell.mixed_precision_type or cell._amp_level,
+        "is recomputed": cell._has_config_recompute,
+        "is sharded": cell._shard_fn,
+        "has a `__call__` of its own": type(cell).__call__ is not nn.Cell.__call__,
+        "has a `construct` of its own": unwrap(
+            getattr(cell.construct, "__func__", None)
+        ) is not unwrap(type(cell).construct),
+    }
+    return next((f"`{type(cell).__name__}` {why}" for why, does in extras.items() if does), "")
+
+
+def sublayers(value: Any) -> list[Any]:
+    cells = value._cells.values() if isinstance(value, nn.Cell) else ()
+    return [cell for cell in cells if cell is not None]
+
+
+def anatomy(value: Any) -> Anatomy | None:
+    return _anatomy(type(value))
+
+
+@functools.lru_cache(maxsize=1024)
+def _anatomy(cls: type) -> Anatomy | None:
+    if issubclass(cls, ops.Primitive):
+        return Anatomy(_OPERATOR_BOOKKEEPING, _LABELS) if is_library(cls) else None
+    if not issubclass(cls, nn.Cell):
+        return None
+    direct = all(base in nn.Cell.__mro__ or not is_library(base) for base in cls.__mro__)
+    return Anatomy(_BOOKKEEPING - _TELLING, _LABELS, _BOOKKEEPING if direct else None)
+
+
+def weight_key(weight: Any) -> Hashable:
+    return type(weight), weight.shape, weight.dtype, weight.requires_grad
 
 
 def _name(cls: type) -> str:

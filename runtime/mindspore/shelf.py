@@ -12,6 +12,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from transpile.runtime import building
+
 FUNCTIONS: Any = types.ModuleType(f"{__name__}.functions")
 sys.modules[FUNCTIONS.__name__] = FUNCTIONS
 
@@ -24,4 +26,5 @@ def put(function: Callable[..., Any]) -> str:
     number = next(_numbers)
     setattr(FUNCTIONS, f"function_{number}", function)
     vars(FUNCTIONS).pop(f"function_{number - _MOST_KEPT}", None)
+    building.afterwards(lambda: vars(FUNCTIONS).pop(f"function_{number}", None))
     return f"function_{number}"

@@ -6,6 +6,7 @@ from transpile.runtime.results import as_grid, as_list, as_tuple, checked, writi
 from transpile.runtime.tensorflow.branches import cond, select
 from transpile.runtime.tensorflow.loops import map_fn, repeat, scan
 from transpile.runtime.tensorflow.loops import map_rounds as map
+from transpile.runtime.tensorflow.reuse import chain
 from transpile.runtime.tensorflow.stacks import (
     compress,
     concat,
@@ -41,6 +42,7 @@ __all__ = [
     "as_number",
     "as_tuple",
     "both",
+    "chain",
     "checked",
     "column",
     "compress",

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import record
 
 from transpile.runtime import signature as structure
 from transpile.runtime.backends import Context, Input, Recipe
 from transpile.runtime.errors import BuildError
-from transpile.runtime.tensorflow.layers import layer
+from transpile.runtime.tensorflow.layers import (
+    anatomy,
+    has_mask,
+    layer,
+    sublayers,
+    training,
+    weight_key,
+)
+from transpile.runtime.tensorflow.reuse import stand_in, stand_ins
+from transpile.runtime.tensorflow.tracing import Trace
 
-__all__ = ["layer"]
+__all__ = ["anatomy", "layer", "stand_in", "stand_ins", "sublayers", "weight_key"]
 
 NAME = "tensorflow"
 
@@ -39,7 +46,7 @@ def signature(tensor: Any) -> Hashable:
 
 
 def obstacle(tensor: Any) -> str | None:
-    masked = getattr(tensor, "_keras_mask", None) is not None
+    masked = has_mask(tensor)
     return "an argument carries a Keras mask, which a graph's input would lose" if masked else None
 
 
@@ -53,12 +60,10 @@ def dtype_name(dtype: Any) -> str:
 
 
 def context() -> Context:
-    nested, training = not tf.executing_eagerly(), False
-    state: Any = sys.modules.get("keras.src.backend.common.global_state")
-    if state is not None:
-        training = bool(getattr(state.get_global_attribute("current_call_ctx"), "training", False))
+    nested, trains = not tf.executing_eagerly(), training()
     gradient = nested or record.could_possibly_record()
-    return Context(gradient, nested, training) if gradient or training else _EAGER
+    replica = tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context()
+    return Context(gradient, nested, trains, replica) if gradient or trains or replica else _EAGER
 
 
 def device() -> str:
@@ -109,51 +114,23 @@ def call_as_written(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def build(recipe: Recipe) -> Callable[..., Any]:
     try:
-        return _Graph(recipe)
+        return _inline(recipe) if recipe.context.replica else _Graph(recipe)
     except Exception as error:
         raise BuildError from error
 
 
 class _Graph:
-    """A concrete function over a flat list of tensors. Python values in the result stay outside."""
-
     def __init__(self, recipe: Recipe) -> None:
-        inputs = recipe.inputs
-        self.passed = [k for k, value in enumerate(inputs) if isinstance(value, tf.Tensor)]
-        self.all_passed = len(self.passed) == len(inputs)
         # A tape outside a compiled loop can't take its gradient.
         self.xla = recipe.xla and not recipe.context.gradient
+        call = recipe.args, recipe.kwargs
+        self.trace = Trace(recipe.body, call, recipe.inputs, jit_compile=self.xla or None)
+        self.concrete = self.trace.concrete
+        self.all_passed = len(self.trace.passed) == len(recipe.inputs)
         self.ran = False
-        self.template: Any = None
-
-        def flat(*tensors: Any) -> list[Any]:
-            given = dict(zip(self.passed, tensors))
-
-            def fill(leaf: Any) -> Any:
-                return (
-                    given.get(leaf.position, inputs[leaf.position]) if type(leaf) is Input else leaf
-                )
-
-            args, kwargs = structure.rebuild((recipe.args, recipe.kwargs), fill)
-            outputs: list[Any] = []
-
-            def slot(leaf: Any) -> Any:
-                if not tf.is_tensor(leaf) or isinstance(leaf, tf.Variable):
-                    return leaf
-                outputs.append(leaf)
-                return Input(len(outputs) - 1)
-
-            self.template = structure.rebuild(recipe.body(*args, **kwargs), slot)
-            return outputs
-
-        flat.__name__ = recipe.body.__name__
-        specs = [tf.TensorSpec(inputs[k].shape, inputs[k].dtype) for k in self.passed]
-        function = tf.function(flat, autograph=False, jit_compile=self.xla or None)
-        self.concrete = function.get_concrete_function(*specs)
-        inputs.clear()
 
     def __call__(self, *inputs: Any) -> Any:
-        tensors = list(inputs) if self.all_passed else [inputs[k] for k in self.passed]
+        tensors = list(inputs) if self.all_passed else [inputs[k] for k in self.trace.passed]
         try:
             outputs = self.concrete._call_flat(tensors, self.concrete.captured_inputs)
         except Exception as error:
@@ -162,12 +139,17 @@ class _Graph:
                 raise BuildError from error
             raise
         self.ran = True
-        if type(self.template) is Input:
-            return outputs[0]
+        return self.trace.result(outputs)
 
-        def fill(leaf: Any) -> Any:
-            if type(leaf) is Input:
-                return outputs[leaf.position]
-            return leaf.copy() if type(leaf) is np.ndarray else leaf
 
-        return structure.rebuild(self.template, fill)
+def _inline(recipe: Recipe) -> Callable[..., Any]:
+    """A replica's optimizer waits for the others, which it can't do from a graph of its own."""
+    body, call = recipe.body, (recipe.args, recipe.kwargs)
+
+    def run(*inputs: Any) -> Any:
+        args, kwargs = structure.rebuild(
+            call, lambda leaf: inputs[leaf.position] if type(leaf) is Input else leaf
+        )
+        return body(*args, **kwargs)
+
+    return run

@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
-import inspect
+import functools
 import sys
+from collections.abc import Hashable
 from typing import Any
 
-from transpile.runtime.backends import Layer
+import tensorflow as tf
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+
+from transpile.runtime import signature
+from transpile.runtime.anchors import KEPT
+from transpile.runtime.backends import Anatomy, Layer
 from transpile.runtime.guards import is_library, unwrap
 
 _SIMPLE = (bool, int, float, str, type(None))
+_BOOKKEEPING = frozenset(
+    "_tracker _tracked _lock _auto_config _auto_config_error_args build _build_shapes_dict _called"
+    " _saved_model_inputs_spec _saved_model_arg_spec _inbound_nodes _outbound_nodes _call_signature"
+    " _losses _loss_ids _losses_override _functional _self_setattr_tracking _self_update_uid"
+    " _self_unconditional_checkpoint_dependencies _self_unconditional_dependency_names"
+    " _self_unconditional_deferred_dependencies _self_name_based_restores"
+    f" _self_saveable_object_factories {KEPT}".split()
+)
+_LABELS = frozenset("name _path _parent_path seed _initial_seed".split())
 
 
 def layer(value: Any) -> Layer | None:
@@ -22,6 +37,8 @@ def layer(value: Any) -> Layer | None:
             if not isinstance(value, keras.losses.Loss):
                 found.effects.append(("state", "{} updates state"))
                 found.weights = list(value.variables)
+            if not getattr(value, "built", True):
+                found.effects.append(("python", "{} creates its weights on its first call"))
             return found
     if not isinstance(value, keras.layers.Layer):
         return None
@@ -53,6 +70,61 @@ def layer(value: Any) -> Layer | None:
     return found
 
 
+def sublayers(value: Any) -> list[Any]:
+    keras: Any = sys.modules.get("keras")
+    return list(value._layers) if keras and isinstance(value, keras.layers.Layer) else []
+
+
+def anatomy(value: Any) -> Anatomy | None:
+    return _anatomy(type(value)) if "keras" in sys.modules else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _anatomy(cls: type) -> Anatomy | None:
+    keras: Any = sys.modules["keras"]
+    if issubclass(cls, keras.initializers.Initializer | keras.random.SeedGenerator):
+        return Anatomy(labels=_LABELS | {"_init_seed"})
+    if not issubclass(cls, keras.layers.Layer):
+        return None
+    bases = keras.Model.__mro__
+    direct = all(base in bases or not is_library(base) for base in cls.__mro__)
+    read = frozenset(("built", "autocast", "_trainable", "_supports_masking", "_remat_mode"))
+    return Anatomy(_BOOKKEEPING, _LABELS, read if direct else None)
+
+
+def variable(weight: Any) -> Any:
+    """TensorFlow's own variable, for that or Keras'."""
+    return weight if isinstance(weight, tf.Variable) else weight._value
+
+
+def weight_key(weight: Any) -> Hashable:
+    own = variable(weight)
+    if type(own) is not ResourceVariable:  # a distributed one has a handle on each device
+        return None
+    casts = getattr(weight, "_autocast", None)
+    return type(weight), tuple(own.shape), own.dtype, own.trainable, own.device, casts
+
+
+def has_mask(tensor: Any) -> bool:
+    return getattr(tensor, "_keras_mask", None) is not None
+
+
+def _global(name: str) -> Any:
+    state: Any = sys.modules.get("keras.src.backend.common.global_state")
+    return state and state.get_global_attribute(name)
+
+
+def training() -> bool:
+    """Whether a Keras call around this one is in training mode."""
+    return bool(getattr(_global("current_call_ctx"), "training", False))
+
+
+def call_context() -> Hashable:
+    """What a Keras call around this one hands down, besides the arguments."""
+    handed = dict(getattr(_global("current_call_ctx"), "__dict__", {}), entry_layer=None)
+    return signature.flatten(handed, []), getattr(_global("autocast_scope"), "dtype", None)
+
+
 def _settings(value: Any) -> list[str]:
     return [name for name, held in vars(value).items() if type(held) in _SIMPLE and name[0] != "_"]
 
@@ -73,9 +145,9 @@ def _add_behaviour(keras: Any, value: Any, found: Layer) -> None:
         found.effects.append(("python", "{} keeps state between calls"))
     if isinstance(value, keras.layers.Embedding):
         found.effects.append(("partial", "{} fails for some values"))
-    mode = inspect.signature(value.call).parameters.get("training")
+    mode = value._call_signature.parameters.get("training")
     found.settings["training"] = mode is not None and mode.default is True
-    found.settings["dtype"] = sys.modules["tensorflow"].as_dtype(value.compute_dtype)
+    found.settings["dtype"] = tf.as_dtype(value.compute_dtype)
     if type(value) is keras.layers.Dense and is_library(value.activation):
         found.settings["units"] = value.units
     if isinstance(value, keras.layers.Softmax):

@@ -1,0 +1,201 @@
+"""Walk stand-ins in place of layers that repeat, so that each kind of block is compiled once.
+
+    for block in self.blocks:           for block in reused_blocks():
+        x = block(x)              →         x = block(x)
+
+The front end makes the stand-ins, since only it can compare the layers. A call of a container, such
+as a `Sequential`, is treated as the loop that it hides.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import gast
+
+from transpile.passes import sites, tree
+from transpile.passes.analyse import effects
+from transpile.passes.analyse.facts import StandIns
+from transpile.passes.analyse.types import UNKNOWN, Api, Function, Known, OneOf, Operator, Seq, Type
+from transpile.passes.job import Job
+from transpile.passes.tree import Node
+
+_WRAPPERS = ("builtins.reversed", "builtins.list", "builtins.tuple")
+
+
+def once(job: Job) -> bool:
+    """Whether anything changed."""
+    maker = job.facts.stand_ins
+    if maker is None:
+        return False
+    parents = tree.parents(job.function)
+    outer = set(tree.free_names(job.function.body))
+    for node in filter(tree.is_path, list(tree.walk(job.function.body))):
+        parent = parents[node]
+        if type(parent) is gast.Attribute or type(node.ctx) is not gast.Load:
+            continue
+        if type(parent) is gast.Call and (parent.func is node or _is_transform(job, parent, node)):
+            if _single(job, maker, node, _type_of(job, node, outer), parent):
+                return True
+        elif node in job.flow.types and _container(job, maker, node, parents):
+            return True
+    return False
+
+
+def _type_of(job: Job, path: Node, outer: set[Node]) -> Type:
+    """The flow has no types for a nested function, but those of the names it takes may be known."""
+    if path in job.flow.types:
+        return job.flow.type(path)
+    if type(path) is gast.Attribute:
+        return job.flow.attribute(_type_of(job, path.value, outer), path.attr)
+    if path not in outer or path.id in tree.stores(job.function.body):
+        return UNKNOWN
+    return job.arguments.get(path.id) or job.scope.lookup(path.id)
+
+
+def _is_transform(job: Job, call: Node, argument: Node) -> bool:
+    """Whether this is MindSpore's `grad(argument, ...)`."""
+    callee = job.flow.type(call.func)
+    name = callee.name if isinstance(callee, Api) else ""
+    return name.startswith("mindspore") and name.endswith("grad") and call.args[:1] == [argument]
+
+
+def _is_object(kind: Type) -> bool:
+    if isinstance(kind, Known):
+        return callable(kind.value) and not isinstance(kind.value, type)
+    return isinstance(kind, Operator) and kind.instance is not None
+
+
+def _may_reuse(job: Job, loop: Node, effect: Node) -> bool:
+    key = sites.key_of(loop)
+    if job.is_kept(loop) or job.flow.effects_in(effect, (effects.PYTHON,)):
+        return False
+    if not job.plan.rungs(key, ["reuse"]):
+        job.unshared[key] = "it walks layers" + job.plan.history(key)
+    return key not in job.unshared
+
+
+def _make(job: Job, make: Callable[..., str | None], loop: Node, node: Node, kind: Type) -> str:
+    """The name of the stand-in for `node`. Empty if there is none."""
+    key = sites.key_of(loop)
+    name = job.fresh(f"reused_{tree.stem(node)}")
+    refusal = make(name, key, kind, job.plan.forced(key) == "reuse")
+    if refusal is not None:
+        job.names.discard(name)
+        job.unshared[key] = refusal
+        return ""
+    job.reused[key] = False
+    job.use(loop, "L106", "reuse", "")
+    return name
+
+
+def _single(job: Job, maker: StandIns, node: Node, kind: Type, call: Node) -> bool:
+    loop = tree.statement("for _ in ():\n pass", node)
+    function = isinstance(kind, Function) and kind.scope is not None and kind.receiver is None
+    if not (_is_object(kind) or (function and call.func is not node)):
+        return False
+    name = _make(job, maker.for_one, loop, node, kind) if _may_reuse(job, loop, call) else ""
+    if name:
+        tree.become(node, tree.name(name, node))
+    return bool(name)
+
+
+def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node]) -> bool:
+    kind = job.flow.contents(job.flow.type(node))
+    if not isinstance(kind, Seq) or not isinstance(kind.item, OneOf) or kind.items is None:
+        return False
+    found = _element(job, node, parents)
+    if found is None or not all(map(_is_object, kind.items)):
+        return False
+    loop, variable, walked = found
+    uses = [] if variable is None else _reads(loop, variable)
+    calls = [one for one in uses if getattr(parents[one], "func", None) is one]
+    outlives = variable in job.live.after[loop] or variable in job.live.captured
+    twinned = len(calls) < len(uses) or outlives
+    if variable is not None and (not calls or tree.stores(loop).count(variable) > 1):
+        return False
+    if (twinned and walked is None) or not _may_reuse(job, loop, loop):
+        return False
+    name = _make(job, maker.for_each, loop, node, kind)
+    if not name:
+        return False
+    stand_ins = tree.expression("f()", node, f=name)
+    if twinned:  # the layer itself is needed too, for an attribute or an `isinstance`
+        source = tree.replace([tree.clone(walked)], lambda n: stand_ins if tree.same(n, node) else None)
+        twin = job.fresh(f"reused_{variable}")
+        loop.iter = tree.expression("zip(a, b)", loop.iter, a=loop.iter, b=source[0])
+        loop.target = tree.with_context(tree.pack([loop.target, twin], loop.target), gast.Store)
+        for one in calls:
+            one.id = twin
+        return True
+    tree.become(node, stand_ins)
+    job.reused[sites.key_of(loop)] = job.framework == "tensorflow" and walked is loop.iter
+    return True
+
+
+def _reads(loop: Node, variable: str) -> list[Node]:
+    return [one for one in tree.mentions(loop.body, variable) if type(one.ctx) is gast.Load]
+
+
+def _element(
+    job: Job, node: Node, parents: dict[Node, Node]
+) -> tuple[Node, str | None, Node | None] | None:
+    """Follow a container to the loop that takes its layers out.
+
+    Gives that loop, the variable that holds each layer (None if it is called at once), and the
+    expression that yields them in the loop's order (None if there is none).
+    """
+    route: list[int] = []
+    walked: Node | None = node
+    while True:
+        parent = parents[node]
+        callee = job.flow.type(parent.func) if type(parent) is gast.Call else None
+        name = callee.name if isinstance(callee, Api) and node in parent.args else ""
+        sliced = type(parent) is gast.Subscript and type(parent.slice) is gast.Slice
+        if name in _WRAPPERS or (sliced and parent.value is node):
+            walked = parent if walked is node else None
+        elif name == "builtins.zip" or (name == "builtins.enumerate" and parent.args[0] is node):
+            route.append(parent.args.index(node) if name == "builtins.zip" else 1)
+        else:
+            break
+        node = parent
+    if type(parent) is gast.For and parent.iter is node:
+        target = parent.target
+        for position in reversed(route):
+            parts = getattr(target, "elts", [])
+            plain = position < len(parts) and not tree.contains(target, gast.Starred)
+            target = parts[position] if plain else None
+        return (parent, target.id, walked) if type(target) is gast.Name else None
+    if route or type(parent) is not gast.Subscript or parent.value is not node:
+        return None
+    user = loop = parents[parent]
+    while loop is not None and not (
+        type(loop) is gast.For and tree.reads(parent.slice) & set(tree.stores(loop.target))
+    ):
+        loop = parents.get(loop)
+    if loop is not None and getattr(user, "func", None) is parent:
+        return loop, None, None
+    variable = tree.assigned_name(user)
+    return (loop, variable, None) if loop is not None and variable else None
+
+
+def chains(job: Job) -> None:
+    """A loop that does `x = block(x, mask)` and nothing else can be rolled."""
+    for node in tree.walk(job.function.body) if job.reused else ():
+        if type(node) is gast.For and job.reused.get(sites.key_of(node)):
+            _as_chain(node, node.target.id)
+
+
+def _as_chain(loop: Node, variable: str) -> None:
+    step = loop.body[0]
+    state, call = tree.assigned_name(step), getattr(step, "value", None)
+    if len(loop.body) > 1 or loop.orelse or not state or type(call) is not gast.Call:
+        return
+    rest = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
+    steady = all(tree.is_path(one) or type(one) is gast.Constant for one in rest)
+    if tree.identifier(call.func) != variable or tree.reads(rest) & {state, variable}:
+        return
+    if steady and call.args and tree.identifier(call.args[0]) == state:
+        call.func = tree.expression("RT.chain()", call).func
+        call.args.insert(0, loop.iter)
+        tree.become(loop, step)

@@ -1,0 +1,130 @@
+"""Tell whether two layers compute the same function, each of its own weights.
+
+They do if they are of one class, and alike in every attribute that can matter, all the way down.
+Whatever isn't understood is compared by identity, so a doubt splits two layers and never merges them.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import types
+from collections.abc import Hashable, Iterable, Mapping, Set
+from typing import Any, NamedTuple
+
+from transpile.runtime import backends, signature
+from transpile.runtime.guards import is_library, unwrap
+
+_ANY_NAME = frozenset(("getattr", "hasattr", "vars", "__dict__"))
+_PLAIN = (signature.PLAIN, signature.FLOAT)
+
+
+class Look(NamedTuple):
+    key: Hashable
+    """Equal for objects that are alike."""
+    weights: tuple[Any, ...] = ()
+    """Each weight once, in an order that objects which are alike share."""
+
+
+class Likeness:
+    def __init__(self, names: Set[str], gradient: bool) -> None:
+        """`names` are those in the user's code, which can read no other attribute."""
+        self.names, self.any_name = names, bool(_ANY_NAME & names)
+        self.gradient = gradient
+        self.code: dict[int, Any] = {}
+        """The user's classes and functions that were met."""
+        self._looks: dict[int, tuple[Any, Look]] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._open: list[Any] = []
+        self._functions: list[types.FunctionType] = []
+
+    def of(self, value: Any) -> Look:
+        kind = signature.kind_of(value)
+        if kind in _PLAIN:
+            return Look(signature.flatten(value, []))
+        if id(value) in self._looks:
+            return self._looks[id(value)][1]
+        if any(value is outer for outer in self._open):
+            # A layer may refer to itself. Through one further out, it can reach any weight.
+            return Look("itself" if value is self._open[-1] else object())
+        if isinstance(value, types.MethodType):
+            return self._joined("method", [value.__func__, value.__self__])
+        if isinstance(value, Mapping):
+            return self._joined((dict, *map(repr, value)), value.values())
+        if isinstance(value, list | tuple):
+            return self._joined(type(value), value)
+        if isinstance(value, Set):
+            return self._joined(set, sorted(value, key=repr))
+        if isinstance(unwrap(value), types.FunctionType):
+            return self._function(unwrap(value))
+        self._open.append(value)
+        look = self._object(value, kind)
+        self._open.pop()
+        self._looks[id(value)] = value, look
+        return look
+
+    def _joined(self, tag: Hashable, parts: Iterable[Any]) -> Look:
+        keys: list[Hashable] = [tag]
+        weights: dict[int, tuple[int, Any]] = {}
+        for part in parts:
+            key, found = self.of(part)
+            keys.append(key)
+            if found:  # their positions say which are tied
+                slots = [weights.setdefault(id(one), (len(weights), one))[0] for one in found]
+                keys.append(tuple(slots))
+        number = self._numbers.setdefault(tuple(keys), len(self._numbers))
+        return Look(number, tuple(one for _, one in weights.values()))
+
+    def _function(self, function: types.FunctionType) -> Look:
+        if is_library(function) and not function.__closure__:
+            return Look(function)
+        if function in self._functions:
+            return Look(function)
+        self.code.setdefault(id(function.__code__), function)
+        try:
+            held = [cell.cell_contents for cell in function.__closure__ or ()]
+        except ValueError:
+            return Look(function)
+        self._functions.append(function)
+        parts = [*held, function.__defaults__, function.__kwdefaults__]
+        look = self._joined((id(function.__code__), id(function.__globals__)), parts)
+        self._functions.pop()
+        return look
+
+    def _object(self, value: Any, kind: int) -> Look:
+        cls = type(value)
+        backend = backends.of_class(cls)
+        if kind == signature.VARIABLE and backend is not None:
+            return Look(backend.weight_key(value) or object(), (value,))
+        if kind == signature.TENSOR and backend is not None:
+            watchable = self.gradient and backend.NAME == "tensorflow" and value.dtype.is_floating
+            return Look((cls, id(value) if watchable else _digest(backend.to_numpy(value))))
+        if kind == signature.ARRAY:
+            return Look((cls, _digest(value)))
+        anatomy = backend.anatomy(value) if backend else None
+        if anatomy is None and not _is_all_in_dict(value):
+            return Look((cls, id(value)))
+        attributes = self._telling(value, anatomy) if anatomy else vars(value)
+        if not is_library(cls):
+            self.code[id(cls)] = cls
+        return self._joined((cls, *attributes), attributes.values())
+
+    def _telling(self, value: Any, anatomy: backends.Anatomy) -> dict[str, Any]:
+        """The attributes that can change what a layer computes."""
+        names, every = self.names, vars(value)
+        unread = anatomy.labels - names
+        found = {name: every[name] for name in every if name not in anatomy.bookkeeping}
+        if not self.any_name and anatomy.base is not None:
+            own = found.keys() - anatomy.base - names
+            unread |= {name for name in own if signature.kind_of(found[name]) in _PLAIN}
+        return {name: item for name, item in found.items() if name not in unread}
+
+
+def _is_all_in_dict(value: Any) -> bool:
+    """Whether an object keeps no state in slots, or in a base class that is written in C."""
+    cls = type(value)
+    bare = cls.__basicsize__ == Likeness.__basicsize__ and not cls.__itemsize__
+    return hasattr(value, "__dict__") and (bare or cls is types.SimpleNamespace)
+
+
+def _digest(array: Any) -> Hashable:
+    return array.dtype.str, array.shape, hashlib.blake2b(array.tobytes()).digest()

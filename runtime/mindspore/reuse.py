@@ -1,0 +1,134 @@
+"""Compile a repeated Cell once: a `no_inline` function that takes each Cell's weights in turn."""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mindspore import nn
+
+from transpile.runtime.guards import is_library, unwrap, wrapped
+from transpile.runtime.mindspore import layers, nesting
+from transpile.runtime.mindspore.lifting import HANDED_ON, Lifter, items_of
+from transpile.runtime.repeats import CannotShare, Group, Repeats
+
+
+def stand_in(target: Any, repeats: Repeats) -> Callable[..., Any]:
+    if isinstance(target, types.FunctionType):
+        return _gradient(target, repeats) if is_library(target) else _function(target, repeats)
+    lifter = _outer(repeats)
+    if isinstance(target, types.MethodType) and not is_library(unwrap(target.__func__)):
+        method = _rewritten(unwrap(target.__func__), target.__self__, repeats)
+        call = f"{lifter.bind(method, 'method')}(None, *args, **kwargs)"
+    else:
+        call = "{}({}, *args, **kwargs)".format(*lifter.callee(target))
+    lifter.definitions.append(f"def stand_in(*args, **kwargs):\n    return {call}")
+    return lifter.load("stand_in")
+
+
+def stand_ins(targets: Sequence[Any], repeats: Repeats) -> Callable[[], Any]:
+    lifter = _outer(repeats)
+    items = "".join(f"        {lifter.source(target, 'block')},\n" for target in targets)
+    lifter.definitions.append(f"def stand_ins():\n    return (\n{items}    )")
+    return lifter.load("stand_ins")
+
+
+def _function(function: Any, repeats: Repeats) -> Callable[..., Any]:
+    return nesting.entries(lambda args, kwargs: repeats.rewrite(function, args, kwargs, False))[0]
+
+
+def _gradient(function: Any, repeats: Repeats) -> Callable[..., Any]:
+    """What `value_and_grad` gave, with a stand-in for the function that it differentiates."""
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__))
+    inner, *others = wrapped(function)
+    if others or "fn_" not in cells:
+        raise CannotShare("it isn't known what this gradient calls")
+    cells["fn_"] = types.CellType(stand_in(unwrap(inner), repeats))
+    code = function.__code__
+    return types.FunctionType(code, function.__globals__, closure=tuple(cells.values()))
+
+
+def _outer(repeats: Repeats) -> Lifter:
+    """Lifts no weight. It only opens up the Cells that lie on the way to a repeated one."""
+
+    def replacement(cell: Any) -> tuple[Any, Any] | None:
+        if not isinstance(cell, nn.Cell):
+            return None
+        group = repeats.group(cell)
+        if group is not None and _shared(group, repeats) is not None:
+            return group.shared, repeats.weights(cell)
+        if _has_sites(cell, repeats):
+            return _rewritten(unwrap(type(cell).construct), cell, repeats), None
+        return None
+
+    def concerns(value: Any) -> bool:
+        value = value.__self__ if isinstance(value, types.MethodType) else value
+        if not isinstance(value, nn.Cell):
+            return any(map(concerns, items_of(value) or ()))
+        found = ((one, repeats.group(one)) for one in repeats.frontier(value))
+        return any((g and _shared(g, repeats)) or _has_sites(one, repeats) for one, g in found)
+
+    lifter = Lifter((), concerns, replacement)
+    lifter.namespace[HANDED_ON] = None
+    return lifter
+
+
+def _has_sites(cell: Any, repeats: Repeats) -> bool:
+    return repeats.has_sites(cell) and not layers.more_than_construct(cell)
+
+
+def _rewritten(forward: Any, cell: Any, repeats: Repeats) -> Callable[..., Any]:
+    """A method of a Cell that has no twin. It is rewritten once its arguments are known."""
+
+    def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
+        function = repeats.rewrite(forward, (cell, *args[1:]), kwargs, False)
+        method = types.MethodType(function, cell)
+
+        def call(weights: Any, *args: Any, **kwargs: Any) -> Any:
+            return method(*args, **kwargs)
+
+        return call
+
+    return nesting.entries(specialise)[0]
+
+
+def _shared(group: Group, repeats: Repeats) -> Any:
+    """The function that serves the whole group, or None if its Cells can't be lifted."""
+    if group.shared is None and not group.refusal:
+        model = next(iter(group.members.values()))
+        try:
+            group.shared = _lifted(model, repeats.weights(model), repeats, group)
+            group.shared.no_inline = True
+        except CannotShare as error:
+            group.refusal = str(error)
+    return group.shared
+
+
+def _lifted(cell: Any, slots: Sequence[Any], repeats: Repeats, group: Group | None) -> Any:
+    lifted = set(map(id, slots))
+
+    def concerns(value: Any) -> bool:
+        return not lifted.isdisjoint(map(id, repeats.weights(value)))
+
+    def replacement(inner: Any) -> tuple[Any, Any] | None:
+        if inner is cell or not isinstance(inner, nn.Cell) or not _has_sites(inner, repeats):
+            return None
+        return _lifted(inner, slots, repeats, None), None
+
+    lifter = Lifter(slots, concerns, replacement)
+    as_written = lifter.load(lifter.callee(cell)[0])
+
+    def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
+        if group is not None:
+            group.compiles += 1
+        if repeats.has_sites(cell):
+            forward = unwrap(type(cell).construct)
+            function = repeats.rewrite(forward, (cell, *args[1:]), kwargs, True)
+            with contextlib.suppress(CannotShare):
+                again = Lifter(slots, concerns, replacement)
+                return again.load(again.function(function, cell))
+        return as_written
+
+    return nesting.entries(specialise)[0]

@@ -1,0 +1,107 @@
+"""Find the blocks that repeat in a model, and make stand-ins that compile each kind of block once.
+
+A stand-in is called like the layer that it stands for. The layers themselves are never changed.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from transpile.runtime import backends
+from transpile.runtime.guards import Watch
+from transpile.runtime.likeness import Likeness
+
+Rewrite = Callable[[Any, tuple[Any, ...], dict[str, Any], bool], Callable[..., Any]]
+"""Transpiles a function for these arguments. The flag says whether it is inside a shared block."""
+
+_WORTH_SHARING = {"balanced": (3, 4), "first_call": (2, 1), "steps": (3, 4)}
+"""The fewest repeats, and the fewest weights in a block. A call costs about as much as a layer."""
+
+
+class CannotShare(Exception):
+    """Why a block can't be given other weights."""
+
+
+@dataclass(eq=False)
+class Group:
+    """Blocks that are alike."""
+
+    members: dict[int, Any] = field(default_factory=dict)
+    compiles: int = 0
+    """Once for each set of shapes and Python values that its members are called with."""
+    refusal: str = ""
+    shared: Any = None
+    """What the framework's package keeps."""
+
+
+class Repeats:
+    """The repeated blocks of one graph."""
+
+    def __init__(
+        self, names: Set[str], gradient: bool, optimize: str, rewrite: Rewrite
+    ) -> None:
+        self.likeness = Likeness(names, gradient)
+        self.optimize, self.rewrite = optimize, rewrite
+        self.with_sites: set[Hashable] = set()
+        """The keys of the layers whose own code has something to rewrite."""
+        self.read_only = False
+        """Whether the graph neither updates a weight nor has a gradient taken."""
+        self.groups: dict[Hashable, Group] = collections.defaultdict(Group)
+
+    def key(self, layer: Any) -> Hashable:
+        return self.likeness.of(layer).key
+
+    def weights(self, value: Any) -> tuple[Any, ...]:
+        return self.likeness.of(value).weights
+
+    def group(self, layer: Any) -> Group | None:
+        group = self.groups.get(self.key(layer))
+        return group if group and id(layer) in group.members else None
+
+    def has_sites(self, layer: Any) -> bool:
+        return self.key(layer) in self.with_sites
+
+    def find(self, layers: Sequence[Any], forced: bool) -> list[Group]:
+        """Group the outermost of these layers and their descendants that repeat."""
+        least, weights = _WORTH_SHARING["first_call" if forced else self.optimize]
+        found: dict[Hashable, dict[int, Any]] = collections.defaultdict(dict)
+
+        def repeats(key: Hashable) -> bool:
+            return len(found[key]) >= least or key in self.groups
+
+        level = list(layers)
+        while level:
+            level = [one for one in level if len(self.weights(one)) >= weights]
+            for one in level:
+                if not any(id(weight) in self._exposed for weight in self.weights(one)):
+                    found[self.key(one)][id(one)] = one
+            # A kind that repeats only further down, as in the stages of a ResNet, is found there.
+            unique = [one for one in level if not repeats(self.key(one))]
+            level = [child for one in unique for child in self.sublayers(one)]
+        keys = [key for key in found if found[key] and repeats(key)]
+        for key in keys:
+            self.groups[key].members.update(found[key])
+        return [self.groups[key] for key in keys]
+
+    def sublayers(self, layer: Any) -> list[Any]:
+        backend = backends.of_class(type(layer))
+        return backend.sublayers(layer) if backend else []
+
+    def frontier(self, layer: Any) -> Iterator[Any]:
+        """The outermost layers at or under this one that are shared or rewritten."""
+        if self.group(layer) or self.has_sites(layer):
+            yield layer
+        else:
+            for child in self.sublayers(layer):
+                yield from self.frontier(child)
+
+    @cached_property
+    def _exposed(self) -> set[int]:
+        """The weights that a block's code can reach through a global, and not through `self`."""
+        watch = Watch()
+        watch.add(self.likeness.code.values(), baked=False)
+        return set(map(id, watch.variables))

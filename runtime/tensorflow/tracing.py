@@ -1,0 +1,70 @@
+"""Trace a function over a flat list of tensors. Python values in its result stay outside."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from transpile.runtime import signature
+from transpile.runtime.backends import Input
+
+
+class Trace:
+    def __init__(
+        self, body: Callable[..., Any], call: Any, inputs: Sequence[Any], **options: Any
+    ) -> None:
+        """`call` is `(args, kwargs)`, in which each `Input` stands for one of the inputs.
+
+        An input that is a variable is captured, and the others are the function's arguments.
+        """
+        self.passed = [k for k, value in enumerate(inputs) if isinstance(value, tf.Tensor)]
+        self.template: Any = None
+        held = {"body": body, "call": call, "inputs": inputs}  # until the trace is made
+
+        def flat(*tensors: Any) -> list[Any]:
+            given = dict(enumerate(held["inputs"])) | dict(zip(self.passed, tensors))  # type: ignore[arg-type]
+            outputs: list[Any] = []
+
+            def fill(leaf: Any) -> Any:
+                return given[leaf.position] if type(leaf) is Input else leaf
+
+            def slot(leaf: Any) -> Any:
+                if not tf.is_tensor(leaf) or isinstance(leaf, tf.Variable):
+                    return leaf
+                outputs.append(leaf)
+                return Input(len(outputs) - 1)
+
+            args, kwargs = signature.rebuild(held["call"], fill)
+            self.template = signature.rebuild(held["body"](*args, **kwargs), slot)  # type: ignore[operator]
+            return outputs
+
+        flat.__name__ = body.__name__
+        specs = [tf.TensorSpec(inputs[k].shape, inputs[k].dtype) for k in self.passed]
+        self.concrete = tf.function(flat, autograph=False, **options).get_concrete_function(*specs)
+        held.clear()
+
+    @classmethod
+    def of_call(cls, body: Callable[..., Any], args: Any, kwargs: Any, inlined: bool) -> Trace:
+        """For a call inside a graph. Unless it is `inlined`, it is also optimised only once."""
+        tensors: list[Any] = []
+        signature.flatten((args, kwargs), tensors, arrays=False)
+        positions = itertools.count()
+        call = signature.rebuild(
+            (args, kwargs), lambda x: Input(next(positions)) if isinstance(x, tf.Tensor) else x
+        )
+        return cls(body, call, tensors, experimental_attributes={"_noinline": not inlined})
+
+    def result(self, outputs: Sequence[Any]) -> Any:
+        if type(self.template) is Input:
+            return outputs[0]
+
+        def fill(leaf: Any) -> Any:
+            if type(leaf) is Input:
+                return outputs[leaf.position]
+            return leaf.copy() if type(leaf) is np.ndarray else leaf
+
+        return signature.rebuild(self.template, fill)

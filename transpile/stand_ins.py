@@ -1,0 +1,146 @@
+"""The decorator's side of `passes/rewrite/layers.py`: it has the live layers, so it can compare them."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import types
+from collections.abc import Iterable
+from typing import Any
+
+from transpile import sources
+from transpile.generate import generate
+from transpile.live import LiveFacts
+from transpile.options import Options
+from transpile.passes.analyse.types import (
+    Function,
+    Known,
+    OneOf,
+    Operator,
+    Seq,
+    Type,
+    sequence,
+)
+from transpile.passes.job import Target
+from transpile.passes.sites import Key, Plan, Site, StaysEager
+from transpile.runtime import backends
+from transpile.runtime.guards import Watch
+from transpile.runtime.repeats import CannotShare, Group, Repeats
+
+
+class Reuse:
+    """What one attempt at a graph shares, across all the functions that are rewritten for it."""
+
+    def __init__(self, watch: Watch, gradient: bool, options: Options) -> None:
+        self.options = options
+        self.repeats = Repeats(watch.names, gradient, options.optimize, self._rewrite)
+        self.roots: list[Any] = []
+        """What the stand-ins stand for."""
+        self.groups: dict[Key, list[Group]] = {}
+        self._inner: dict[Key, Site] = {}
+
+    def attach(self, facts: LiveFacts) -> None:
+        facts.stand_ins = _Maker(self, facts)
+
+    def _rewrite(self, function: Any, args: Any, kwargs: Any, inside: bool) -> Any:
+        training = any(backends.load(name).context().training for name in backends.imported())
+        facts = LiveFacts(function, training)
+        if not inside:
+            self.attach(facts)
+        plan = Plan(self.options.strategy, "stack", facts.directives, self.options.optimize)
+        bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
+        bound.apply_defaults()
+        try:
+            kinds = {k: facts.describe(v, argument=True) for k, v in bound.arguments.items()}
+            target = Target(None, door="nested", boundary=False)
+            generated = generate(function, kinds, facts, target, plan)
+        except StaysEager as error:
+            self._inner |= {("", site.line, site.column): site for site in error.sites}
+            return function
+        except sources.NoSource:
+            return function
+        self._inner |= generated.job.sites
+        return generated.function
+
+    def sites(self, own: dict[Key, Site]) -> list[Site]:
+        """The sites of a graph that has been built, with what became of each repeated block."""
+        found = {**self._inner, **own}
+        for key, groups in self.groups.items():
+            if key in found and found[key].strategy == "reuse":
+                site = found.pop(key)
+                found |= {key: _outcome(site, groups)} if groups else {}
+        return list(found.values())
+
+
+def _outcome(site: Site, groups: list[Group]) -> Site:
+    told, shares = [], False
+    for group in groups:
+        count, name = len(group.members), type(next(iter(group.members.values()))).__name__
+        if group.refusal:
+            told.append(f"`{name}` isn't shared, because {group.refusal}")
+        elif 0 < group.compiles < count:
+            times = "once" if group.compiles == 1 else f"{group.compiles} times"
+            told.append(f"`{name}` is compiled {times} for {count} layers")
+            shares = True
+        else:
+            told.append(f"no two of {count} `{name}` layers are called with the same arguments")
+    site = dataclasses.replace(site, reason="; ".join(told) + site.reason)
+    return site if shares else dataclasses.replace(site, code="L202", strategy="kept")
+
+
+def _instance(kind: Type) -> Any:
+    known = kind.instance if isinstance(kind, Operator) else kind
+    return known.value if isinstance(known, Known) else None
+
+
+class _Maker:
+    def __init__(self, reuse: Reuse, facts: LiveFacts) -> None:
+        self.reuse, self.repeats, self.facts = reuse, reuse.repeats, facts
+        self._first: dict[Any, Type] = {}
+
+    def representative(self, layer: Type) -> Type:
+        return self._first.setdefault(self.repeats.key(_instance(layer)), layer)
+
+    def note_sites(self, layer: Type) -> None:
+        self.repeats.with_sites.add(self.repeats.key(_instance(layer)))
+
+    def for_each(self, name: str, key: Key, layers: Seq, forced: bool) -> str | None:
+        values = [_instance(one) for one in layers.items or ()]
+        groups = self.repeats.find(values, forced)
+        if not groups:
+            return "no block in it repeats, or is large enough to repay a call"
+        made = self._made(key, groups, values, lambda b: b.stand_ins(values, self.repeats))
+        kind = sequence(tuple, (OneOf((one,)) for one in layers.items or ()))
+        return self._define(name, made, Operator("form.constant", (("value", kind),)))
+
+    def for_one(self, name: str, key: Key, kind: Type, forced: bool) -> str | None:
+        target = _instance(kind) if not isinstance(kind, Function) else kind.scope.function
+        layer = target.__self__ if isinstance(target, types.MethodType) else target
+        repeats = self.repeats
+        later = isinstance(target, types.FunctionType) or repeats.has_sites(layer)
+        groups = [] if later else repeats.find(repeats.sublayers(layer), forced)
+        if not (groups or later or any(map(repeats.has_sites, repeats.frontier(layer)))):
+            return "no block in it repeats"
+        made = self._made(key, groups, [target], lambda b: b.stand_in(target, repeats))
+        return self._define(name, made, OneOf((kind,)))
+
+    def _made(self, key: Key, groups: list[Group], roots: Iterable[Any], make: Any) -> Any:
+        (framework,) = self.facts.frameworks or {self.facts.usual_framework}
+        if framework == "mindspore" and self.repeats.optimize == "steps" and groups:
+            self.repeats.groups.clear()
+            return 'a shared block is a little slower a step, and `optimize` is "steps"'
+        try:
+            made = make(backends.load(framework))
+        except CannotShare as error:
+            return str(error)
+        if groups and all(group.refusal for group in groups):
+            return groups[0].refusal
+        self.reuse.groups[key] = groups
+        self.reuse.roots += roots
+        return made
+
+    def _define(self, name: str, made: Any, kind: Type) -> str | None:
+        if isinstance(made, str):
+            return made
+        self.facts.define(name, made, kind)
+        return None
