@@ -9,31 +9,33 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
+from transpile.runtime import backends
+
 KEPT = "_transpile_graphs"
 """The attribute of a layer that holds them."""
 
 
 class Anchor:
-    """A copy of the model gets none, and a pickle has no trace of this package."""
+    """A copy of the model gets no graph, and a pickle has no trace of this package."""
 
     def __init__(self) -> None:
         self.kept: weakref.WeakKeyDictionary[Any, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
         """What each function keeps, by signature."""
-        self.on_copy: Callable[[dict[int, Any]], None] | None = None
+        self.on_copy: Callable[[dict[int, Any]], Anchor | None] | None = None
+        """Sets a deep copy of the model up, and gives its anchor."""
 
     def __reduce__(self) -> Any:
         return type(None), ()
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> None:
-        if self.on_copy is not None:
-            self.on_copy(memo)
+    def __deepcopy__(self, memo: dict[int, Any]) -> Anchor | None:
+        return self.on_copy(memo) if self.on_copy else None
 
 
-def of(layer: Any) -> Anchor:
-    if vars(layer).get(KEPT) is None:
-        vars(layer)[KEPT] = Anchor()
-    return vars(layer)[KEPT]
-
-
-def first(values: Iterable[Any], is_layer: Callable[[Any], Any]) -> Anchor | None:
-    return next((of(value) for value in values if is_layer(value)), None)
+def of_first(values: Iterable[Any]) -> Anchor | None:
+    """That of the first model among a call's arguments."""
+    for value in values:
+        backend = backends.of_class(type(value))
+        if backend is not None and hasattr(value, backend.FORWARD) and backend.layer(value):
+            vars(value)[KEPT] = vars(value).get(KEPT) or Anchor()
+            return vars(value)[KEPT]
+    return None

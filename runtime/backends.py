@@ -86,6 +86,8 @@ class Backend(Protocol):
     """The `backend` module of a framework's package."""
 
     NAME: str
+    FORWARD: str
+    """The method of a layer that computes its result."""
 
     def classify(self, cls: type) -> str | None:
         """ "tensor", "variable", "dtype" or None."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 import os
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from transpile.runtime import backends, building, callers, history, signature
+from transpile.runtime import anchors, backends, building, callers, history, signature
 from transpile.runtime.changes import Change
 from transpile.runtime.compiled import CheckFailed, Compiled, Leaves
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError
@@ -47,6 +48,12 @@ class Entry:
     occasion: history.Occasion | None = None
 
 
+class Entries(list[Entry]):
+    """Those of one signature, the latest first."""
+
+    owner: dict[Hashable, Entries]
+
+
 def disabled() -> bool:
     return os.environ.get("TRANSPILE_DISABLE", "0") not in ("", "0")
 
@@ -65,7 +72,9 @@ class Boundary:
         kinds = [parameter.kind for parameter in self.signature.parameters.values()]
         simple = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
         self._arity = len(kinds) if simple else -1
-        self._cache: dict[Hashable, list[Entry]] = {}
+        self._cache: weakref.WeakValueDictionary[Hashable, Entries] = weakref.WeakValueDictionary()
+        self._anchor = anchors.Anchor()
+        """Owns the entries that no model does."""
         self._warned: set[Problem] = set()
         self._history, self._storms = history.History(), Storms(self.function)
         self.hits = self.compiles = self.eager_calls = 0
@@ -156,18 +165,21 @@ class Boundary:
         return leaves, tuple([signature.flatten(*pair) for pair in zip(captured, leaves)])
 
     def _store(self, key: Hashable, entry: Entry) -> None:
-        self._cache[key] = [entry, *self._cache.pop(key, ())][:MOST_STATES]
+        entries = Entries([entry, *self._cache.pop(key, ())][:MOST_STATES])
+        entries.owner = (anchors.of_first(entry.values) or self._anchor).kept.setdefault(self, {})
+        entries.owner[key] = self._cache[key] = entries
         if len(self._cache) > MOST_SIGNATURES:
             oldest = next(iter(self._cache))
-            del self._cache[oldest]
+            del self._cache.pop(oldest).owner[oldest]
             self._history.dropped(oldest, history.EVICTED)
 
     def _forget(self, entry: Entry, why: Change | None = None) -> None:
         with building.LOCK:
             for key, entries in self._cache.items():
-                self._cache[key] = [other for other in entries if other is not entry]
-                if why is not None and len(self._cache[key]) < len(entries):
+                others = [other for other in entries if other is not entry]
+                if why is not None and len(others) < len(entries):
                     self._history.dropped(key, why)
+                entries[:] = others
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if disabled():

@@ -6,6 +6,7 @@ The state is the process's and not a thread's, because MindSpore infers on threa
 from __future__ import annotations
 
 import contextlib
+import gc
 import threading
 from collections.abc import Callable, Iterator
 
@@ -31,6 +32,9 @@ def scope() -> Iterator[None]:
     with LOCK, contextlib.ExitStack() as stack:
         _scopes.append(stack)
         stack.callback(_scopes.pop)
+        if gc.isenabled():  # one full collection of a framework's heap takes longer than a build
+            gc.disable()
+            stack.callback(gc.enable)
         yield
 
 

@@ -23,6 +23,7 @@ from collections.abc import (
     MutableSet,
     Sequence,
 )
+from itertools import chain
 from typing import Any
 
 from transpile.runtime import backends, changes, signature
@@ -33,6 +34,8 @@ ORIGINAL = "__transpile_original__"
 """The attribute in which our wrappers keep the function that they wrap."""
 
 _ABSENT = object()
+_LEAFLESS = (signature.PLAIN, signature.FLOAT, signature.OBJECT, signature.VARIABLE)
+"""For these, it makes no difference whether the graph has baked tensors in."""
 _CALLED = frozenset(("__call__", "construct", "call"))
 _GLOBAL, _CLOSURE = Place("", "the global"), Place("", "the closure variable")
 _REGISTRY = re.compile(r"\._(?:cells|params)\['(\w+)'\]")
@@ -144,6 +147,10 @@ def _every_attribute(holder: Any) -> set[str]:
 class Watch:
     def __init__(self) -> None:
         self._checks: list[list[Any]] = []
+        self._marks: set[Any] = set()
+        self._unchanged: Callable[[], bool] | None = None
+        self._tensors = False
+        """Whether a tensor or an array was met."""
         self._contents: list[tuple[Callable[[], Any], bytes]] = []
         self._labels: list[tuple[Place, Sequence[str] | None]] = []
         """For each check, its holder and the step to each value. A container has no fixed steps."""
@@ -159,9 +166,18 @@ class Watch:
 
     def add(self, roots: Iterable[Any], *, baked: bool) -> None:
         """Watch what the roots can reach. If not `baked`, only the shapes of tensors matter."""
-        _Scan(self, baked).run(roots)
+        if self._tensors or not baked or not self._checks:  # or else a second scan finds no more
+            _Scan(self, baked).run(roots)
+            self._unchanged = None
 
     def holds(self) -> bool:
+        if self._unchanged is None or not self._unchanged():
+            if not self._is_equivalent():
+                return False
+            self._unchanged = _identity_test(self._checks)
+        return all(read().tobytes() == contents for read, contents in self._contents)
+
+    def _is_equivalent(self) -> bool:
         for check in self._checks:
             read, holder, expected, baked = check
             try:
@@ -174,7 +190,7 @@ class Watch:
                 if not all(_equivalent(a, b, baked) for a, b in zip(now, expected)):
                     return False
                 check[2] = now
-        return all(read().tobytes() == contents for read, contents in self._contents)
+        return True
 
     def changes(self, names: Mapping[int, str]) -> list[Change]:
         """Why it doesn't hold. `names` names the roots, by their `id`."""
@@ -196,6 +212,32 @@ class Watch:
         tidy = functools.partial(_REGISTRY.sub, r".\1")
         tidied = (Change(tidy(one.text), one.aspect, tidy(one.subject)) for one in found)
         return list(dict.fromkeys(tidied))
+
+
+def _identity_test(checks: list[list[Any]]) -> Callable[[], bool]:
+    """Whether every value is still the very same object. A model has thousands, so loop in C."""
+    reads: list[Callable[[Any], Any]] = []
+    holders: list[Any] = []
+    for read, holder, _, _ in checks:
+        if read is not _items:
+            parts = [read]
+        elif isinstance(holder, dict):
+            parts = [dict.keys, dict.values] if holder else [dict.keys]
+        else:
+            parts = [_items if isinstance(holder, MutableMapping) else tuple]
+        reads += parts
+        holders += [holder] * len(parts)
+    before = [*map(operator.call, reads, holders)]
+    sizes, values = [*map(len, before)], [*chain.from_iterable(before)]
+
+    def unchanged() -> bool:
+        try:
+            now = [*map(operator.call, reads, holders)]
+        except (AttributeError, KeyError):
+            return False
+        return [*map(len, now)] == sizes and all(map(operator.is_, chain(*now), values))
+
+    return unchanged
 
 
 def _failures(check: list[Any], place: Place, steps: Sequence[str] | None) -> Iterator[Change]:
@@ -259,7 +301,10 @@ class _Scan:
     def __init__(self, watch: Watch, baked: bool) -> None:
         self.watch, self.baked = watch, baked
         self.names: set[str] = set(_CALLED)
+        self.asks = False
         self.seen: dict[int, Any] = {}
+        self.members: dict[type, set[str]] = {}
+        """The names in each class of layer that has no `__getattr__` of the user's."""
         self.holders: list[tuple[Any, set[str], Place]] = []
 
     def run(self, roots: Iterable[Any]) -> None:
@@ -278,8 +323,12 @@ class _Scan:
         steps: Sequence[str] | None = None,
     ) -> None:
         values = read(holder)
-        self.watch._checks.append([read, holder, values, self.baked])
-        self.watch._labels.append((place, steps))
+        mark = id(holder), steps and tuple(steps)
+        leafless = self.baked and all(signature.kind_of(one) in _LEAFLESS for one in values)
+        if not leafless or mark not in self.watch._marks:
+            self.watch._marks.add(mark)
+            self.watch._checks.append([read, holder, values, self.baked])
+            self.watch._labels.append((place, steps))
         alike = not self.baked and len(values) > 1 and signature.tensor_class(values)
         for k, value in enumerate(values[: 1 if alike else len(steps or values)]):
             if signature.kind_of(value) not in (signature.PLAIN, signature.FLOAT):
@@ -303,6 +352,7 @@ class _Scan:
         if kind == signature.VARIABLE:
             self.watch.variables.append(value)
         elif kind in (signature.TENSOR, signature.ARRAY):
+            self.watch._tensors = True
             if self.baked and (backend is None or backend.NAME == "mindspore"):
                 read = functools.partial(backend.to_numpy, value) if backend else lambda: value
                 self.watch._contents.append((read, read().tobytes()))
@@ -340,6 +390,7 @@ class _Scan:
             return
         names = _names(function.__code__)
         self.names |= names
+        self.asks |= not names.isdisjoint(("getattr", "hasattr"))
         self.watch.names |= names
         self.watch.codes.add(function.__code__)
         defined = sorted(names & function.__globals__.keys())
@@ -359,6 +410,9 @@ class _Scan:
         layer = backend and backend.layer(value)
         if layer and backend:
             self.watch.frameworks.add(backend.NAME)
+            cls = type(value)
+            if cls not in self.members and is_library(getattr(cls, "__getattr__", object)):
+                self.members[cls] = set(dir(cls))
             self._slots(operator.attrgetter, value, layer.watched, place)
             for part in (*layer.children, *layer.weights):
                 self.visit(part, place.at(f".<{type(part).__name__}>"))
@@ -366,10 +420,18 @@ class _Scan:
             self.holders.append((value, set(layer.watched) if layer else set(), place))
             self.visit(type(value), place)
 
+    def _possible(self, holder: Any, names: set[str]) -> set[str]:
+        """Those of the names that a layer may have. Asking it for the others is slow."""
+        cls = type(holder)
+        if not names or cls not in self.members:
+            return names
+        asked = {name for name in names if name[:1] == "?"} if self.asks else set()
+        return names & self.members[cls] | names & vars(holder).keys() | asked
+
     def _attributes(self, holder: Any, done: set[str], place: Place) -> None:
         wanted = self.names | _every_attribute(holder) if "getattr" in self.names else self.names
-        fresh = sorted(wanted - done)
-        done.update(fresh)
+        fresh = sorted(self._possible(holder, wanted - done))
+        done |= wanted
         if isinstance(holder, types.ModuleType | type):
             for owner in getattr(holder, "__mro__", [holder]):
                 if not is_library(owner):

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import hashlib
 import types
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Set
 from typing import Any, NamedTuple
 
 from transpile.runtime import backends, signature
 from transpile.runtime.guards import is_library, unwrap
 
 _ANY_NAME = frozenset(("getattr", "hasattr", "vars", "__dict__"))
+_DATA = frozenset((bool, int, float, str, type(None)))
 _PLAIN = (signature.PLAIN, signature.FLOAT)
 
 
@@ -34,7 +35,8 @@ class Likeness:
         """The user's classes and functions that were met."""
         self._looks: dict[int, tuple[Any, Look]] = {}
         self._numbers: dict[Hashable, int] = {}
-        self._open: list[Any] = []
+        self._layouts: dict[Hashable, tuple[int, list[str], list[str]]] = {}
+        self._open: list[int] = []
         self._functions: list[types.FunctionType] = []
 
     def of(self, value: Any) -> Look:
@@ -43,24 +45,28 @@ class Likeness:
             return Look(signature.flatten(value, []))
         if id(value) in self._looks:
             return self._looks[id(value)][1]
-        if any(value is outer for outer in self._open):
+        if id(value) in self._open:
             # A layer may refer to itself. Through one further out, it can reach any weight.
-            return Look("itself" if value is self._open[-1] else object())
+            return Look("itself" if id(value) == self._open[-1] else object())
         if isinstance(value, types.MethodType):
             return self._joined("method", [value.__func__, value.__self__])
-        if isinstance(value, Mapping):
-            return self._joined((dict, *map(repr, value)), value.values())
-        if isinstance(value, list | tuple):
-            return self._joined(type(value), value)
-        if isinstance(value, Set):
-            return self._joined(set, sorted(value, key=repr))
-        if isinstance(unwrap(value), types.FunctionType):
+        if isinstance(value, dict | list | tuple | set | frozenset):
+            return self._container(value) if value else Look(type(value))
+        if callable(value) and isinstance(unwrap(value), types.FunctionType):
             return self._function(unwrap(value))
-        self._open.append(value)
+        self._open.append(id(value))
         look = self._object(value, kind)
         self._open.pop()
         self._looks[id(value)] = value, look
         return look
+
+    def _container(self, value: Any) -> Look:
+        if isinstance(value, dict):
+            return self._joined((type(value), repr([*value])), value.values())
+        items = value if isinstance(value, list | tuple) else sorted(value, key=repr)
+        if _DATA.issuperset(map(type, items)):
+            return Look((type(value), repr([*items])))
+        return self._joined(type(value), items)
 
     def _joined(self, tag: Hashable, parts: Iterable[Any]) -> Look:
         keys: list[Hashable] = [tag]
@@ -103,20 +109,26 @@ class Likeness:
         anatomy = backend.anatomy(value) if backend else None
         if anatomy is None and not _is_all_in_dict(value):
             return Look((cls, id(value)))
-        attributes = self._telling(value, anatomy) if anatomy else vars(value)
+        every = vars(value)
+        layout = cls, tuple(every), tuple(map(type, every.values()))
+        if layout not in self._layouts:
+            self._layouts[layout] = self._telling(value, anatomy or backends.Anatomy())
+        tag, data, others = self._layouts[layout]
+        read = every.__getitem__
+        return self._joined((tag, repr([*map(read, data)])), map(read, others))
+
+    def _telling(self, value: Any, anatomy: backends.Anatomy) -> tuple[int, list[str], list[str]]:
+        """The attributes that can change what an object computes: plain data, and the others."""
+        cls, every = type(value), vars(value)
         if not is_library(cls):
             self.code[id(cls)] = cls
-        return self._joined((cls, *attributes), attributes.values())
-
-    def _telling(self, value: Any, anatomy: backends.Anatomy) -> dict[str, Any]:
-        """The attributes that can change what a layer computes."""
-        names, every = self.names, vars(value)
-        unread = anatomy.labels - names
-        found = {name: every[name] for name in every if name not in anatomy.bookkeeping}
+        names = every.keys() - anatomy.bookkeeping - (anatomy.labels - self.names)
+        data = {name for name in names if type(every[name]) in _DATA}
+        others = sorted(names - data)
         if not self.any_name and anatomy.base is not None:
-            own = found.keys() - anatomy.base - names
-            unread |= {name for name in own if signature.kind_of(found[name]) in _PLAIN}
-        return {name: item for name, item in found.items() if name not in unread}
+            data &= anatomy.base | self.names
+        tag = self._numbers.setdefault((cls, *sorted(data), "", *others), len(self._numbers))
+        return tag, sorted(data), others
 
 
 def _is_all_in_dict(value: Any) -> bool:

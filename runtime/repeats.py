@@ -41,9 +41,7 @@ class Group:
 class Repeats:
     """The repeated blocks of one graph."""
 
-    def __init__(
-        self, names: Set[str], gradient: bool, optimize: str, rewrite: Rewrite
-    ) -> None:
+    def __init__(self, names: Set[str], gradient: bool, optimize: str, rewrite: Rewrite) -> None:
         self.likeness = Likeness(names, gradient)
         self.optimize, self.rewrite = optimize, rewrite
         self.with_sites: set[Hashable] = set()

@@ -28,7 +28,10 @@ IMPORTS = {
 # What `$name` in a test's program stands for, on MindSpore and on TensorFlow. There is
 # also `$assign(weight, value)`.
 SPELLINGS = {
+    "Dense": ("nn.Dense", "(lambda _, units: keras.layers.Dense(units))"),
     "Layer": ("nn.Cell", "keras.layers.Layer"),
+    "List": ("nn.CellList", "list"),
+    "Sequential": ("nn.SequentialCell", "keras.Sequential"),
     "Tensor": ("ms.Tensor", "tf.Tensor"),
     "Variable": ("ms.Parameter", "tf.Variable"),
     "forward": ("construct", "call"),

@@ -8,17 +8,15 @@ from typing import Any
 
 from transpile import options as settings
 from transpile.planner import Planner
-from transpile.runtime import backends, wrappers
+from transpile.runtime import anchors, backends, wrappers
 from transpile.runtime.errors import TranspileError
-from transpile.runtime.guards import unwrap
-
-_FORWARD = {"mindspore": "construct", "tensorflow": "call"}
+from transpile.runtime.guards import is_library, unwrap
 
 
 def auto_graph(target: Any = None, /, **options: Any) -> Any:
     """Run a function, method or model as a graph that compiles fast, and gives eager's result.
 
-    The options are `framework`, `strict`, `verify`, `strategy`, `constants` and `device`.
+    The options are `framework`, `strict`, `verify`, `strategy`, `constants`, `device` and `optimize`.
     """
     chosen = settings.parse(options)
     if target is None:
@@ -28,11 +26,41 @@ def auto_graph(target: Any = None, /, **options: Any) -> Any:
     if isinstance(target, types.MethodType):
         return _bound(target.__func__, target.__self__, chosen)
     backend = backends.of_class(type(target))
-    if backend is not None and backend.layer(target) and hasattr(target, _FORWARD[backend.NAME]):
-        name = _FORWARD[backend.NAME]
-        vars(target)[name] = _bound(getattr(type(target), name), target, chosen)
+    if backend is not None and backend.layer(target) and hasattr(target, backend.FORWARD):
+        _install(target, vars(target), backend.FORWARD, chosen)
         return target
     return _wrap(target, chosen, method=False)
+
+
+def _install(model: Any, attributes: dict[str, Any], name: str, options: settings.Options) -> Any:
+    """Give one model a forward method of its own. Its class and its weights stay as they are."""
+    function = unwrap(getattr(type(model), name))
+    if is_library(function):
+        function = _calling(types.MethodType(function, model), name)
+    attributes[name] = _bound(function, model, options)
+
+    def on_copy(memo: dict[int, Any]) -> Any:
+        twin = memo.get(id(vars(model)))
+        return None if twin is None else _install(memo[id(model)], twin, name, options)
+
+    anchor = attributes.pop(anchors.KEPT, None) or anchors.Anchor()
+    anchor.on_copy = on_copy
+    attributes[anchors.KEPT] = (
+        anchor  # last, so that it is copied after the method that it replaces
+    )
+    return anchor
+
+
+def _calling(layers: Any, name: str) -> Any:
+    """A function to transpile, for a model whose own is the framework's."""
+
+    def construct(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return layers(*args, **kwargs)
+
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return layers(*args, **kwargs)
+
+    return construct if name == "construct" else call
 
 
 def _bound(function: Any, instance: Any, options: settings.Options) -> Any:

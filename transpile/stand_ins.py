@@ -65,14 +65,15 @@ class Reuse:
     def sites(self, own: dict[Key, Site]) -> list[Site]:
         """The sites of a graph that has been built, with what became of each repeated block."""
         found = {**self._inner, **own}
+        verb = "traced" if self.options.optimize == "steps" else "compiled"
         for key, groups in self.groups.items():
             if key in found and found[key].strategy == "reuse":
                 site = found.pop(key)
-                found |= {key: _outcome(site, groups)} if groups else {}
+                found |= {key: _outcome(site, groups, verb)} if groups else {}
         return list(found.values())
 
 
-def _outcome(site: Site, groups: list[Group]) -> Site:
+def _outcome(site: Site, groups: list[Group], verb: str) -> Site:
     told, shares = [], False
     for group in groups:
         count, name = len(group.members), type(next(iter(group.members.values()))).__name__
@@ -80,7 +81,7 @@ def _outcome(site: Site, groups: list[Group]) -> Site:
             told.append(f"`{name}` isn't shared, because {group.refusal}")
         elif 0 < group.compiles < count:
             times = "once" if group.compiles == 1 else f"{group.compiles} times"
-            told.append(f"`{name}` is compiled {times} for {count} layers")
+            told.append(f"`{name}` is {verb} {times} for {count} layers")
             shares = True
         else:
             told.append(f"no two of {count} `{name}` layers are called with the same arguments")

@@ -27,6 +27,7 @@ from transpile.passes.rewrite.collections import collected
 from transpile.passes.tree import Block, Node
 
 ROLLED = ("while", "scan", "map_fn")
+_SLOWER_ROLLED = 'a rolled loop is slower a step, and `optimize` is "steps"'
 _MOST_BATCHED_ELEMENTS = 1 << 26
 
 
@@ -63,6 +64,17 @@ def _give_up(job: Job, loop: Node, reason: str) -> None:
     job.keep(loop, "no rewrite of it builds" if failed else reason, "L203" if failed else "")
 
 
+def _is_faster_unrolled(job: Job, loop: Node) -> bool:
+    """Whether `optimize="steps"` rules a rolled loop out. Only XLA makes one as fast as plain jit."""
+    if job.plan.optimize != "steps" or job.plan.forced(sites.key_of(loop)) in ROLLED:
+        return False
+    if not isinstance(loop, gast.For) or loop in job.flow.dynamic or exits.stop_flag(loop):
+        return False
+    risky = job.flow.effects_in(job.function.body, effects.ANY - {effects.COSTLY})
+    plain = job.target.gradient or job.flow.differentiates or bool(risky)
+    return job.framework == "mindspore" or plain
+
+
 def _carried(job: Job, block: Block, loop: Node) -> None:
     flow, state = job.flow, state_of(job, loop)
     start, head, end = flow.before[loop], flow.head[loop], flow.arms[loop][0] or {}
@@ -73,6 +85,8 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
         return job.keep(loop, "its condition is on Python values, and isn't a plain count")
     if isinstance(loop, gast.For) and _is_uneven(job, loop):
         return job.keep(loop, f"it carries `{state[0]}` over tensors that differ in shape or dtype")
+    if _is_faster_unrolled(job, loop):
+        return job.keep(loop, _SLOWER_ROLLED)
     after = flow.after.get(loop, {})
     for name in state:
         kind = end.get(name, UNKNOWN)
@@ -189,6 +203,8 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
         reason = _beyond_vmap(job, loop) or reason
     if not rungs:
         return _give_up(job, loop, obstacle or "no two of its tensors have the same shape")
+    if rungs[0] in ROLLED and _is_faster_unrolled(job, loop):
+        return job.keep(loop, _SLOWER_ROLLED)
     job.outlined[loop] = rungs[0]
     return job.use(loop, "L101", rungs[0], reason)
 

@@ -121,7 +121,9 @@ def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node])
         return False
     stand_ins = tree.expression("f()", node, f=name)
     if twinned:  # the layer itself is needed too, for an attribute or an `isinstance`
-        source = tree.replace([tree.clone(walked)], lambda n: stand_ins if tree.same(n, node) else None)
+        source = tree.replace(
+            [tree.clone(walked)], lambda n: stand_ins if tree.same(n, node) else None
+        )
         twin = job.fresh(f"reused_{variable}")
         loop.iter = tree.expression("zip(a, b)", loop.iter, a=loop.iter, b=source[0])
         loop.target = tree.with_context(tree.pack([loop.target, twin], loop.target), gast.Store)

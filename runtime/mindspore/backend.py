@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import time
 import types
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
-from mindspore.graph.api import _JitExecutor, _pynative_executor
+from mindspore.graph.api import _JitExecutor, _pynative_executor, ms_compile_cache
 
 from transpile.runtime import modules
 from transpile.runtime import signature as structure
@@ -25,6 +26,7 @@ from transpile.runtime.mindspore.values import differentiable
 __all__ = ["anatomy", "layer", "stand_in", "stand_ins", "sublayers", "weight_key"]
 
 NAME = "mindspore"
+FORWARD = "construct"
 
 _EAGER, _GRADIENT = Context(), Context(gradient=True)
 _numbers = itertools.count()
@@ -166,7 +168,8 @@ class _Graph:
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
-        self.jitted.compile("entry", *recipe.inputs)
+        phase = self.jitted.compile("entry", *recipe.inputs)
+        weakref.finalize(self, _release, self.jitted._graph_executor, phase).atexit = False
 
     def __call__(self, *inputs: Any) -> Any:
         try:
@@ -195,6 +198,11 @@ class _Graph:
             return ops.deepcopy(value) if own and _address(value) not in given else value
 
         return structure.rebuild(result, copy)
+
+
+def _release(executor: Any, phase: str) -> None:
+    ms_compile_cache.discard(phase)
+    executor.del_net_res(None, {phase})
 
 
 def _address(tensor: Any) -> int:

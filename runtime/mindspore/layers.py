@@ -13,7 +13,7 @@ from transpile.runtime.anchors import KEPT
 from transpile.runtime.guards import is_library, unwrap
 
 _SIMPLE = (bool, int, float, str, tuple)
-_HOOKS = tuple(f"_lazy_{way}{when}_hook" for way in ("forward", "backward") for when in ("", "_pre"))
+_HOOKS = tuple(f"_{way}{when}_hook" for way in ("forward", "backward") for when in ("", "_pre"))
 _SETTINGS = ("axis", "keep_dims", "transpose_a", "transpose_b", "batch_dims")
 _BOOKKEEPING = frozenset(vars(nn.Cell(auto_prefix=False))) | {
     *("cell_init_args", "init_args", "_cell_init_args", "__parse_method__", "__cell_as_list__"),
@@ -35,23 +35,20 @@ def layer(value: Any) -> Layer | None:
         return None
     cls = next(base for base in type(value).__mro__ if "construct" in vars(base))
     found = Layer(_name(cls), watched=["training", "has_bprop", "mixed_precision_type"])
-    found.watched += ["_recompute_cell", *_HOOKS]
-    if any(getattr(value, name) for name in _HOOKS):
+    found.watched += ["_has_config_recompute", "_params", "_cells"]
+    found.watched += [f"_lazy{name}" for name in _HOOKS]  # each is made when it is first read
+    found.watched += [name for name in ("_buffers", "_params_list") if vars(value)[name]]
+    if [name for name in _HOOKS if getattr(value, name)]:
         found.effects.append(("python", "{} has a hook, which runs in Python"))
     if not is_library(cls):
         special = more_than_construct(value)
-        found.own = [
-            "_params",
-            "_cells",
-            *(k for k in vars(value) if k not in _BOOKKEEPING and k[0] != "_"),
-        ]
+        found.own = [k for k in vars(value) if k not in _BOOKKEEPING and k[0] != "_"]
         found.forward, found.via = unwrap(vars(cls)["construct"]), "opaque" if special else "cell"
         return found
     own = vars(value).items()
     found.watched += [
         k for k, v in own if type(v) in _SIMPLE and k not in _BOOKKEEPING and k[0] != "_"
     ]
-    found.watched += ["_params", "_cells"]
     found.weights = (
         list(value.get_parameters()) + list(getattr(value, "parameters", None) or ())
         if isinstance(value, nn.Optimizer)
@@ -71,9 +68,8 @@ def more_than_construct(cell: Any) -> str:
         "is recomputed": cell._has_config_recompute,
         "is sharded": cell._shard_fn,
         "has a `__call__` of its own": type(cell).__call__ is not nn.Cell.__call__,
-        "has a `construct` of its own": unwrap(
-            getattr(cell.construct, "__func__", None)
-        ) is not unwrap(type(cell).construct),
+        "has a `construct` of its own": unwrap(getattr(cell.construct, "__func__", None))
+        is not unwrap(type(cell).construct),
     }
     return next((f"`{type(cell).__name__}` {why}" for why, does in extras.items() if does), "")
 

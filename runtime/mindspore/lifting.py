@@ -12,6 +12,7 @@ import ast
 import builtins
 import functools
 import inspect
+import linecache
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -107,17 +108,18 @@ def items_of(value: Any) -> list[Any] | None:
 
 @functools.lru_cache(maxsize=256)
 def _text(code: types.CodeType) -> str:
-    lines = inspect.getsourcelines(code)[0]
+    lines = inspect.getblock(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :])
     return "if 1:\n" * lines[0][:1].isspace() + "".join(lines)
 
 
 def _definition(function: Any) -> ast.FunctionDef:
     try:
         node: Any = ast.parse(_text(function.__code__)).body[0]
-    except (AttributeError, OSError, SyntaxError, TypeError):
+    except (AttributeError, IndexError, SyntaxError):
         raise CannotShare(f"`{function.__name__}` has no source") from None
     node = node.body[0] if isinstance(node, ast.If) else node
-    if not isinstance(node, ast.FunctionDef) or not [*node.args.posonlyargs, *node.args.args]:
+    named = isinstance(node, ast.FunctionDef) and node.name == function.__code__.co_name
+    if not named or not function.__code__.co_argcount:
         raise CannotShare(f"`{function.__name__}` isn't a plain method")
     return node
 

@@ -20,11 +20,12 @@ from transpile.runtime.tensorflow.layers import (
     weight_key,
 )
 from transpile.runtime.tensorflow.reuse import stand_in, stand_ins
-from transpile.runtime.tensorflow.tracing import Trace
+from transpile.runtime.tensorflow.tracing import Trace, is_mostly_calls, without_grappler
 
 __all__ = ["anatomy", "layer", "stand_in", "stand_ins", "sublayers", "weight_key"]
 
 NAME = "tensorflow"
+FORWARD = "call"
 
 _EAGER = Context()
 _WIDEST = 256
@@ -128,11 +129,15 @@ class _Graph:
         self.concrete = self.trace.concrete
         self.all_passed = len(self.trace.passed) == len(recipe.inputs)
         self.ran = False
+        taped = recipe.context.gradient and not recipe.context.nested
+        self.run = self.concrete._call_flat
+        if taped and is_mostly_calls(self.concrete.graph):
+            self.run = without_grappler(self.concrete)
 
     def __call__(self, *inputs: Any) -> Any:
         tensors = list(inputs) if self.all_passed else [inputs[k] for k in self.trace.passed]
         try:
-            outputs = self.concrete._call_flat(tensors, self.concrete.captured_inputs)
+            outputs = self.run(tensors, self.concrete.captured_inputs)
         except Exception as error:
             # XLA compiles on the first run, and a tape builds the backward graph just before it.
             if not self.ran and (self.xla or not isinstance(error, tf.errors.OpError)):

@@ -19,12 +19,15 @@ _SIMPLE = (bool, int, float, str, type(None))
 _BOOKKEEPING = frozenset(
     "_tracker _tracked _lock _auto_config _auto_config_error_args build _build_shapes_dict _called"
     " _saved_model_inputs_spec _saved_model_arg_spec _inbound_nodes _outbound_nodes _call_signature"
-    " _losses _loss_ids _losses_override _functional _self_setattr_tracking _self_update_uid"
+    " call_signature_parameters _call_has_context_arg _losses _loss_ids _losses_override _functional _self_setattr_tracking _self_update_uid"
     " _self_unconditional_checkpoint_dependencies _self_unconditional_dependency_names"
     " _self_unconditional_deferred_dependencies _self_name_based_restores"
     f" _self_saveable_object_factories {KEPT}".split()
 )
-_LABELS = frozenset("name _path _parent_path seed _initial_seed".split())
+_LABELS = frozenset(
+    "name _path _parent_path seed _initial_seed kernel_initializer bias_initializer"
+    " gamma_initializer beta_initializer".split()
+)
 
 
 def layer(value: Any) -> Layer | None:

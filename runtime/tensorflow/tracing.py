@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from transpile.runtime import signature
 from transpile.runtime.backends import Input
@@ -56,7 +58,8 @@ class Trace:
         call = signature.rebuild(
             (args, kwargs), lambda x: Input(next(positions)) if isinstance(x, tf.Tensor) else x
         )
-        return cls(body, call, tensors, experimental_attributes={"_noinline": not inlined})
+        attributes = {} if inlined else {"_noinline": True}
+        return cls(body, call, tensors, experimental_attributes=attributes)
 
     def result(self, outputs: Sequence[Any]) -> Any:
         if type(self.template) is Input:
@@ -68,3 +71,42 @@ class Trace:
             return leaf.copy() if type(leaf) is np.ndarray else leaf
 
         return signature.rebuild(self.template, fill)
+
+
+def is_mostly_calls(graph: Any) -> bool:
+    """Whether nearly all of a graph's work is in functions that are optimised by themselves."""
+    own = called = 0
+    for op in graph.get_operations():
+        function = graph._get_function(op.get_attr("f").name) if "Partitioned" in op.type else None
+        if function is not None and "_noinline" in function.cached_definition.attr:
+            called += len(function.cached_definition.node_def)
+        else:
+            own += op.type not in ("Placeholder", "Const", "Identity", "NoOp")
+    return called > 8 * own
+
+
+def without_grappler(concrete: Any) -> Callable[..., Any]:
+    """`concrete._call_flat`, with TensorFlow's optimiser off for it and for its backward pass.
+
+    The optimiser infers shapes through every call of a function anew, which is half of a first call.
+    """
+    config = context.context().config
+    config.allow_soft_placement = True
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    options = context.FunctionCallOptions(config_proto=config)
+
+    def run(function: Any, *args: Any) -> Any:
+        state = context.context()
+        usual, state.function_call_options = state.function_call_options, options
+        try:
+            return type(function)._call_flat(function, *args)
+        finally:
+            state.function_call_options = usual
+
+    def forward(*args: Any) -> Any:
+        outputs = run(concrete, *args)
+        for taped in concrete._first_order_tape_functions.values():
+            vars(taped._backward).setdefault("_call_flat", functools.partial(run, taped._backward))
+        return outputs
+
+    return forward
