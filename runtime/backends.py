@@ -106,6 +106,9 @@ class Backend(Protocol):
     def weight_key(self, weight: Any) -> Hashable:
         """Equal for weights that can take each other's place. None if no other can."""
 
+    def storage(self, weights: Sequence[Any]) -> list[int]:
+        """Where weights lie in memory, if a graph that has run is tied to that."""
+
     def stand_in(self, target: Any, repeats: Any) -> Callable[..., Any]: ...
     def stand_ins(self, targets: Sequence[Any], repeats: Any) -> Callable[[], Any]: ...
     def from_numpy(self, array: Any) -> Any: ...

@@ -199,6 +199,7 @@ class Boundary:
                     return result
                 result = self.first_run(entry, lambda: compiled(values, leaves), args, kwargs)  # noqa: B023
                 entry.ran = True
+                entry.watch.pin(compiled.backend)
                 return result
             except CheckFailed:
                 break

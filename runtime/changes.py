@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from transpile.runtime import backends, signature
 
+STORAGE = "storage"
 NUMBER, VALUE, TYPE, SHAPE, DTYPE, STRUCTURE, IDENTITY, CONTENTS, MODE, DROPPED, OTHER = (
     "number value type shape dtype structure identity contents mode dropped other".split()
 )

@@ -69,20 +69,22 @@ def unwrap(function: Any) -> Any:
             return function
 
 
-def wrapped(function: types.FunctionType, depth: int = 3) -> list[Any]:
+def wrapped(function: Any, depth: int = 4) -> list[Any]:
     """The user's functions and the layers that a framework's function has closed over.
 
     That is how `value_and_grad`, `custom_gradient` and `recompute_grad` hold what they call.
     """
+    if isinstance(function, types.FunctionType) and is_library(function):
+        contents = [_cell(cell)[0] for cell in function.__closure__ or ()]
+    elif type(function).__name__ == "Bind" and is_library(type(function)):
+        contents = [function._f]
+    else:
+        return []
     found = []
-    for (held,) in map(_cell, function.__closure__ or ()):
-        inner = getattr(held, "__func__", held)
-        if isinstance(inner, types.FunctionType) and is_library(unwrap(inner)):
-            found += wrapped(inner, depth - 1) if depth else []
-        elif isinstance(inner, types.FunctionType):
-            found.append(held)
-        elif callable(held) and (backend := backends.of_class(type(held))):
-            found += [held] if backend.layer(held) else []
+    for held in filter(callable, contents if depth else ()):
+        inner, backend = unwrap(getattr(held, "__func__", held)), backends.of_class(type(held))
+        own = isinstance(inner, types.FunctionType) and not is_library(inner)
+        found += [held] if own or (backend and backend.layer(held)) else wrapped(inner, depth - 1)
     return found
 
 
@@ -147,6 +149,7 @@ def _every_attribute(holder: Any) -> set[str]:
 class Watch:
     def __init__(self) -> None:
         self._checks: list[list[Any]] = []
+        self._storage: tuple[Callable[[], list[int]], list[int]] | None = None
         self._marks: set[Any] = set()
         self._unchanged: Callable[[], bool] | None = None
         self._tensors = False
@@ -170,11 +173,19 @@ class Watch:
             _Scan(self, baked).run(roots)
             self._unchanged = None
 
+    def pin(self, backend: backends.Backend) -> None:
+        """The graph has run. From now on, watch where its weights lie."""
+        weights = [one for one in self.variables if backends.of_class(type(one)) is backend]
+        read = functools.partial(backend.storage, list({id(one): one for one in weights}.values()))
+        self._storage = (read, read()) if read() else None
+
     def holds(self) -> bool:
         if self._unchanged is None or not self._unchanged():
             if not self._is_equivalent():
                 return False
             self._unchanged = _identity_test(self._checks)
+        if self._storage is not None and self._storage[0]() != self._storage[1]:
+            return False
         return all(read().tobytes() == contents for read, contents in self._contents)
 
     def _is_equivalent(self) -> bool:
@@ -209,6 +220,8 @@ class Watch:
             for (read, contents), place in zip(self._contents, self._content_labels)
             if read().tobytes() != contents
         ]
+        if self._storage is not None and self._storage[0]() != self._storage[1]:
+            found.append(Change("`set_data` gave a weight new memory", changes.STORAGE))
         tidy = functools.partial(_REGISTRY.sub, r".\1")
         tidied = (Change(tidy(one.text), one.aspect, tidy(one.subject)) for one in found)
         return list(dict.fromkeys(tidied))
@@ -378,6 +391,9 @@ class _Scan:
             self.visit(getattr(value, "fget", None) or value.__func__, place)  # type: ignore[union-attr]
         elif unwrap(value) is not value:
             self.visit(unwrap(value), place)
+        elif inside := wrapped(value):
+            for inner in inside:
+                self.visit(inner, Place(getattr(inner, "__name__", type(inner).__name__)))
         elif isinstance(value, types.FunctionType):
             self._function(value)
         else:
@@ -385,8 +401,6 @@ class _Scan:
 
     def _function(self, function: types.FunctionType) -> None:
         if is_library(function):
-            for inner in wrapped(function):
-                self.visit(inner, Place(getattr(inner, "__name__", type(inner).__name__)))
             return
         names = _names(function.__code__)
         self.names |= names

@@ -25,6 +25,7 @@ CURES = {
     changes.STRUCTURE: "give {} a few fixed sizes, for example by padding it",
     changes.IDENTITY: "keep {} the same object on every call, and pass what changes as tensors",
     changes.CONTENTS: "pass the values of {} as a tensor argument",
+    changes.STORAGE: "update weights in place, with `ops.assign(weight, value)`",
     changes.DROPPED: "call it with fewer distinct shapes, Python values and objects",
 }
 

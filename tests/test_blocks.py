@@ -133,6 +133,14 @@ def test_the_index_as_an_argument_shares_nothing_and_says_so(kit):
     assert "same arguments" in str(models.forward(kit, model).explain(x))
 
 
+@pytest.mark.parametrize("shift", ["i % 2", "SHIFTS[i]", "$tensor(0.5 * i)"])
+def test_each_call_keeps_its_own_constants(kit, shift):
+    body = f"for i, block in enumerate(self.blocks):\n    x = block(x, shift={shift})\nreturn x"
+    m = models.program(kit, "SHIFTS = [$tensor(0.5 * i) for i in range(4)]", body)
+    (reason,) = models.check(kit, m.Stack([m.Block() for _ in range(4)]), kit.normal(2, 4))
+    assert reason == (ONCE.replace("once", "2 times") if "%" in shift else ONCE)
+
+
 def test_a_shared_block_has_its_own_loops_and_branches_rewritten(kit):
     text = """
     class Gated(Block):

@@ -63,7 +63,7 @@ def test_checkpoints_load_both_ways_after_compiling(kit, tmp_path):
     oracle.assert_same(ours(x), expected)
     move(ours, third)
     oracle.assert_same(third(x), expected)
-    assert models.forward(kit, ours).cache_info().compiles == 1
+    assert models.forward(kit, ours).cache_info().compiles == kit.pick(2, 1)
 
 
 def test_a_hook_runs_and_the_fallback_says_so(ms_kit):
@@ -99,9 +99,18 @@ def test_a_deep_copy_has_its_own_weights(ms_kit, container):
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))])
 def test_copying_and_pickling_work_as_before(kit, clone):
-    m, x = models.program(kit), kit.normal(2, 4)
+    text = """
+    class Scale($Layer):
+        def __init__(self):
+            super().__init__()
+            self.weight = $Variable($tensor(np.random.rand(4).astype("float32")))
+
+        def $forward(self, x):
+            return x * self.weight
+    """
+    m, x = models.program(kit, text), kit.normal(2, 4)
     if kit.framework == "mindspore":
-        model = stack(kit, m, x)
+        model = m.Stack([m.Scale() for _ in range(3)])  # MindSpore can't pickle a `Dense`
     else:
         model = m.keras.Sequential([m.keras.layers.Dense(4) for _ in range(3)])
     assert models.check(kit, model, x, optimize="first_call")

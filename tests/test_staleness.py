@@ -238,3 +238,22 @@ def test_mindspore_never_warns_of_constant_tensors(ms_kit, python):
     assert done.returncode == 0, done.stderr
     warned = ["Constant value tensor are detected" in log for log in done.stderr.split("<done>")]
     assert warned[:3] == [False, False, True]
+
+
+def test_a_weight_given_new_data_is_the_one_used(ms_kit, door):
+    m = ms_kit.through(
+        door,
+        """
+        weight = ms.Parameter(ms.Tensor([1.0, 2.0]))
+
+        def f(xs):
+            return ops.stack([x * weight for x in xs])
+        """,
+    )
+    xs = ms_kit.normal(3, 2)
+    m.f(xs)
+    m.weight.set_data(ms_kit.tensor([3.0, 4.0]))
+    assert_same(m.f(xs), xs * ms_kit.tensor([3.0, 4.0]))
+    m.ops.assign(m.weight, ms_kit.tensor([5.0, 6.0]))
+    assert_same(m.f(xs), xs * ms_kit.tensor([5.0, 6.0]))
+    assert m.f.cache_info() == (1, 2, 0)

@@ -153,6 +153,8 @@ class LiveFacts:
             return self._library_method(value)
         if unwrap(value) is not value:
             return self.describe(unwrap(value))
+        if (transformed := self._transformed(value)) is not None:
+            return transformed
         if isinstance(value, types.ModuleType) and is_library(value):
             return Api(_tidy(value.__name__))
         if (
@@ -183,6 +185,8 @@ class LiveFacts:
             "apply",
             "update_state",
         ):
+            if any(effect.kind == effects.PYTHON for effect in owner.effects):
+                return owner
             return Api(f"{owner.name}.{method.__name__}")
         return Known(method)
 
@@ -197,8 +201,6 @@ class LiveFacts:
                 if not bound or "random" in module
                 else Known(value)
             )
-        if isinstance(value, types.FunctionType) and is_library(value) and wrapped(value):
-            return self._transformed(value)
         if is_library(value):
             name = _tidy(f"{value.__module__}.{value.__name__}")
             return (
@@ -213,12 +215,15 @@ class LiveFacts:
         except sources.NoSource:
             return Known(value)
 
-    def _transformed(self, function: types.FunctionType) -> Type:
+    def _transformed(self, function: Any) -> Type | None:
         """What a framework has made of the user's function, such as its gradient."""
-        module = str(function.__globals__["__name__"])
+        if not wrapped(function):
+            return None
+        code = function if isinstance(function, types.FunctionType) else type(function).__call__
+        module = str(code.__globals__["__name__"])
         framework = effects.framework_of(module)
-        if framework is None or "grad" not in module + function.__code__.co_name:
-            return Api(_tidy(f"{function.__module__}.{function.__name__}"))
+        if framework is None or "grad" not in module + code.__code__.co_name:
+            return None
         self.frameworks.add(framework)
         return Operator(
             f"{framework}.grad",

@@ -87,13 +87,18 @@ def unstack(tensor: Any) -> Sequence[Any]:
 def hold(tensor: Any, weight: Any) -> Any:
     if weight is None:
         return ms.Parameter(tensor, name=f"constants_{next(_numbers)}", requires_grad=False)
-    weight.set_data(tensor)
+    assign(weight, tensor)
     return weight
+
+
+def storage(weights: Sequence[Any]) -> list[int]:
+    """`set_data` gives a weight new memory, and a graph goes on reading the old in silence."""
+    return [*map(Tensor.data_ptr, weights)]
 
 
 def assign(target: Any, value: Any) -> None:
     if isinstance(target, ms.Parameter):
-        target.set_data(value)
+        ops.assign(target, value)
     else:
         target[...] = value
 
@@ -169,6 +174,8 @@ class _Graph:
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
         phase = self.jitted.compile("entry", *recipe.inputs)
+        for name in [name for name in vars(module) if name.startswith(("body", "value_"))]:
+            delattr(module, name)  # MindSpore keeps `entry`, which mustn't keep the model
         weakref.finalize(self, _release, self.jitted._graph_executor, phase).atexit = False
 
     def __call__(self, *inputs: Any) -> Any:

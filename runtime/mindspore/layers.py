@@ -22,7 +22,7 @@ _BOOKKEEPING = frozenset(vars(nn.Cell(auto_prefix=False))) | {
 _TELLING = frozenset(
     "_params _cells _buffers _params_list training has_bprop mixed_precision_type _amp_level"
     " _has_config_recompute _shard_fn".split()
-)
+) | {f"_lazy{name}" for name in _HOOKS}
 _OPERATOR_BOOKKEEPING = frozenset(("instance_name", "attrs", "init_attrs"))
 """An operator has each of its `attrs` as an attribute too."""
 _LABELS = frozenset("seed seed0 seed1 seed2 Seed0 Seed1 weight_init bias_init".split())

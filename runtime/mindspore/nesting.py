@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from transpile.runtime import results
+from transpile.runtime import building, results
 from transpile.runtime.mindspore import shelf
 from transpile.runtime.mindspore.shelf import FUNCTIONS
 from transpile.runtime.mindspore.stacks import rows
@@ -80,3 +80,16 @@ def entries(specialise: Specialise) -> tuple[Any, Any]:
 
     vars(function)["specialise"] = vars(method)["specialise"] = specialise  # keeps it alive
     return function, method
+
+
+def after_weights(specialise: Specialise) -> Any:
+    """Like `entries`, for a lifted function. The choice doesn't depend on its first argument."""
+    key = next(_numbers)
+    _specialisers[key] = specialise
+
+    def function(weights: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(FUNCTIONS, _shelve(key, (), args, kwargs))(weights, *args, **kwargs)
+
+    vars(function)["specialise"] = specialise
+    building.afterwards(vars(function).clear)
+    return function

@@ -7,12 +7,17 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import mindspore as ms
 from mindspore import nn
 
 from transpile.runtime.guards import is_library, unwrap, wrapped
-from transpile.runtime.mindspore import layers, nesting
+from transpile.runtime.mindspore import layers, nesting, shelf, staging
 from transpile.runtime.mindspore.lifting import HANDED_ON, Lifter, items_of
+from transpile.runtime.mindspore.shelf import FUNCTIONS
 from transpile.runtime.repeats import CannotShare, Group, Repeats
+
+Lift = nesting.Specialise
+"""Gives the function that takes weights first, for the other arguments of a call."""
 
 
 def stand_in(target: Any, repeats: Repeats) -> Callable[..., Any]:
@@ -83,7 +88,7 @@ def _rewritten(forward: Any, cell: Any, repeats: Repeats) -> Callable[..., Any]:
     """A method of a Cell that has no twin. It is rewritten once its arguments are known."""
 
     def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
-        function = repeats.rewrite(forward, (cell, *args[1:]), kwargs, False)
+        function = repeats.rewrite(forward, (cell, *args), kwargs, False)
         method = types.MethodType(function, cell)
 
         def call(weights: Any, *args: Any, **kwargs: Any) -> Any:
@@ -91,7 +96,7 @@ def _rewritten(forward: Any, cell: Any, repeats: Repeats) -> Callable[..., Any]:
 
         return call
 
-    return nesting.entries(specialise)[0]
+    return nesting.after_weights(specialise)
 
 
 def _shared(group: Group, repeats: Repeats) -> Any:
@@ -99,14 +104,39 @@ def _shared(group: Group, repeats: Repeats) -> Any:
     if group.shared is None and not group.refusal:
         model = next(iter(group.members.values()))
         try:
-            group.shared = _lifted(model, repeats.weights(model), repeats, group)
-            group.shared.no_inline = True
+            group.shared = _dispatcher(_lifted(model, repeats.weights(model), repeats), group)
         except CannotShare as error:
             group.refusal = str(error)
     return group.shared
 
 
-def _lifted(cell: Any, slots: Sequence[Any], repeats: Repeats, group: Group | None) -> Any:
+def _dispatcher(lift: Lift, group: Group) -> Callable[..., Any]:
+    """MindSpore merges all the calls of a `no_inline` function, even if their constants differ."""
+    functions: dict[str, Any] = {}
+
+    def choose(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
+        if staging.holds((args, kwargs), staging.Opaque):
+            group.refusal = "it is called with a function or a Cell"
+            return lift(args, kwargs)
+        key = repr((args, kwargs))
+        if key not in functions:
+            group.compiles += 1
+            functions[key] = _not_inlined(lift(args, kwargs))
+        return functions[key]
+
+    return nesting.after_weights(choose)
+
+
+def _not_inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    name = shelf.put(function)  # by name, since the graph would keep a closure's model alive
+
+    def block(weights: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(FUNCTIONS, name)(weights, *args, **kwargs)
+
+    return ms.no_inline(block)
+
+
+def _lifted(cell: Any, slots: Sequence[Any], repeats: Repeats) -> Lift:
     lifted = set(map(id, slots))
 
     def concerns(value: Any) -> bool:
@@ -115,20 +145,18 @@ def _lifted(cell: Any, slots: Sequence[Any], repeats: Repeats, group: Group | No
     def replacement(inner: Any) -> tuple[Any, Any] | None:
         if inner is cell or not isinstance(inner, nn.Cell) or not _has_sites(inner, repeats):
             return None
-        return _lifted(inner, slots, repeats, None), None
+        return nesting.after_weights(_lifted(inner, slots, repeats)), None
 
     lifter = Lifter(slots, concerns, replacement)
     as_written = lifter.load(lifter.callee(cell)[0])
 
     def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
-        if group is not None:
-            group.compiles += 1
         if repeats.has_sites(cell):
             forward = unwrap(type(cell).construct)
-            function = repeats.rewrite(forward, (cell, *args[1:]), kwargs, True)
+            function = repeats.rewrite(forward, (cell, *args), kwargs, True)
             with contextlib.suppress(CannotShare):
                 again = Lifter(slots, concerns, replacement)
                 return again.load(again.function(function, cell))
         return as_written
 
-    return nesting.entries(specialise)[0]
+    return specialise

@@ -53,10 +53,12 @@ def _value(shape: Any, dtype: Any, value: Any) -> Any:
     return Opaque() if value is None and dtype is not None and str(dtype) != "None" else value
 
 
-def _has_variable(value: Any) -> bool:
+def holds(value: Any, kind: Any) -> bool:
     if isinstance(value, list | tuple | dict):
-        return any(map(_has_variable, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, Abstract | Opaque)
+        return any(
+            holds(item, kind) for item in (value.values() if isinstance(value, dict) else value)
+        )
+    return isinstance(value, kind)
 
 
 class _BuildTime(ops.PrimitiveWithInfer):
@@ -69,7 +71,7 @@ class _BuildTime(ops.PrimitiveWithInfer):
 
     def __infer__(self, *args: Any) -> dict[str, Any]:
         values = [_value(arg["shape"], arg["dtype"], arg["value"]) for arg in args]
-        if not self.sees_tensors and _has_variable(values):
+        if not self.sees_tensors and holds(values, Abstract | Opaque):
             return {"dtype": None, "shape": None, "value": None, "fn": (self.fn,)}
         _inferring.append(True)
         try:

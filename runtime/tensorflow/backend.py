@@ -101,6 +101,10 @@ def hold(tensor: Any, weight: Any) -> Any:
     return weight
 
 
+def storage(weights: Sequence[Any]) -> list[int]:
+    return []
+
+
 def assign(target: Any, value: Any) -> None:
     target.assign(value)
 

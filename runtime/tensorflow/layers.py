@@ -17,7 +17,8 @@ from transpile.runtime.guards import is_library, unwrap
 
 _SIMPLE = (bool, int, float, str, type(None))
 _BOOKKEEPING = frozenset(
-    "_tracker _tracked _lock _auto_config _auto_config_error_args build _build_shapes_dict _called"
+    "_tracker _tracked _lock _auto_config _auto_config_error_args build quantize _called"
+    " _build_shapes_dict"
     " _saved_model_inputs_spec _saved_model_arg_spec _inbound_nodes _outbound_nodes _call_signature"
     " call_signature_parameters _call_has_context_arg _losses _loss_ids _losses_override _functional _self_setattr_tracking _self_update_uid"
     " _self_unconditional_checkpoint_dependencies _self_unconditional_dependency_names"
@@ -91,7 +92,7 @@ def _anatomy(cls: type) -> Anatomy | None:
         return None
     bases = keras.Model.__mro__
     direct = all(base in bases or not is_library(base) for base in cls.__mro__)
-    read = frozenset(("built", "autocast", "_trainable", "_supports_masking", "_remat_mode"))
+    read = frozenset(vars(keras.layers.Layer(name="bare")))
     return Anatomy(_BOOKKEEPING, _LABELS, read if direct else None)
 
 

@@ -117,7 +117,7 @@ class _Block:
 def _has_seeded_draw(graph: Any) -> bool:
     bodies = [graph, *(one.graph for one in graph._functions.values() if one.graph is not None)]
     return any(
-        "seed2" in op.node_def.attr and op.get_attr("seed2")
+        "seed2" in op.node_def.attr and (op.get_attr("seed") or op.get_attr("seed2"))
         for body in bodies
         for op in body.get_operations()
         if op.op_def.is_stateful
