@@ -326,3 +326,35 @@ def test_cells_of_an_ipython_kernel(kit):
     finally:
         client.stop_channels()
         kernel.shutdown_kernel(now=True)
+
+
+@pytest.mark.parametrize("callee", ["self.shared", "super().shared", "Base.shared", "bound"])
+def test_a_class_method_gets_its_class_however_it_is_reached(kit, callee):
+    text = """
+        class Base:
+            factor = 2.0
+
+            @classmethod
+            def shared(cls, a):
+                return $tanh(a * cls.factor) + cls.table
+
+        class Model(Base):
+            factor = 3.0
+
+            def __init__(self):
+                self.factor = 5.0
+
+            @auto_graph
+            def run(self, xs):
+                out = []
+                for x in xs:
+                    out.append($callee(x))
+                return $stack(out)
+
+        bound = Model.shared
+    """
+    module = kit.load(text, callee=callee)
+    module.Base.table, model, xs = kit.normal(3), module.Model(), kit.normal(4, 3)
+    kit.check(model.run, xs)
+    module.Base.table, module.Base.factor, module.Model.factor = kit.normal(3), 0.5, 0.25
+    kit.check(model.run, xs)

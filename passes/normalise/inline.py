@@ -16,6 +16,8 @@ from transpile.passes.normalise import exits, syntax
 from transpile.passes.tree import Block, Node
 
 _MOST_COPIES = 64
+_CLASS = "<class>"
+"""Stands for a class method's class until the call is inlined."""
 _BARRIERS = (gast.Yield, gast.YieldFrom, gast.Global, gast.Try, gast.ClassDef)
 
 
@@ -63,14 +65,17 @@ def _keras_adds_nothing(job: Job, call: Node, callee: Function) -> bool:
 
 def _receiver(job: Job, call: Node, callee: Function) -> Node | None:
     func = call.func
+    owner: Node = func.value if isinstance(func, gast.Attribute) else None
+    inherited = isinstance(owner, gast.Call) and tree.identifier(owner.func) == "super"
     if job.flow.type(func) == callee.receiver:
         return func
-    if isinstance(func, gast.Attribute):
-        if isinstance(func.value, gast.Call) and tree.identifier(func.value.func) == "super":
-            return func.value.args[1] if func.value.args else None
-        if job.flow.type(func.value) == callee.receiver:
-            return func.value
-    return None
+    if job.flow.type(owner) == callee.receiver:
+        return owner
+    if isinstance(getattr(callee.receiver, "value", None), type):
+        # A class method gets its class however it is reached, and the call may not name that.
+        plain = inherited or not tree.contains(func, (gast.Call, gast.NamedExpr))
+        return tree.name(_CLASS, call) if plain else None
+    return owner.args[1] if inherited and owner.args else None
 
 
 def _arguments(job: Job, call: Node, callee: Function) -> dict[str, Node] | None:
@@ -121,6 +126,9 @@ def inline(job: Job, call: Node, out: Block) -> Node:
     """Add the callee's statements to `out`, and give the expression for its result."""
     callee = job.flow.callees[call]
     arguments = _arguments(job, call, callee) or {}
+    for value in tree.mentions(list(arguments.values()), _CLASS):
+        value.id = job.fresh(callee.receiver.value.__name__.strip("_") or "cls")
+        job.facts.hold(callee.receiver, value.id)
     job.inlined.append(callee.node)
     copy = tree.clone(callee.node)
     if isinstance(copy, gast.Lambda):
