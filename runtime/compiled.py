@@ -11,6 +11,7 @@ from typing import Any
 
 from transpile.runtime import results, signature
 from transpile.runtime.backends import Backend, Context, Input, Recipe
+from transpile.runtime.groups import Groups
 from transpile.runtime.plain import UNSET
 
 Leaves = list[list[Any]]
@@ -35,6 +36,7 @@ class Compiled:
         backend: Backend,
         *,
         stacked: Collection[int] = (),
+        groups: Groups | None = None,
         held: bool = False,
         written: Sequence[int] = (),
         records: Mapping[str, type] | None = None,
@@ -47,7 +49,11 @@ class Compiled:
         self._arrays = arrays
         self._distinct = distinct
         """Whether the graph takes a gradient, and so tells one tensor from two equal ones."""
-        self._finisher = Finisher(backend, records=records or {})
+        self._groups = groups or Groups()
+        self._positions = [
+            tuple(map(backend.from_numpy, arrays)) for arrays in self._groups.positions()
+        ]
+        self._finisher = Finisher(backend, records=records or {}, groups=self._groups)
         self.prepared: tuple[Leaves, list[Any]] | None = None
         """The inputs that the graph was built with, for the call that it was built for."""
         self._converts: list[bool] = []
@@ -77,10 +83,14 @@ class Compiled:
                 else leaf
             )
 
-        args = [
-            Input(next(positions)) if k in self.stacked else signature.rebuild(value, slot)
-            for k, value in enumerate(values)
-        ]
+        def argument(position: int, value: Any) -> Any:
+            if position in self.stacked:
+                return Input(next(positions))
+            if position in self._groups.arguments:
+                return tuple(Input(next(positions)) for _ in self._groups.of(position))
+            return signature.rebuild(value, slot)
+
+        args = [argument(*pair) for pair in enumerate([*values, *self._positions])]
         return Recipe(body, args, {}, inputs, context)
 
     def _inputs(self, leaves: Leaves) -> list[Any]:
@@ -90,10 +100,15 @@ class Compiled:
                 tensors = self._converted(tensors, position in self.stacked)
             elif position in self.stacked:
                 tensors = [backend.stack(tensors)]
+            elif position in self._groups.arguments:
+                groups = self._groups.of(position)
+                tensors = [backend.stack([tensors[k] for k in group]) for group in groups]
             if self.weights is not None and position in self.stacked:
                 self.weights[position] = backend.hold(tensors[0], self.weights.get(position))
                 tensors = [self.weights[position]]
             inputs += tensors
+        for tensors_of_layout in self._positions:
+            inputs += tensors_of_layout
         return inputs
 
     def _converted(self, leaves: list[Any], stacked: bool) -> list[Any]:
@@ -136,6 +151,7 @@ class Finisher:
     targets: Sequence[Any] = ()
     """The arguments that the function writes into."""
     records: Mapping[str, type] = field(default_factory=dict)
+    groups: Groups = field(default_factory=Groups)
 
     def finish(self, value: Any) -> Any:
         mark = results.mark_of(value)
@@ -161,6 +177,8 @@ class Finisher:
             return (list if mark == results.LIST else tuple)(self._rows(first))
         if mark == results.GRID:
             return [list(self._rows(row)) for row in self._rows(first)]
+        if mark == results.REGROUPED:
+            return self.groups.in_order(first, map(self.backend.unstack, value[2]))
         if mark == results.NUMBER:
             return signature.rebuild(first, self._numbers)
         if mark == results.STASHED:

@@ -9,7 +9,8 @@ import pickle
 from typing import Any
 
 _BASE = 0x7A115F00
-LIST, TUPLE, GRID, RECORD, NUMBER, STASHED, DICT, CHECKED, WRITING = range(_BASE, _BASE + 9)
+_MARKS = range(_BASE, _BASE + 10)
+LIST, TUPLE, GRID, RECORD, NUMBER, STASHED, DICT, CHECKED, WRITING, REGROUPED = _MARKS
 
 _stash: dict[int, Any] = {}
 _stash_keys: dict[bytes, int] = {}
@@ -27,6 +28,11 @@ def as_tuple(rows: Any) -> Any:
 def as_grid(rows: Any) -> Any:
     """A list of lists."""
     return GRID, rows
+
+
+def regrouped(layout: int, stacks: Any) -> Any:
+    """The rows of one stack for each group, in the order of the ragged list that was grouped."""
+    return REGROUPED, layout, stacks
 
 
 def as_record(name: str, fields: Any) -> Any:
@@ -57,5 +63,5 @@ def stashed(key: int) -> Any:
 
 def mark_of(value: Any) -> int | None:
     if type(value) is tuple and len(value) > 1 and type(value[0]) is int:
-        return value[0] if LIST <= value[0] <= WRITING else None
+        return value[0] if value[0] in _MARKS else None
     return None

@@ -90,6 +90,7 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         "as_grid",
         "as_tuple",
         "as_number",
+        "regrouped",
         "checked",
         "writing",
         "table",

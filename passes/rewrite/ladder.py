@@ -32,13 +32,20 @@ _MOST_BATCHED_ELEMENTS = 1 << 26
 
 
 def run(job: Job) -> None:
+    stale = False
     for block, loop in job.loops(tree.LOOPS, inner_first=True):
         if job.restart:
             return
+        if stale and not job.copies.get(loop, (0,))[0]:  # no copy depends on the one before it
+            job.changed()
+            stale = False
         if isinstance(loop, gast.While) or state_of(job, loop):
             _carried(job, block, loop)
         else:
             _independent(job, block, loop)
+            stale |= loop not in block
+    if stale:
+        job.changed()
 
 
 def state_of(job: Job, loop: Node) -> list[str]:
@@ -173,6 +180,9 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
     rolled = _rolled_name(job, loop, stateless=True)
     hypermap = ["hypermap"] if job.framework == "mindspore" and not ordered else []
     reason = obstacle or "its rounds are independent"
+    grouped = (
+        f"; it runs once for each of {job.copies[loop][1]} groups" if loop in job.copies else ""
+    )
     if _is_uneven(job, loop):
         job.uneven.update(collected(loop))
         columns = [kind.items for kind in walked if isinstance(kind, Seq) and kind.items]
@@ -197,7 +207,7 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
             else broadcast.whole_tensor_code(job, loop)
         )
         if code is not None:
-            job.use(loop, "L101", "broadcast", reason)
+            job.use(loop, "L101", "broadcast", reason + grouped)
             return _replace(job, block, loop, code)
         rungs.pop(0)
         reason = _beyond_vmap(job, loop) or reason
@@ -206,7 +216,7 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
     if rungs[0] in ROLLED and _is_faster_unrolled(job, loop):
         return job.keep(loop, _SLOWER_ROLLED)
     job.outlined[loop] = rungs[0]
-    return job.use(loop, "L101", rungs[0], reason)
+    return job.use(loop, "L101", rungs[0], reason + grouped)
 
 
 def _replace(job: Job, block: Block, loop: Node, code: Block) -> None:
@@ -215,7 +225,6 @@ def _replace(job: Job, block: Block, loop: Node, code: Block) -> None:
     tree.splice(block, loop, code)
     for name, item in collected(loop).items():
         broadcast.settle(job, block, position, name, job.flow.type(item))
-    job.changed()
 
 
 def drop_starts(block: Block, loop: Node) -> None:

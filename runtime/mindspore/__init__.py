@@ -31,7 +31,15 @@ from transpile.runtime.mindspore.values import (
     truth,
 )
 from transpile.runtime.plain import UNSET, column
-from transpile.runtime.results import as_grid, as_list, as_record, as_tuple, checked, writing
+from transpile.runtime.results import (
+    as_grid,
+    as_list,
+    as_record,
+    as_tuple,
+    checked,
+    regrouped,
+    writing,
+)
 
 jit = decorator("mindspore")
 
@@ -65,6 +73,7 @@ __all__ = [
     "put",
     "python",
     "reduce",
+    "regrouped",
     "repeat",
     "rows",
     "scan",

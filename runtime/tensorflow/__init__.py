@@ -2,7 +2,7 @@
 
 from transpile.runtime.emitted import decorator
 from transpile.runtime.plain import UNSET, column
-from transpile.runtime.results import as_grid, as_list, as_tuple, checked, writing
+from transpile.runtime.results import as_grid, as_list, as_tuple, checked, regrouped, writing
 from transpile.runtime.tensorflow.branches import cond, select
 from transpile.runtime.tensorflow.loops import map_fn, repeat, scan
 from transpile.runtime.tensorflow.loops import map_rounds as map
@@ -64,6 +64,7 @@ __all__ = [
     "put",
     "python",
     "reduce",
+    "regrouped",
     "repeat",
     "rows",
     "scan",
