@@ -74,6 +74,14 @@ class Job:
     """Why each other loop over layers has no stand-ins."""
     captured: list[Captured] = field(default_factory=list)
     stacked: list[str] = field(default_factory=list)
+    layouts: list[list[list[int]]] = field(default_factory=list)
+    """For each family of ragged lists, the positions of each group of like tensors."""
+    grouped: dict[str, int] = field(default_factory=dict)
+    """The layout of each argument that the boundary passes as one stack a group."""
+    positioned: list[int] = field(default_factory=list)
+    """The layouts whose positions the function takes as its last parameters."""
+    copies: dict[Node, tuple[int, int]] = field(default_factory=dict)
+    """For a loop that walks one group: which, and of how many."""
     written: list[str] = field(default_factory=list)
     records: dict[str, type] = field(default_factory=dict)
     """The classes of the results that the graph returns as plain tuples."""

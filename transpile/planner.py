@@ -23,6 +23,7 @@ from transpile.runtime.backends import Context
 from transpile.runtime.boundary import Boundary, Entry, disabled
 from transpile.runtime.compiled import Compiled
 from transpile.runtime.errors import BuildError, Problem, TranspileError, summary
+from transpile.runtime.groups import Groups
 from transpile.runtime.guards import Watch
 from transpile.stand_ins import Reuse
 
@@ -170,6 +171,9 @@ class Planner(Boundary):
         compiled = Compiled(
             backend,
             stacked=[names.index(name) for name in job.stacked],
+            groups=Groups(
+                job.layouts, {names.index(n): k for n, k in job.grouped.items()}, job.positioned
+            ),
             held=self.options.constants == "parameter" and not context.gradient,
             written=[names.index(name) for name in job.written],
             records=job.records,
