@@ -1,7 +1,9 @@
 """What it means for a rewritten function to equal the eager one, on either framework."""
 
 import dataclasses
+import functools
 import importlib.util
+import itertools
 import sys
 import uuid
 from collections.abc import Mapping
@@ -120,8 +122,24 @@ def gradients(framework, function, args):
     ]
 
 
+@functools.cache
+def _settle_softmax():
+    """Make eager MindSpore's gradient of a softmax right for the rest of the process.
+
+    It keeps the code of the first such gradient for each dtype and rank. Over an axis of length 1
+    that code leaves out a sum, and is wrong for every longer axis. So a longer one goes first.
+    """
+    import mindspore as ms
+
+    for dtype, rank in itertools.product(("float16", "float32", "float64"), range(1, 5)):
+        x = tensor("mindspore", np.zeros((2,) * rank, dtype))
+        to_numpy(ms.grad(lambda x: ms.ops.softmax(x, -1))(x))
+
+
 def _mindspore_gradients(function, args, inputs):
     import mindspore as ms
+
+    _settle_softmax()
 
     def loss(*inputs):
         fed = iter(inputs)

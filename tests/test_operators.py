@@ -129,3 +129,19 @@ def test_vmap_equals_the_loop(framework, expressions, tmp_path):
 def test_other_operators_take_a_lower_rung(framework, expressions, tmp_path):
     strategies = run(framework, expressions, (3, 3, 3, 3), tmp_path)
     assert not {"broadcast", "kept"} & set(strategies.values())
+
+
+@pytest.mark.parametrize("rank", [3, 5], ids=["the reference", "a graph"])
+def test_the_gradient_of_a_softmax_is_right_after_one_over_a_single_element(rank, ms_kit):
+    """The oracle settles ranks up to 4. At 5 eager code goes wrong, and a graph must not."""
+    module = ms_kit.load("""
+        def built_in(xs):
+            return [ops.softmax(x, -1) for x in xs]
+
+        def spelled_out(xs):
+            return [ops.exp(x) / ops.exp(x).sum(-1, keepdims=True) for x in xs]
+    """)
+    single, wide = (ms_kit.normal(*[2] * rank, width) for width in (1, 3))
+    oracle.gradients("mindspore", module.built_in, [single])
+    function = auto_graph(module.built_in, strict=True) if rank == 5 else module.built_in
+    ms_kit.check_gradients(function, module.spelled_out, wide)
