@@ -202,6 +202,8 @@ class Planner(Boundary):
             if root in built:
                 constant = getattr(generated.module, root)
                 return lambda _: constant
+            if root in scope.made:
+                return lambda _: scope.made[root]
             owner, name = scope.aliases.get(root, (scope, root))
             if name in owner.cells:
                 cell = owner.cells[name]

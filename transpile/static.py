@@ -302,6 +302,9 @@ class SourceFacts:
     def bind(self, scope: Any, name: str, alias: str) -> None:
         raise NotImplementedError("a file's functions are rewritten one by one, and never inlined")
 
+    def define(self, name: str, value: object, kind: Type) -> None:
+        raise NotImplementedError("a file holds no objects")
+
 
 def functions(
     block: Block, scope: SourceScope, prefix: str = ""

@@ -63,3 +63,6 @@ class Facts(Protocol):
 
     def bind(self, scope: Scope, name: str, alias: str) -> None:
         """Let generated code reach `name` of another scope as `alias`."""
+
+    def define(self, name: str, value: object, kind: Type) -> None:
+        """Let generated code reach an object that no scope names."""

@@ -128,7 +128,7 @@ def inline(job: Job, call: Node, out: Block) -> Node:
     arguments = _arguments(job, call, callee) or {}
     for value in tree.mentions(list(arguments.values()), _CLASS):
         value.id = job.fresh(callee.receiver.value.__name__.strip("_") or "cls")
-        job.facts.hold(callee.receiver, value.id)
+        job.facts.define(value.id, callee.receiver.value, callee.receiver)
     job.inlined.append(callee.node)
     copy = tree.clone(callee.node)
     if isinstance(copy, gast.Lambda):
