@@ -121,12 +121,9 @@ def _items(value: Any, kind: int, arrays: bool, depth: int) -> dict[str, Sketch]
         pairs = [(f".{name}", getattr(value, name)) for name in signature.fields(value)]
     elif kind == signature.MAPPING:
         pairs = [(subscript(key, k), item) for k, (key, item) in enumerate(value.items())]
-    elif signature.tensor_class(value):  # long lists have few distinct shapes
-        keys = signature.flatten(value, [])[1]
-        distinct = {key: sketch(item) for key, item in dict(zip(keys, value)).items()}
-        return {f"[{k}]": distinct[key] for k, key in enumerate(keys)}
     else:
-        pairs = [(f"[{k}]", item) for k, item in enumerate(value)]
+        sketches = signature.each(value, lambda item: sketch(item, arrays, depth))
+        return {f"[{k}]": one for k, one in enumerate(sketches)}
     return {step: sketch(item, arrays, depth) for step, item in pairs}
 
 

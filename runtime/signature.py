@@ -5,11 +5,13 @@ from __future__ import annotations
 import dataclasses
 import sys
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from transpile.runtime import backends
 
 TENSOR, VARIABLE, ARRAY, PLAIN, FLOAT, SEQUENCE, MAPPING, RECORD, ITERATOR, OBJECT = range(10)
+
+T = TypeVar("T")
 
 _SHORT = 4
 
@@ -58,6 +60,26 @@ def tensor_class(items: Any) -> type | None:
     return classes.pop() if len(classes) == 1 and kind_of(items[0]) == TENSOR else None
 
 
+def _signatures(tensors: Any, sign: Callable[[Any], Hashable]) -> tuple[Hashable, ...]:
+    """Like tensors share one, since thousands of new tuples would wake the garbage collector."""
+    first = sign(tensors[0])
+    if all(map(first.__eq__, map(sign, tensors))):
+        return (first,) * len(tensors)
+    return tuple(map(sign, tensors))
+
+
+def each(items: Any, describe: Callable[[Any], T]) -> list[T]:
+    """`describe` of each item. Of tensors that have one signature, it is asked about only one."""
+    shared = tensor_class(items)
+    if shared is None:
+        return [describe(item) for item in items]
+    keys = _signatures(items, _signers[shared])
+    if keys.count(keys[0]) == len(keys):
+        return [describe(items[0])] * len(items)
+    found = {key: describe(item) for key, item in dict(zip(keys, items)).items()}
+    return [found[key] for key in keys]
+
+
 def objects(value: Any) -> Iterator[Any]:
     """What `flatten` keys by identity."""
     kind = kind_of(value)
@@ -96,7 +118,7 @@ def flatten(value: Any, leaves: list[Any], arrays: bool = True) -> Any:
     if kind == SEQUENCE:
         if len(value) > _SHORT and (shared := tensor_class(value)) is not None:
             leaves.extend(value)
-            return cls, tuple(map(_signers[shared], value))
+            return cls, _signatures(value, _signers[shared])
         return cls, tuple([flatten(item, leaves, arrays) for item in value])
     if kind == FLOAT:
         return cls, value.hex()

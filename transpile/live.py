@@ -28,7 +28,6 @@ from transpile.passes.analyse.types import (
 from transpile.passes.emit.printer import Comment
 from transpile.passes.sites import StaysEager
 from transpile.runtime import backends, signature
-from transpile.runtime.compiled import is_like_list
 from transpile.runtime.guards import is_library, unwrap, wrapped
 
 MISSING = object()
@@ -132,11 +131,7 @@ class LiveFacts:
 
     def _describe(self, value: Any, kind: int, argument: bool) -> Type:
         if kind == signature.SEQUENCE:
-            items = [self.describe(item, argument=argument) for item in value[:1]] * len(value)
-            if not (
-                signature.tensor_class(value) and is_like_list(signature.flatten(value, []), value)
-            ):
-                items = [self.describe(item, argument=argument) for item in value]
+            items = signature.each(value, lambda item: self.describe(item, argument=argument))
             return sequence(tuple if isinstance(value, tuple) else list, items)
         if kind == signature.MAPPING:
             return mapping(
