@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import time
 import types
 import weakref
@@ -29,6 +30,7 @@ NAME = "mindspore"
 FORWARD = "construct"
 
 _EAGER, _GRADIENT = Context(), Context(gradient=True)
+_FEW = 16
 _numbers = itertools.count()
 
 
@@ -40,8 +42,7 @@ def classify(cls: type) -> str | None:
     return "dtype" if issubclass(cls, ms.Type) else None
 
 
-def signature(tensor: Any) -> Hashable:
-    return tensor.shape, tensor.dtype
+signature: Callable[[Any], Hashable] = operator.attrgetter("shape", "dtype")
 
 
 def obstacle(tensor: Any) -> str | None:
@@ -77,6 +78,10 @@ def to_numpy(tensor: Any) -> Any:
 
 
 def stack(tensors: Sequence[Any]) -> Any:
+    # The first `ops.stack` of each length compiles a kernel, in time that grows with the length.
+    many = len(tensors) > _FEW and tensors[0].dtype != ms.bfloat16
+    if many and not context().gradient and device() == "cpu":
+        return Tensor(np.array([tensor.asnumpy() for tensor in tensors]))
     return ops.stack(tensors)
 
 
