@@ -15,7 +15,7 @@ GROUPED = {
     "with like tensors": "return [g * s for g, s in zip(grads, scales)]",
     "like results": "return [$sum(g * p) for g, p in zip(grads, params)]",
     "stacked results": "return $stack([$norm(g) for g in grads])",
-    "one element": "out = [$tanh(g) for g in grads]\nreturn {'all': out, 'last': out[-2] / len(out)}",
+    "one item": "out = [$tanh(g) for g in grads]\nreturn {'all': out, 'one': out[-2] / len(out)}",
     "branch in a round": "return [g * 2 if $sum(g) > 0 else $tanh(g) for g in grads]",
     "test of a shape": """
 out = []
@@ -98,7 +98,7 @@ def test_another_order_of_the_same_shapes_gets_its_own_graph(kit):
 
 def test_dtypes_are_kept_apart(kit):
     f = load(kit, "return [g * g + g for g in grads]")
-    dtypes = [np.float32, np.int32, np.float64] * 2
+    dtypes = [np.float16, np.int32, np.float64] * 20
     args = [kit.tensor([k, 2], dtype) for k, dtype in enumerate(dtypes)], [], []
     kit.check(f, *args)
     assert is_grouped(f, *args)
@@ -109,6 +109,14 @@ def test_no_two_alike_are_not_stacked(kit):
     oracle.assert_same(f(*args), f.eager(*args))
     kit.assert_compiled(f)
     assert not is_grouped(f, *args)
+
+
+@pytest.mark.parametrize("optimize", ["balanced", "first_call"])
+def test_a_few_large_tensors_are_stacked_only_for_the_first_call(tf_kit, optimize):
+    f = load(tf_kit, GROUPED["zipped"], optimize=optimize)
+    args = arguments(tf_kit, [(400, 400), (400,)] * 2)
+    tf_kit.check(f, *args)
+    assert is_grouped(f, *args) == (optimize == "first_call")
 
 
 def test_weights_are_read_on_every_call_and_get_gradients(kit):
@@ -122,6 +130,17 @@ def test_weights_are_read_on_every_call_and_get_gradients(kit):
     kit.check(f, grads, params, [])
     found = [kit.weight_gradients(one, params, grads, params, []) for one in (f, f.eager)]
     oracle.assert_same(*found, slack=5)
+
+
+def test_a_round_that_asks_about_a_weight_gets_the_weight(kit):
+    flag = kit.pick("requires_grad", "trainable")
+    f = load(kit, f"return [p * 2 if p.{flag} else p * 3 for p in params]")
+    variable = getattr(kit.library, kit.pick("Parameter", "Variable"))
+    values = arguments(kit, SHAPES[:2] * 2)[0]
+    params = [variable(x, name=f"p{k}", **{flag: k < 2}) for k, x in enumerate(values)]
+    with kit.fallbacks():
+        oracle.assert_same(f([], params, []), f.eager([], params, []))
+    assert not is_grouped(f, [], params, [])
 
 
 def test_a_captured_list_is_grouped(kit):
@@ -140,6 +159,29 @@ def test_rounds_whose_shapes_depend_on_values_fall_back_to_the_whole_list(kit):
     f, args = load(kit, "return [g[g > 0] for g in grads]"), arguments(kit)
     oracle.assert_same(f(*args), f.eager(*args))
     kit.assert_compiled(f)
+
+
+def test_an_emitted_file_takes_a_ragged_list(kit):
+    text = "def f(grads):\n    return [$tanh(g) / $sum(g * g) for g in grads]"
+    grads = arguments(kit)[0]
+    oracle.assert_same(kit.emit(text).f(grads), kit.load(text).f(grads))
+
+
+def test_an_assert_in_a_round_still_raises(kit):
+    body = "out = []\nfor g in grads:\n    assert $sum(g) < 50\n    out.append(g * 2)\nreturn out"
+    f, args = load(kit, body), arguments(kit)
+    kit.check(f, *args)
+    assert is_grouped(f, *args)
+    args[0][3] += 100
+    with pytest.raises(AssertionError):
+        f(*args)
+
+
+def test_lists_that_never_meet_are_grouped_apart(kit):
+    f = load(kit, "return [g * 2 for g in grads], [$tanh(p) for p in params]")
+    args = arguments(kit)[0], arguments(kit, [(1,), (2,), (2,), (1,)])[0], []
+    kit.check(f, *args)
+    assert str(f.explain(*args)).count("stacks of like tensors") == 2
 
 
 def test_hypermap_can_be_forced(ms_kit):

@@ -16,6 +16,7 @@ of shapes and not with the list.
 from __future__ import annotations
 
 import functools
+import math
 
 import gast
 
@@ -31,6 +32,7 @@ from transpile.passes.analyse.types import (
     is_strong,
     length_of,
     sequence,
+    sizes_of,
     variety,
 )
 from transpile.passes.job import Job
@@ -43,6 +45,11 @@ from transpile.passes.tree import Block, Node
 _MOST_GROUPS = 2 / 3
 """For each element. With more, stacking on every call costs more than the compile saves."""
 
+_LARGE, _LONG = 1 << 16, 256
+"""Tensors of this mean size take longer to stack than to compute with, so later calls would lose.
+They are grouped only in a list that is too long to compile one element at a time."""
+
+_OF_ANY_TENSOR = ("shape", "dtype", "ndim", "size", "T")
 _COPIERS = (Api("builtins.list"), Api("builtins.tuple"))
 
 
@@ -84,7 +91,7 @@ class _Family:
     def __init__(self, job: Job, first: str) -> None:
         self.job, self.flow = job, job.flow
         self.parents = tree.parents(job.function)
-        self.length = length_of(job.arguments[first])
+        self.length = length_of(job.arguments[first]) or 0
         self.names = {first}
         self.loops: dict[Node, Block] = {}
         self._gather()
@@ -150,8 +157,14 @@ class _Family:
         for position, kinds in enumerate(zip(*columns)):
             found.setdefault(kinds, []).append(position)
         self.groups = list(found.values())
-        few = len(self.groups) <= _MOST_GROUPS * (self.length or 0)
-        return few and all(map(self._suits, self._mentions()))
+        sizes = [len(group) * math.prod(sizes_of(kinds[0]) or ()) for kinds, group in found.items()]
+        return self._pays(sum(sizes)) and all(map(self._suits, self._mentions()))
+
+    def _pays(self, elements: int) -> bool:
+        if len(self.groups) > _MOST_GROUPS * self.length:
+            return False
+        hurried = self.length > _LONG or self.job.plan.optimize == "first_call"
+        return hurried or elements <= _LARGE * self.length
 
     def _can_split(self, loop: Node) -> bool:
         """Whether the rounds may run in another order."""
@@ -164,9 +177,23 @@ class _Family:
             return False
         if self.flow.effects_in(loop, effects.IMPURE) or not collected(loop):
             return False
+        if any(map(self._needs_weight, tree.walk(loop.body))):
+            return False
         sources = [source for _, source in loops.sources(loop)]
         others = [one for one in sources if self._list(one) not in self.names]
         return others != sources and all(broadcast.can_stack(self.flow.type(s)) for s in others)
+
+    def _needs_weight(self, node: Node) -> bool:
+        """Whether this may be a walked weight of which more is wanted than its value."""
+        flow = self.flow
+        if not tree.identifier(node) or not getattr(flow.type(node), "variable", False):
+            return False
+        user = self.parents[node]
+        if isinstance(user, gast.Attribute):
+            return user.attr not in _OF_ANY_TENSOR and self.parents[user] not in flow.calls
+        if isinstance(user, gast.Call):
+            return not effects.framework_of(getattr(flow.type(user.func), "name", ""))
+        return False
 
     def _mentions(self) -> list[Node]:
         """Each mention of a list outside its own loop's bookkeeping, with the copies around it."""
@@ -200,6 +227,8 @@ class _Family:
             return False
         if tree.form(parent) == "rounds":
             return self.parents[parent] in self.loops
+        if getattr(kind.item, "variable", False):
+            return False
         if is_returned(node, self.parents, self.job.function):
             return self._list(node) in tree.stores(self.job.function.body)
         return self._index(node) is not None or self._stack_axis(node) is not None
@@ -209,7 +238,7 @@ class _Family:
 
     def _index(self, node: Node) -> int | None:
         """`k`, if the list is read as `xs[k]`."""
-        parent, every = self.parents[node], range(self.length or 0)
+        parent, every = self.parents[node], range(self.length)
         if not isinstance(parent, gast.Subscript) or not isinstance(parent.ctx, gast.Load):
             return None
         key = data(self.flow.type(parent.slice))
@@ -238,7 +267,7 @@ class _Family:
             self._split(block, loop)
         for block, node in list(tree.each_statement(job.function.body)):
             name = tree.assigned_name(node)
-            if name in self.names and tree.identifier(node.value) == name:
+            if name in self.names and tree.identifier(node.value) == name and block[1:]:
                 block.remove(node)
 
     def _enter(self, name: str) -> None:

@@ -1,6 +1,7 @@
 """Loops whose rounds don't depend on each other."""
 
-from tests.generator.form import FLOATS, VECTORS, form
+from tests.generator.form import FLOATS, VECTORS, WIDE_FLOATS, form
+from tests.generator.render import block
 
 
 @form()
@@ -70,6 +71,53 @@ def ragged(d):
             {d.compute("y", item)}
             out.append(y)
         return out
+    """
+
+
+def _ragged_lists(d, *names):
+    """Lists that agree element by element, with few shapes, so that like tensors are grouped."""
+    sizes = [1, 2, 2, 1, *(d.pick(1, 2, 2, 3) for _ in range(min(d.n, 6)))]
+    listed = f"[tensor(size, *{d.shape}) for size in {sizes}]"
+    for name in names:
+        d.argument(name, d.pick(listed, listed, f"tuple({listed})"))
+    return len(sizes)
+
+
+@form(shapes=VECTORS)
+def ragged_zipped(d):
+    count = _ragged_lists(d, "xs", "zs")
+    head, items = d.pick(
+        ("x, z in zip(xs, zs)", ("x", "z")),
+        ("i in range(len(xs))", ("xs[i]", "zs[i]")),
+        ("i, x in enumerate(xs)", ("(x + i % 3)", "zs[i]")),
+        (f"x, z, s in zip(xs, zs, {d.sequence('ss', count)})", ("(x * s)", "z")),
+        ("x, z in zip(xs[::-1], zs[::-1])", ("x", "z")),
+    )
+    total = d.collection("T.sum(y)", "sums")
+    out = d.pick("out", "tuple(out)", "out[-1], out[1]", "out, len(out)")
+    return f"""
+        out = []
+        {total.start}
+        for {head}:  #!
+            {d.compute("y", *items)}
+            out.append(y)
+            {total.add}
+        return {out}, {d.pick("sums", "T.stack(sums)")}
+    """
+
+
+@form(shapes=VECTORS, dtypes=WIDE_FLOATS, finite=True)
+def ragged_rescaled(d):
+    """One loop's results are reduced, and then walked by another."""
+    _ragged_lists(d, "xs", "zs")
+    rescale = "middle = [m / (1.0 + total) for m in middle]  #!"
+    if d.chance(0.5):
+        rescale = block(f"if total > {d.pick(2.0, 20.0)}:  #!\n    {rescale}")
+    return f"""
+        middle = [{d.expression("x")} for x in xs]  #!
+        total = sum(T.sum(m * m) for m in middle)  #!
+        {rescale}
+        return [{d.expression("m", "z")} for m, z in zip(middle, zs)], total  #!
     """
 
 
