@@ -127,6 +127,7 @@ def inline(job: Job, call: Node, out: Block) -> Node:
     callee = job.flow.callees[call]
     arguments = _arguments(job, call, callee) or {}
     for value in tree.mentions(list(arguments.values()), _CLASS):
+        assert isinstance(callee.receiver, Known)
         value.id = job.fresh(callee.receiver.value.__name__.strip("_") or "cls")
         job.facts.define(value.id, callee.receiver.value, callee.receiver)
     job.inlined.append(callee.node)

@@ -266,8 +266,8 @@ class _Family:
         for loop, block in reversed(self.loops.items()):
             self._split(block, loop)
         for block, node in list(tree.each_statement(job.function.body)):
-            name = tree.assigned_name(node)
-            if name in self.names and tree.identifier(node.value) == name and block[1:]:
+            target = tree.assigned_name(node)
+            if target in self.names and tree.identifier(node.value) == target and block[1:]:
                 block.remove(node)
 
     def _enter(self, name: str) -> None:
