@@ -121,7 +121,7 @@ def ragged_rescaled(d):
     """
 
 
-@form(dtypes=("float32",))
+@form(dtypes=("float32",), least=1)  # with no tensor, nothing in it names a framework
 def mixed_dtypes(d):
     dtypes = [d.pick("float32", "float16", "float64", "int32") for _ in range(d.n)]
     dtypes += dtypes[:1]
