@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import oracle
 from tests.oracle import assert_same, load
 from transpile import auto_graph, transpile_source
 
@@ -358,3 +359,41 @@ def test_a_class_method_gets_its_class_however_it_is_reached(kit, callee):
     kit.check(model.run, xs)
     module.Base.table, module.Base.factor, module.Model.factor = kit.normal(3), 0.5, 0.25
     kit.check(model.run, xs)
+
+
+def test_a_nested_function_that_no_round_calls_is_not_compiled(kit):
+    module = kit.load("""
+        @auto_graph(strict=True)
+        def f(xs, h):
+            def advance(x):
+                nonlocal h
+                h = $tanh(h + x)
+
+            for x in xs:
+                advance(x)
+            return h * 2
+    """)
+    h = kit.normal(3)
+    oracle.assert_same(module.f([], h), module.f.eager([], h))
+    kit.assert_compiled(module.f)
+
+
+def test_the_decorator_of_an_unused_nested_function_still_runs(kit):
+    module = kit.load("""
+        SEEN = []
+
+        def twice(x):
+            return x * 2
+
+        @auto_graph
+        def f(xs):
+            @SEEN.append
+            def unused():
+                pass
+
+            return [twice(x) for x in xs]
+    """)
+    with kit.fallbacks() as messages:
+        for _ in range(2):
+            module.f(kit.normal(4, 3))
+    assert len(module.SEEN) == 2 and len(messages) == 1

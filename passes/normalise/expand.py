@@ -50,11 +50,18 @@ def run(job: Job) -> None:
 
 
 def _drop_unused_functions(job: Job) -> None:
+    """Their calls were inlined or can't be reached, but MindSpore would still parse them."""
+    if job.target.door == "file" and not job.inlined:
+        return
     for block, node in reversed(list(tree.each_statement(job.function.body))):
-        named = getattr(node, "name", None) if type(node) is gast.FunctionDef else None
+        function, named = node, node.name if type(node) is gast.FunctionDef else None
         if isinstance(getattr(node, "value", None), gast.Lambda):
-            named = tree.assigned_name(node)
-        if named and job.inlined and named not in tree.reads(job.function.body):
+            function, named = node.value, tree.assigned_name(node)
+        if not named or getattr(node, "decorator_list", None):
+            continue
+        if named not in tree.reads(job.function.body) and not tree.contains(
+            function.args, gast.Call
+        ):
             tree.splice(block, node, [] if len(block) > 1 else tree.statements("pass", node))
             job.changed()
 
