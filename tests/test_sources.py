@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests import oracle
 from tests.oracle import assert_same, load
 from transpile import auto_graph, transpile_source
 
@@ -374,7 +373,7 @@ def test_a_nested_function_that_no_round_calls_is_not_compiled(kit):
             return h * 2
     """)
     h = kit.normal(3)
-    oracle.assert_same(module.f([], h), module.f.eager([], h))
+    assert_same(module.f([], h), module.f.eager([], h))
     kit.assert_compiled(module.f)
 
 

@@ -72,7 +72,7 @@ def _give_up(job: Job, loop: Node, reason: str) -> None:
 
 
 def _is_faster_unrolled(job: Job, loop: Node) -> bool:
-    """Whether `optimize="steps"` rules a rolled loop out. Only XLA makes one as fast as plain jit."""
+    """Whether `optimize="steps"` rules a rolled loop out. Only XLA makes one as fast as jit."""
     if job.plan.optimize != "steps" or job.plan.forced(sites.key_of(loop)) in ROLLED:
         return False
     if not isinstance(loop, gast.For) or loop in job.flow.dynamic or exits.stop_flag(loop):
