@@ -326,3 +326,73 @@ def test_cells_of_an_ipython_kernel(kit):
     finally:
         client.stop_channels()
         kernel.shutdown_kernel(now=True)
+
+
+@pytest.mark.parametrize("callee", ["self.shared", "super().shared", "Base.shared", "bound"])
+def test_a_class_method_gets_its_class_however_it_is_reached(kit, callee):
+    text = """
+        class Base:
+            factor = 2.0
+
+            @classmethod
+            def shared(cls, a):
+                return $tanh(a * cls.factor) + cls.table
+
+        class Model(Base):
+            factor = 3.0
+
+            def __init__(self):
+                self.factor = 5.0
+
+            @auto_graph
+            def run(self, xs):
+                out = []
+                for x in xs:
+                    out.append($callee(x))
+                return $stack(out)
+
+        bound = Model.shared
+    """
+    module = kit.load(text, callee=callee)
+    module.Base.table, model, xs = kit.normal(3), module.Model(), kit.normal(4, 3)
+    kit.check(model.run, xs)
+    module.Base.table, module.Base.factor, module.Model.factor = kit.normal(3), 0.5, 0.25
+    kit.check(model.run, xs)
+
+
+def test_a_nested_function_that_no_round_calls_is_not_compiled(kit):
+    module = kit.load("""
+        @auto_graph(strict=True)
+        def f(xs, h):
+            def advance(x):
+                nonlocal h
+                h = $tanh(h + x)
+
+            for x in xs:
+                advance(x)
+            return h * 2
+    """)
+    h = kit.normal(3)
+    assert_same(module.f([], h), module.f.eager([], h))
+    kit.assert_compiled(module.f)
+
+
+def test_the_decorator_of_an_unused_nested_function_still_runs(kit):
+    module = kit.load("""
+        SEEN = []
+
+        def twice(x):
+            return x * 2
+
+        @auto_graph
+        def f(xs):
+            @SEEN.append
+            def unused():
+                pass
+
+            return [twice(x) for x in xs]
+    """)
+    with kit.fallbacks() as messages:
+        for _ in range(2):
+            module.f(kit.normal(4, 3))
+    assert len(module.SEEN) == 2 and len(messages) == 1
