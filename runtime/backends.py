@@ -25,6 +25,7 @@ class Context:
     gradient: bool = False
     nested: bool = False
     training: bool = False
+    second_order: bool = False
     replica: bool = False
     """Whether the call is one replica's part of a distributed step."""
 

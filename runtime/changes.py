@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 from transpile.runtime import backends, signature
 
-STORAGE = "storage"
 NUMBER, VALUE, TYPE, SHAPE, DTYPE, STRUCTURE, IDENTITY, CONTENTS, MODE, DROPPED, OTHER = (
     "number value type shape dtype structure identity contents mode dropped other".split()
 )
 """The aspects in which a thing can change."""
+STORAGE = "storage"
 
 _DEEPEST = 16
 _MOST_SAID = 3

@@ -22,6 +22,7 @@ _MOST_DROPPED = 1024
 _MODES = {
     "nested": ("it is no longer inside another graph", "it is now inside another graph"),
     "gradient": ("gradients are no longer recorded", "gradients are now recorded"),
+    "second_order": ("one gradient is taken", "a gradient of a gradient is now taken"),
     "replica": ("it no longer runs in a replica", "it now runs in a replica"),
     "training": ("Keras is no longer training", "Keras is now training"),
 }

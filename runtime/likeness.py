@@ -60,6 +60,22 @@ class Likeness:
         self._looks[id(value)] = value, look
         return look
 
+    def difference(self, a: Any, b: Any) -> str:
+        """The path to the first attribute in which two objects differ. Empty if it is themselves."""
+        if isinstance(a, dict) and isinstance(b, dict):
+            pairs = [(f".{name}", a[name], b[name]) for name in a if name in b]
+        elif type(a) is type(b) and id(a) in self._looks and hasattr(a, "__dict__"):
+            _, data, others = self._layouts.get(_layout(a), (0, [], []))
+            names = sorted([*data, *others], key=lambda name: name.startswith("_"))
+            pairs = [(f".{name}", vars(a)[name], vars(b).get(name)) for name in names]
+        else:
+            return ""
+        for step, left, right in pairs:
+            if self.of(left).key != self.of(right).key and left is not a:
+                step = "" if step in ("._cells", "._params") else step
+                return step + self.difference(left, right)
+        return ""
+
     def _container(self, value: Any) -> Look:
         if isinstance(value, dict):
             return self._joined((type(value), repr([*value])), value.values())
@@ -110,7 +126,7 @@ class Likeness:
         if anatomy is None and not _is_all_in_dict(value):
             return Look((cls, id(value)))
         every = vars(value)
-        layout = cls, tuple(every), tuple(map(type, every.values()))
+        layout = _layout(value)
         if layout not in self._layouts:
             self._layouts[layout] = self._telling(value, anatomy or backends.Anatomy())
         tag, data, others = self._layouts[layout]
@@ -129,6 +145,10 @@ class Likeness:
             data &= anatomy.base | self.names
         tag = self._numbers.setdefault((cls, *sorted(data), "", *others), len(self._numbers))
         return tag, sorted(data), others
+
+
+def _layout(value: Any) -> Hashable:
+    return type(value), tuple(vars(value)), tuple(map(type, vars(value).values()))
 
 
 def _is_all_in_dict(value: Any) -> bool:

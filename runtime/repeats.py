@@ -6,9 +6,9 @@ A stand-in is called like the layer that it stands for. The layers themselves ar
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from transpile.runtime import backends
@@ -49,6 +49,7 @@ class Repeats:
         self.read_only = False
         """Whether the graph neither updates a weight nor has a gradient taken."""
         self.groups: dict[Hashable, Group] = collections.defaultdict(Group)
+        self._exposed: dict[Hashable, set[int]] = {}
 
     def key(self, layer: Any) -> Hashable:
         return self.likeness.of(layer).key
@@ -75,7 +76,7 @@ class Repeats:
         while level:
             level = [one for one in level if len(self.weights(one)) >= weights]
             for one in level:
-                if not any(id(weight) in self._exposed for weight in self.weights(one)):
+                if not self._is_exposed(one):
                     found[self.key(one)][id(one)] = one
             # A kind that repeats only further down, as in the stages of a ResNet, is found there.
             unique = [one for one in level if not repeats(self.key(one))]
@@ -84,6 +85,14 @@ class Repeats:
         for key in keys:
             self.groups[key].members.update(found[key])
         return [self.groups[key] for key in keys]
+
+    def why_not(self, layers: Sequence[Any]) -> str:
+        """Why `find` found nothing."""
+        for a, b in itertools.pairwise(layers):
+            if type(a) is type(b) and self.weights(a) and self.key(a) != self.key(b):
+                path = self.likeness.difference(a, b).lstrip(".")
+                return f"its `{type(a).__name__}` layers differ" + f" in `{path}`" * bool(path)
+        return "no block in it repeats often enough, and is large enough, to repay a call"
 
     def sublayers(self, layer: Any) -> list[Any]:
         backend = backends.of_class(type(layer))
@@ -97,9 +106,12 @@ class Repeats:
             for child in self.sublayers(layer):
                 yield from self.frontier(child)
 
-    @cached_property
-    def _exposed(self) -> set[int]:
-        """The weights that a block's code can reach through a global, and not through `self`."""
-        watch = Watch()
-        watch.add(self.likeness.code.values(), baked=False)
-        return set(map(id, watch.variables))
+    def _is_exposed(self, layer: Any) -> bool:
+        """Whether a block's code can reach its weights through a global, and not through `self`."""
+        key = self.key(layer)
+        if key not in self._exposed:
+            alone, watch = Likeness(self.likeness.names, self.likeness.gradient), Watch()
+            alone.of(layer)
+            watch.add(alone.code.values(), baked=False)
+            self._exposed[key] = set(map(id, watch.variables))
+        return not self._exposed[key].isdisjoint(map(id, self.weights(layer)))

@@ -20,7 +20,7 @@ LOOPS = {
                 states += (x,)
         return $stack(states)
     """,
-    "reversed": "for block in self.blocks[::-1]:\n    x = block(x)\nreturn x",
+    "reversed": "for block in reversed(self.blocks):\n    x = block(x)\nreturn x",
     "attribute": "for block in self.blocks:\n    x = block(x) * block.scale\nreturn x",
 }
 
@@ -105,6 +105,13 @@ def test_what_a_block_holds_is_compared_by_value(kit, held, use):
     assert models.check(kit, model, kit.normal(2, 4)) == ["`Holder` is compiled once for 3 layers"]
 
 
+def test_the_report_names_what_keeps_blocks_apart(kit):
+    m, x = models.program(kit), kit.normal(2, 4)
+    model = m.Stack([m.Block(0.1 * k) for k in range(3)])
+    assert models.check(kit, model, x) == []
+    assert "its `Block` layers differ in `scale`" in str(models.forward(kit, model).explain(x))
+
+
 def test_one_block_used_twice_sums_its_gradients(kit):
     m = models.program(kit)
     blocks = [m.Block(0.5) for _ in range(4)]
@@ -158,6 +165,28 @@ def test_a_shared_block_has_its_own_loops_and_branches_rewritten(kit):
     assert models.check(kit, model, x, gradients=True) == ["`Gated` is compiled once for 3 layers"]
     assert "kept" not in kit.strategies(models.forward(kit, model), x)
     assert kit.strategies(models.forward(kit, model), x, kind="branch") == ["select"]
+
+
+def test_a_block_that_walks_layers_of_its_own(kit):
+    text = """
+    class Inner($Layer):
+        def __init__(self):
+            super().__init__()
+            self.first = $Sequential([$Dense(4, 4), Block()])
+            self.rest, self.absent = $List([Block(), Block(0.5)]), None
+
+        def $forward(self, x):
+            x = self.first(x) if self.absent is None else self.absent(x)
+            for i, block in enumerate(self.rest):
+                x = block(x, shift=i)
+            return self.last(x)
+
+        def last(self, x):
+            return self.rest[0](x) * 0.5
+    """
+    m = models.program(kit, text)
+    reasons = models.check(kit, m.Stack([m.Inner() for _ in range(3)]), kit.normal(2, 4))
+    assert reasons == ["`Inner` is compiled once for 3 layers"]
 
 
 def test_a_change_to_one_block_is_noticed(kit):

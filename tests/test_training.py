@@ -49,10 +49,10 @@ STEPS = {
         optimizer = nn.Momentum(model.trainable_params(), 0.05, 0.9)
 
         def step(x, y):
-            def forward(x):
+            def forward(x, y):
                 return ((model(x) - y) ** 2).mean()
 
-            loss, grads = ms.value_and_grad(forward, None, optimizer.parameters)(x)
+            loss, grads = ms.value_and_grad(forward, None, optimizer.parameters)(x, y)
             if ops.isfinite(loss):
                 optimizer(grads)
             return loss
@@ -263,8 +263,12 @@ def test_second_derivatives(kit):
 
     expected = curvature()
     auto_graph(model)
-    oracle.assert_same(curvature(), expected, slack=20)
-    kit.assert_compiled(models.forward(kit, model))
+    with kit.fallbacks() as messages:
+        oracle.assert_same(curvature(), expected, slack=20)
+    if kit.framework == "mindspore":
+        assert "twice" in messages[0]
+    else:
+        kit.assert_compiled(model.call)
 
 
 @pytest.mark.parametrize("body", ["x = self.embed(x)", "x = tf.stack([self.embed(r) for r in x])"])

@@ -283,7 +283,7 @@ def _step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
     """Rule out the rung that most likely failed. Raises `StaysEager` when there is none left."""
     job, cause = generated.job, error.__cause__ or error
     origins = _origins(generated, cause)
-    suspects = list(job.used)
+    suspects = [key for key in job.used if key in job.reused] or list(job.used)
     for line in reversed(origins):
         around = [key for key in job.used if line in job.spans[key]]
         if around:

@@ -109,7 +109,7 @@ class _Maker:
         values = [_instance(one) for one in layers.items or ()]
         groups = self.repeats.find(values, forced)
         if not groups:
-            return "no block in it repeats, or is large enough to repay a call"
+            return self.repeats.why_not(values)
         made = self._made(key, groups, values, lambda b: b.stand_ins(values, self.repeats))
         kind = sequence(tuple, (OneOf((one,)) for one in layers.items or ()))
         return self._define(name, made, Operator("form.constant", (("value", kind),)))

@@ -120,6 +120,9 @@ def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node])
     if not name:
         return False
     stand_ins = tree.expression("f()", node, f=name)
+    if job.flow.type(getattr(walked, "func", None)) == Api("builtins.reversed"):
+        if not twinned and walked.args == [node]:  # MindSpore would leave `reversed` to Python
+            node, stand_ins = walked, tree.expression("f()[::-1]", node, f=name)
     if twinned:  # the layer itself is needed too, for an attribute or an `isinstance`
         source = tree.replace(
             [tree.clone(walked)], lambda n: stand_ins if tree.same(n, node) else None

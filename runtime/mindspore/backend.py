@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+import sys
 import time
 import types
 import weakref
@@ -62,7 +63,13 @@ def dtype_name(dtype: Any) -> str:
 
 
 def context() -> Context:
-    return _GRADIENT if _pynative_executor.requires_grad() else _EAGER
+    if not _pynative_executor.requires_grad():
+        return _EAGER
+    frame: Any = sys._getframe()
+    tapes = 0
+    while frame := frame.f_back:  # the executor doesn't tell how many gradients it is recording
+        tapes += frame.f_code.co_name == "_pynative_func_grad_forward"
+    return _GRADIENT if tapes < 2 else Context(gradient=True, second_order=True)
 
 
 def device() -> str:
@@ -119,6 +126,8 @@ def build(recipe: Recipe) -> Callable[..., Any]:
             '  help: pip install "numpy<2"'
         )
     try:
+        if recipe.context.second_order:
+            raise TypeError("MindSpore can't differentiate a compiled graph twice")
         return _Graph(recipe)
     except Exception as error:
         raise BuildError from error

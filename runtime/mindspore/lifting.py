@@ -18,7 +18,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import mindspore as ms
-from mindspore import nn, ops
+from mindspore import nn
 
 from transpile.runtime import modules
 from transpile.runtime.guards import is_library, unwrap
@@ -90,15 +90,31 @@ class Lifter:
             return f"{HANDED_ON}[{self.slots[id(value)]}]"
         if isinstance(value, ms.Parameter) or not self.concerns(value):
             return self.bind(value, stem)
-        if items_of(value) is not None and not isinstance(value, nn.SequentialCell):
-            return self.sequence(value, stem)
-        if isinstance(getattr(value, "__self__", value), nn.Cell):
-            return "{}({}, {})".format(self.bind(ops.partial, "partial"), *self.callee(value))
-        raise CannotShare(f"it keeps weights in a {type(value).__name__}")
-
-    def sequence(self, value: Any, stem: str) -> str:
+        if items_of(value) is None:
+            raise CannotShare(f"it keeps weights in a {type(value).__name__}")
         items = "".join(f"{self.source(item, stem)}, " for item in items_of(value) or ())
         return f"[{items}]" if isinstance(value, list) else f"({items})"
+
+    def pairs(self, value: Any) -> str:
+        """A Cell as the pair of its function and weights, or a tuple of such pairs.
+
+        A partial or a closure would do, but MindSpore mixes up their keyword arguments in silence.
+        """
+        if items_of(value) is not None and not isinstance(value, nn.SequentialCell):
+            return "(" + "".join(f"{self.pairs(item)}, " for item in items_of(value) or ()) + ")"
+        if not callable(value):
+            raise CannotShare(f"it keeps a {type(value).__name__} among its Cells")
+        if self.concerns(value):
+            return "({}, {})".format(*self.callee(value))
+        return f"({self.forwarding(self.bind(value, 'cell') + '(', HANDED_ON + ', ')}, None)"
+
+    def forwarding(self, start: str, first: str = "") -> str:
+        """Write a function that ends the call `start` with its arguments, and give its name."""
+        name = f"call__{len(self.definitions)}"
+        self.definitions.append(
+            f"def {name}({first}*args, **kwargs):\n    return {start}*args, **kwargs)"
+        )
+        return name
 
 
 def items_of(value: Any) -> list[Any] | None:
@@ -138,12 +154,15 @@ class _Method(ast.NodeTransformer):
         stores = (n for n in self.nodes if isinstance(n, ast.Name) and type(n.ctx) is not ast.Load)
         self.locals |= {one.id for one in stores}
         self.checked: set[str] = set()
+        self.paired: set[ast.AST] = set()
+        """The expressions that give a pair where they gave a Cell."""
 
     def lifted(self, name: str) -> ast.FunctionDef:
         node, spec, bind = self.node, self.node.args, self.lifter.bind
         shadows = (getattr(one, "arg", None) == self.self_name for one in self.nodes)
         if any(shadows) or any(isinstance(n, ast.Global | ast.Import) for n in self.nodes):
             self._refuse(node, "has a statement that can't be moved")
+        self._find_pairs()
         node.body = [self.visit(statement) for statement in node.body]
         node.name, node.decorator_list, node.returns, self.receiver.arg = name, [], None, HANDED_ON
         for one in ast.walk(spec):
@@ -224,35 +243,50 @@ class _Method(ast.NodeTransformer):
             return _parse(f"{lifter.bind(_MISSING, 'missing')}.{stem}")
         if isinstance(value, _Property):
             return _parse("{}({})".format(*lifter.callee(value.getter)))
-        parent = self.parents.get(node)
-        called = isinstance(parent, ast.Call) and parent.func is node
-        if isinstance(value, ms.Parameter) or not lifter.concerns(value):
+        if not self._is_cells(value):
             return _parse(lifter.source(value, stem))
-        if not called and _holds_cell(value):
-            if _is_test_for_none(parent):
-                return ast.Constant(True)
-            self._require_only_called(node)
-        walked = not called and items_of(value) is not None
-        return _parse(lifter.sequence(value, stem) if walked else lifter.source(value, stem))
+        if _is_test_for_none(self.parents.get(node)):
+            return ast.Constant(True)
+        if isinstance(value, nn.SequentialCell) and items_of(value) is not None:
+            value = list(value)  # it is walked, since it isn't called
+        return _parse(lifter.pairs(value))
 
     visit_Subscript = visit_Attribute
 
     def visit_Call(self, node: ast.Call) -> Any:
         value = self._value(node.func)
-        if isinstance(getattr(value, "__self__", value), nn.Cell) and self.lifter.concerns(value):
-            function, weights = self.lifter.callee(value)
-            rest = [self.visit(one) for one in node.args]
-            keywords = [self.visit(one) for one in node.keywords]
-            return ast.Call(ast.Name(function), [ast.Name(weights), *rest], keywords)
-        return self.generic_visit(node)
+        parts: list[Any]
+        if self._is_cells(value):
+            parts = [ast.Name(name) for name in self.lifter.callee(value)]
+        elif node.func in self.paired:
+            pair = self.visit(node.func)
+            parts = [ast.Subscript(pair, ast.Constant(k)) for k in (0, 1)]
+        else:
+            return self.generic_visit(node)
+        rest = [self.visit(one) for one in node.args]
+        return ast.Call(parts[0], [parts[1], *rest], [self.visit(one) for one in node.keywords])
+
+    def _is_cells(self, value: Any) -> bool:
+        """Whether this is a Cell, a method or a list of Cells that has to be lifted."""
+        return _holds_cell(value) and self.lifter.concerns(value)
+
+    def _find_pairs(self) -> None:
+        for node in self.nodes:
+            if isinstance(node, ast.Attribute | ast.Subscript) and self._is_cells(
+                self._value(node)
+            ):
+                parent = self.parents[node]
+                if self._value(parent) is _ABSENT and not _is_test_for_none(parent):
+                    self._require_only_called(node)
 
     def _require_only_called(self, node: ast.AST) -> None:
-        """A function now stands where the Cell did, and calling it is all that stays the same."""
+        """A pair now stands where the Cell did, and calling it is all that stays the same."""
         route: list[int] = []
         one, parent = node, self.parents.get(node)
         while True:
             name = getattr(getattr(parent, "func", None), "id", "")
             if isinstance(parent, ast.Call) and (parent.func is one or name == "len"):
+                self.paired.add(one)
                 return
             if isinstance(parent, ast.Call) and name in _WALKERS and one in parent.args:
                 route += {"enumerate": [1], "zip": [parent.args.index(one)]}.get(name, [])  # type: ignore[arg-type]
@@ -284,7 +318,8 @@ _MISSING = types.ModuleType("missing")
 
 
 def _holds_cell(value: Any) -> bool:
-    return isinstance(value, nn.Cell) or any(map(_holds_cell, items_of(value) or ()))
+    owner = value.__self__ if isinstance(value, types.MethodType) else value
+    return isinstance(owner, nn.Cell) or any(map(_holds_cell, items_of(value) or ()))
 
 
 def _is_test_for_none(node: Any) -> bool:

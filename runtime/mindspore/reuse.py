@@ -26,16 +26,21 @@ def stand_in(target: Any, repeats: Repeats) -> Callable[..., Any]:
     lifter = _outer(repeats)
     if isinstance(target, types.MethodType) and not is_library(unwrap(target.__func__)):
         method = _rewritten(unwrap(target.__func__), target.__self__, repeats)
-        call = f"{lifter.bind(method, 'method')}(None, *args, **kwargs)"
-    else:
-        call = "{}({}, *args, **kwargs)".format(*lifter.callee(target))
-    lifter.definitions.append(f"def stand_in(*args, **kwargs):\n    return {call}")
-    return lifter.load("stand_in")
+        return lifter.load(lifter.forwarding(f"{lifter.bind(method, 'method')}(None, "))
+    return lifter.load(_called(lifter, target))
+
+
+def _called(lifter: Lifter, target: Any) -> str:
+    return lifter.forwarding("{}({}, ".format(*lifter.callee(target)))
 
 
 def stand_ins(targets: Sequence[Any], repeats: Repeats) -> Callable[[], Any]:
     lifter = _outer(repeats)
-    items = "".join(f"        {lifter.source(target, 'block')},\n" for target in targets)
+    names = [
+        _called(lifter, one) if lifter.concerns(one) else lifter.bind(one, "cell")
+        for one in targets
+    ]
+    items = "".join(f"        {name},\n" for name in names)
     lifter.definitions.append(f"def stand_ins():\n    return (\n{items}    )")
     return lifter.load("stand_ins")
 

@@ -64,7 +64,11 @@ def context() -> Context:
     nested, trains = not tf.executing_eagerly(), training()
     gradient = nested or record.could_possibly_record()
     replica = tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context()
-    return Context(gradient, nested, trains, replica) if gradient or trains or replica else _EAGER
+    return (
+        Context(gradient, nested, trains, replica=replica)
+        if gradient or trains or replica
+        else _EAGER
+    )
 
 
 def device() -> str:

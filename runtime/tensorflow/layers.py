@@ -20,7 +20,7 @@ _BOOKKEEPING = frozenset(
     "_tracker _tracked _lock _auto_config _auto_config_error_args build quantize _called"
     " _build_shapes_dict"
     " _saved_model_inputs_spec _saved_model_arg_spec _inbound_nodes _outbound_nodes _call_signature"
-    " call_signature_parameters _call_has_context_arg _losses _loss_ids _losses_override _functional _self_setattr_tracking _self_update_uid"
+    " call_signature_parameters _call_has_context_arg _losses _loss_ids _losses_override _functional _input_tensor _self_setattr_tracking _self_update_uid"
     " _self_unconditional_checkpoint_dependencies _self_unconditional_dependency_names"
     " _self_unconditional_deferred_dependencies _self_name_based_restores"
     f" _self_saveable_object_factories {KEPT}".split()
