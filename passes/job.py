@@ -106,6 +106,8 @@ class Job:
     runtime_name: str = ""
     names: set[str] = field(default_factory=set)
     inlined: list[Node] = field(default_factory=list)
+    original: Node = None
+    """The function as the user wrote it."""
 
     def __post_init__(self) -> None:
         nodes = list(tree.walk(self.function))
@@ -159,6 +161,14 @@ class Job:
     ) -> list[tuple[Block, Node]]:
         """The loops that are being rewritten."""
         return [pair for pair in self.statements(kinds, **order) if self.is_rolled(pair[1])]
+
+    def is_spared(self, statement: Node) -> bool:
+        """Whether it stands in a file just as its author wrote it, and so isn't ours to tidy."""
+        if self.target.door != "file":
+            return False
+        written = (one for _, one in tree.each_statement(self.original.body))
+        twins = (one for one in written if one.lineno == statement.lineno)
+        return any(type(one) is type(statement) and tree.same(one, statement) for one in twins)
 
     def is_rolled(self, node: Node) -> bool:
         return isinstance(node, tree.LOOPS) and sites.key_of(node) in self.rolled

@@ -92,9 +92,9 @@ def transpile(
 ) -> Job:
     """Rewrite a copy of the function. Raises `StaysEager` if it must not become a graph."""
     while True:
-        job = Job(
-            tree.clone(function), dict(arguments), scope, facts, target, plan, names=set(taken)
-        )
+        job = Job(tree.clone(function), dict(arguments), scope, facts, target, plan)
+        job.original = function
+        job.names.update(taken)
         given_up = len(plan.kept)
         try:
             for one in PASSES:

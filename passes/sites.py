@@ -38,6 +38,7 @@ RULES = {
     "F303": "function without source",
     "F304": "function that a graph can't express",
     "F305": "function with no framework, or with two",
+    "F306": "function beyond the limits on size and nesting",
 }
 QUIET = frozenset(("L200", "B200"))
 """Sites that the graph builder settles on its own."""

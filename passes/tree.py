@@ -25,7 +25,17 @@ MUTATORS = frozenset(
     "append extend insert pop remove clear reverse sort update setdefault popitem".split()
 )
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
-_NEVER_NODES = frozenset(("ctx", "op", "ops", "attr", "type_comment"))
+_NEVER_NODES = frozenset(
+    "ctx op ops attr type_comment arg asname module level simple conversion is_async rest"
+    " kwd_attrs tag".split()
+)
+_ATOMS = frozenset((gast.Name, gast.Constant))
+_ATOMS_AND_FUNCTIONS = _ATOMS.union(FUNCTIONS)
+_DEFINITIONS = frozenset((gast.FunctionDef, gast.AsyncFunctionDef, gast.ClassDef))
+_PLAIN = frozenset((gast.Assign, gast.AugAssign, gast.Expr, gast.Return, gast.Raise))
+_SIMPLE = _DEFINITIONS | _PLAIN
+"""The commonest statements that hold no block of the same scope."""
+_CODE = (list, gast.stmt)
 _LEAVES = (gast.expr_context, gast.operator, gast.unaryop, gast.cmpop, gast.boolop)
 
 
@@ -34,36 +44,53 @@ def _is_branch(value: Any) -> bool:
     return isinstance(value, ast.AST) and not isinstance(value, _LEAVES)
 
 
-@functools.cache
-def _child_fields(kind: Any) -> tuple[str, ...]:
-    if kind in (gast.Name, gast.Constant):
-        return ()
-    return tuple(field for field in kind._fields if field not in _NEVER_NODES)
+class _Fields(dict[type, tuple[tuple[str, bool], ...]]):
+    """The fields of each class of node that hold nodes, last first, and which may have gaps."""
+
+    def __missing__(self, kind: Any) -> tuple[tuple[str, bool], ...]:
+        leaf = kind in (gast.Name, gast.Constant, gast.MatchSingleton, gast.Global, gast.Nonlocal)
+        fields = [] if leaf else [one for one in kind._fields if one not in _NEVER_NODES]
+        fields = [one for one in fields if one != "name" or kind is gast.ExceptHandler]
+        self[kind] = tuple((one, one in ("keys", "kw_defaults")) for one in reversed(fields))
+        return self[kind]
+
+
+_FIELDS = _Fields()
+
+
+def _push(node: Node, pending: list[Node]) -> None:
+    """Add the node's children to a stack, so that the first is on top."""
+    for field, has_gaps in _FIELDS[type(node)]:
+        value = getattr(node, field, None)
+        if type(value) is list:
+            pending += filter(None, value[::-1]) if has_gaps else value[::-1]
+        elif value is not None:
+            pending.append(value)
 
 
 def children(node: Node) -> list[Node]:
-    found = []
-    for field in _child_fields(node.__class__):
-        value = getattr(node, field, None)
-        if type(value) is list:
-            found += [item for item in value if isinstance(item, ast.AST)]
-        elif isinstance(value, ast.AST):
-            found.append(value)
+    found: list[Node] = []
+    _push(node, found)
+    found.reverse()
     return found
 
 
 def walk(root: Node | Block, *, into_functions: bool = True) -> Iterator[Node]:
     """Every node, parents first and in source order."""
     pending = root[::-1] if isinstance(root, list) else [root]
+    leaves = _ATOMS if into_functions else _ATOMS_AND_FUNCTIONS
     while pending:
         node = pending.pop()
         yield node
-        if type(node) is not gast.Name and (into_functions or not isinstance(node, FUNCTIONS)):
-            pending += children(node)[::-1]
+        if type(node) not in leaves:
+            _push(node, pending)
 
 
 def contains(root: Node | Block, kinds: type | tuple[type, ...]) -> bool:
-    return any(isinstance(node, kinds) for node in walk(root, into_functions=False))
+    for node in walk(root, into_functions=False):
+        if isinstance(node, kinds):
+            return True
+    return False
 
 
 def parents(root: Node | Block) -> dict[Node, Node]:
@@ -76,7 +103,12 @@ def clone(node: Any) -> Any:
     if not isinstance(node, ast.AST) or isinstance(node, _LEAVES):
         return node
     copy = type(node).__new__(type(node))
-    copy.__dict__.update({key: clone(value) for key, value in node.__dict__.items()})
+    fields = copy.__dict__
+    fields.update(node.__dict__)
+    for key in node._fields:
+        value = fields.get(key)
+        if value is not None and type(value) is not str:
+            fields[key] = clone(value)
     return copy
 
 
@@ -114,7 +146,9 @@ def replace(root: Any, change: Callable[[Node], Node | None]) -> Any:
         if other is not None:
             return other
         for field in root._fields:
-            setattr(root, field, replace(getattr(root, field, None), change))
+            value = getattr(root, field, None)
+            if value is not None and type(value) is not str:
+                setattr(root, field, replace(value, change))
     return root
 
 
@@ -239,7 +273,7 @@ def index_parts(subscript: Node) -> list[Node]:
 
 def blocks(node: Node) -> list[Block]:
     """The statement lists directly inside a statement, in the same scope."""
-    if isinstance(node, gast.FunctionDef | gast.AsyncFunctionDef | gast.ClassDef):
+    if type(node) in _SIMPLE:
         return []
     found = [getattr(node, field, None) for field in ("body", "orelse", "finalbody")]
     parts = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
@@ -251,8 +285,9 @@ def each_statement(block: Block, *, inner_first: bool = False) -> Iterator[tuple
     for node in list(block):
         if not inner_first:
             yield block, node
-        for inner in blocks(node):
-            yield from each_statement(inner, inner_first=inner_first)
+        if type(node) not in _SIMPLE:
+            for inner in blocks(node):
+                yield from each_statement(inner, inner_first=inner_first)
         if inner_first:
             yield block, node
 
@@ -292,19 +327,20 @@ def stores(root: Node | Block) -> list[str]:
     pending = root[::-1] if isinstance(root, list) else [root]
     while pending:
         node = pending.pop()
-        if type(node) is gast.Name:
+        kind = type(node)
+        if kind is gast.Name:
             if type(node.ctx) is not gast.Load:
                 found.append(node.id)
-        elif isinstance(node, gast.FunctionDef | gast.AsyncFunctionDef | gast.ClassDef):
+        elif kind in _DEFINITIONS:
             found.append(node.name)
-        elif type(node) is gast.alias:
+        elif kind is gast.alias:
             found.append(node.asname or node.name.partition(".")[0])
-        elif type(node) is gast.comprehension:
+        elif kind is gast.comprehension:
             pending += [*node.ifs, node.iter]
-        elif type(node) is not gast.Lambda:
-            if isinstance(node, gast.MatchAs | gast.MatchStar) and node.name:
+        elif kind is not gast.Lambda and kind is not gast.Constant:
+            if (kind is gast.MatchAs or kind is gast.MatchStar) and node.name:
                 found.append(node.name)
-            pending += children(node)[::-1]
+            _push(node, pending)
     return found
 
 
@@ -335,10 +371,11 @@ def writes(root: Node | Block) -> set[str]:
 
 
 def local_names(function: Node) -> set[str]:
+    statements = each_statement(function.body) if type(function.body) is list else ()
     shared = {
         one
-        for node in walk(function.body, into_functions=False)
-        if isinstance(node, gast.Nonlocal | gast.Global)
+        for _, node in statements
+        if type(node) is gast.Nonlocal or type(node) is gast.Global
         for one in node.names
     }
     return {*parameters(function), *stores(function.body)} - shared
@@ -346,26 +383,29 @@ def local_names(function: Node) -> set[str]:
 
 def free_names(root: Node | Block, bound: frozenset[str] = frozenset()) -> Iterator[Node]:
     """The `Name` nodes that belong to the scope of `root`, and not to one nested in it."""
-    for node in root if isinstance(root, list) else [root]:
-        if type(node) is gast.Name:
+    pending = root[::-1] if isinstance(root, list) else [root]
+    while pending:
+        node = pending.pop()
+        kind = type(node)
+        if kind is gast.Name:
             if node.id not in bound and node.id != FORMS:
                 yield node
-        elif isinstance(node, FUNCTIONS):
+        elif kind in FUNCTIONS:
             outside = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
             yield from free_names([*getattr(node, "decorator_list", ()), *outside], bound)
             yield from free_names(node.body, bound | local_names(node))
-        elif isinstance(node, COMPREHENSIONS):
+        elif kind in COMPREHENSIONS:
             first = node.generators[0]
             inner = bound | {one for part in node.generators for one in stores(part.target)}
             yield from free_names(first.iter, bound)
             yield from free_names([c for c in children(node) if c is not first] + first.ifs, inner)
-        else:
-            yield from free_names(children(node), bound)
+        elif kind is not gast.Constant:
+            _push(node, pending)
 
 
 def reads(root: Node | Block) -> set[str]:
     found = {node.id for node in free_names(root) if type(node.ctx) is not gast.Store}
-    if isinstance(root, list | gast.stmt):
+    if type(root) is gast.AugAssign or (type(root) not in _PLAIN and isinstance(root, _CODE)):
         updates = (node.target for node in walk(root) if type(node) is gast.AugAssign)
         found.update(target.id for target in updates if type(target) is gast.Name)
     return found

@@ -1,7 +1,30 @@
 """Turns eager MindSpore and TensorFlow functions into graphs that compile fast."""
 
-from transpile.decorator import auto_graph
-from transpile.files import transpile_source
-from transpile.runtime.errors import FallbackWarning, TranspileError
+import importlib
+
+TYPE_CHECKING = False  # importing `typing` for this would slow every start of the command line
+if TYPE_CHECKING:
+    from transpile.decorator import auto_graph
+    from transpile.files import transpile_source
+    from transpile.runtime.errors import FallbackWarning, TranspileError
 
 __all__ = ["FallbackWarning", "TranspileError", "auto_graph", "transpile_source"]
+
+# Each name is imported on first use: an emitted file needs no pass, and the command line no planner.
+_HOMES = {
+    "FallbackWarning": "runtime.errors",
+    "TranspileError": "runtime.errors",
+    "auto_graph": "decorator",
+    "transpile_source": "files",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -27,7 +27,7 @@ def read(text: str, file: str, first_line: int = 1) -> tuple[dict[int, Comment],
         line = token.start[0] + first_line - 1
         if token.type == tokenize.COMMENT:
             comments[line] = Comment(token.string.rstrip(), trailing=bool(start))
-            if found := _DIRECTIVE.search(token.string):
+            if (found := _DIRECTIVE.search(token.string)) and not found[1].startswith("noqa"):
                 word = found[1]
                 if word not in _WORDS:
                     cause = f"unknown directive `# transpile: {word}`"

@@ -1,12 +1,17 @@
 """The command line's facts: imports, annotations and `__init__` bodies. Nothing is run.
 
+Imports of the project's own modules are followed into their source.
 A value in the source may be rebound before the function runs, so only its kind counts as known.
 """
 
 from __future__ import annotations
 
 import builtins
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import gast
@@ -33,10 +38,24 @@ from transpile.passes.analyse.types import (
     number_kind,
 )
 from transpile.passes.tree import Block, Node
+from transpile.rewriting.project import Project
+
+LOADER = "_load_transpile_runtime"
+"""The function by which a standalone file gets what other files import from the runtime."""
 
 _NUMBERS = {"builtins.int": int, "builtins.float": float, "builtins.bool": bool}
 _SEQUENCES = {"list": list, "List": list, "tuple": tuple, "Tuple": tuple}
 _DEFINITIONS = (gast.FunctionDef, gast.AsyncFunctionDef, gast.ClassDef)
+_INNER = re.compile(
+    r"tensorflow\.(python|core|compiler|tools|dtensor)\.|keras\.src\.|mindspore\..*\b_"
+    r"|mindspore\.(common\.api|ops\.(primitive|auto_generate))\."
+)
+_OPERATORS = re.compile(
+    r"tensorflow\.python\.ops\.(array|clip|linalg|math|nn|random|sort|state)_ops\b"
+    r"|keras\.src\.(ops|layers|activations|losses|random)$"
+)
+_OBJECT = "builtins.object"
+_SETUP = ("__init__", "__post_init__", "build")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,44 +69,93 @@ class Instance:
     cls: Class
 
 
+@dataclass(frozen=True, eq=False)
+class Module:
+    """One of the project's modules, or a folder of them."""
+
+    path: Path
+    scope: SourceScope
+
+
 class SourceScope:
     """The names that a module, or a function around the one in hand, binds."""
 
-    def __init__(self, node: Node, facts: SourceFacts, parent: SourceScope | None = None) -> None:
+    def __init__(
+        self,
+        node: Node,
+        facts: SourceFacts,
+        parent: SourceScope | None = None,
+        path: Path | None = None,
+    ) -> None:
         self.node, self.facts, self.parent = node, facts, parent
+        self.path: Path | None = parent.path if parent else path
         self.owner: Known | None = None
         self.class_name: str = parent.class_name if parent else ""
         self._types: dict[str, Type] = {}
-        self._bindings: dict[str, list[Node]] = {}
-        if isinstance(node, gast.FunctionDef):
-            self._bindings = {name: [node.args] for name in tree.parameters(node)}
+        self._insides: dict[Class, SourceScope] = {}
+
+    @cached_property
+    def bindings(self) -> dict[str, list[Node]]:
+        """The statements that bind each name. Those of `from x import *` stand under "*"."""
+        node = self.node
+        found = (
+            {name: [node.args] for name in tree.parameters(node)}
+            if isinstance(node, gast.FunctionDef)
+            else {}
+        )
         for _, statement in tree.each_statement(node.body if node else []):
-            inner = {name for block in tree.blocks(statement) for name in tree.stores(block)}
-            for name in set(tree.stores(statement)) - inner:
-                self._bindings.setdefault(name, []).append(statement)
+            for name in _bound_by(statement):
+                found.setdefault(name, []).append(statement)
+        for statement in _every_statement(node.body if node else []):
+            if type(statement) is (gast.Nonlocal if self.parent else gast.Global):
+                for name in statement.names:
+                    found.setdefault(name, []).append(statement)
+        return found
 
     def inside(self, cls: Class) -> SourceScope:
         """The scope of the class's methods."""
-        scope = SourceScope(None, self.facts, self)
-        scope.owner, scope.class_name = Known(cls), cls.node.name
-        return scope
+        if cls not in self._insides:
+            scope = self._insides[cls] = SourceScope(None, self.facts, self)
+            scope.owner, scope.class_name = Known(cls), cls.node.name
+        return self._insides[cls]
 
     def defines(self, name: str) -> bool:
-        return name in self._bindings or (self.parent is not None and self.parent.defines(name))
+        return name in self.bindings or (self.parent is not None and self.parent.defines(name))
 
     def lookup(self, name: str) -> Type:
-        if name not in self._bindings:
-            if self.parent is not None:
-                return self.parent.lookup(name)
-            return Api(f"builtins.{name}") if hasattr(builtins, name) else UNKNOWN
         if name not in self._types:
+            if name not in self.bindings and self.parent is not None:
+                return self.parent.lookup(name)
             self._types[name] = UNKNOWN
-            self._types[name] = join_all(self._bound(name, node) for node in self._bindings[name])
+            if name in self.bindings:
+                self._types[name] = join_all(self._bound(name, one) for one in self.bindings[name])
+            else:
+                self._types[name] = self._from_outside(name)
         return self._types[name]
+
+    def _from_outside(self, name: str) -> Type:
+        for node in reversed(self.bindings.get("*", ()) if not name.startswith("_") else ()):
+            source = self.facts.imported(self.path, node.module, node.level)
+            scope = source.value.scope if isinstance(source, Known) else None
+            if scope is not None and scope.defines(name):
+                return UNKNOWN if scope.defines("__all__") else scope.lookup(name)
+        return Api(f"builtins.{name}") if hasattr(builtins, name) else UNKNOWN
+
+    def _import(self, name: str, node: Node) -> Type:
+        alias = [one for one in node.names if name in tree.stores(one)][-1]
+        if isinstance(node, gast.Import):
+            return self.facts.imported(self.path, alias.name if alias.asname else name)
+        source = self.facts.imported(self.path, node.module, node.level)
+        if isinstance(source, Api):
+            return _library(f"{source.name}.{alias.name}")
+        assert isinstance(source, Known)
+        if source.value.scope is self:  # `from . import layers`, in the package itself
+            return self.facts.submodule(source.value, alias.name)
+        return self.facts.attribute(source, alias.name)
 
     def _bound(self, name: str, node: Node) -> Type:
         if isinstance(node, gast.Import | gast.ImportFrom):
-            return imported(node).get(name, UNKNOWN)
+            return self._import(name, node)
         if isinstance(node, gast.FunctionDef):
             return self.function(node)
         if isinstance(node, gast.ClassDef):
@@ -97,6 +165,8 @@ class SourceScope:
         if isinstance(node, gast.AnnAssign) and self.annotated(node.annotation) is not UNKNOWN:
             return self.annotated(node.annotation)
         if tree.assigned_name(node) == name:
+            if tree.identifier(getattr(node.value, "func", None)) == LOADER:
+                return Api(f"transpile.runtime.{getattr(node.value.args[0], 'value', '')}")
             return _kind_only(self.evaluate(node.value))
         return UNKNOWN
 
@@ -114,15 +184,20 @@ class SourceScope:
         return Flow(function, {}, self, self.facts).result
 
     def annotated(self, annotation: Node) -> Type:
+        if annotation is None:
+            return UNKNOWN
+        if isinstance(annotation, gast.Constant) and isinstance(annotation.value, str):
+            try:
+                return self.annotated(gast.parse(annotation.value, mode="eval").body)
+            except (SyntaxError, ValueError):
+                return UNKNOWN
         if isinstance(annotation, gast.Subscript):
             kind, parts = _SEQUENCES.get(tree.stem(annotation)), tree.index_parts(annotation)
-            items = [self.annotated(part) for part in parts if not isinstance(part, gast.Constant)]
+            items = [self.annotated(p) for p in parts if getattr(p, "value", None) is not ...]
             return Seq(kind, join_all(items)) if kind else UNKNOWN
-        named = (
-            self.evaluate(annotation)
-            if annotation is not None and tree.is_path(annotation)
-            else None
-        )
+        named = self.evaluate(annotation) if tree.is_path(annotation) else None
+        if isinstance(named, Known) and isinstance(named.value, Class):
+            return self.facts.annotated_instance(named.value)
         name = named.name if isinstance(named, Api) else ""
         if effects.framework_of(name) and name.endswith((".Tensor", ".Variable", ".Parameter")):
             self.facts.frameworks.add(effects.framework_of(name) or "")
@@ -140,17 +215,29 @@ def _mangled(cls: Class, name: str) -> str:
     return f"_{cls.node.name.lstrip('_')}{name}" if private else name
 
 
-def imported(node: Node) -> dict[str, Type]:
-    if isinstance(node, gast.Import):
-        roots = (
-            (a.asname, a.name) if a.asname else (a.name.partition(".")[0],) * 2 for a in node.names
-        )
-        pairs = list(roots)
-    else:
-        pairs = [
-            (a.asname or a.name, f"{'.' * node.level}{node.module}.{a.name}") for a in node.names
-        ]
-    return {name: Api(dotted.replace("tensorflow.keras", "keras")) for name, dotted in pairs}
+def _library(dotted: str) -> Api:
+    """Nothing says that a framework's inner modules give tensors, or are free of effects."""
+    if _INNER.match(dotted) and not _OPERATORS.match(dotted):
+        return Api("internal.module")
+    return Api(dotted.replace("tensorflow.keras", "keras"))
+
+
+def _bound_by(statement: Node) -> set[str]:
+    """The names that a statement binds itself, and not through the statements in it."""
+    if not tree.blocks(statement):
+        return set(tree.stores(statement))
+    parts = [one for one in tree.children(statement) if not isinstance(one, gast.stmt)]
+    clauses = [one for one in parts if isinstance(one, gast.ExceptHandler | gast.match_case)]
+    heads = [head for one in clauses for head in tree.children(one) if head not in one.body]
+    return set(tree.stores([one for one in parts if one not in clauses] + heads))
+
+
+def _every_statement(block: Block) -> Iterator[Node]:
+    """The statements of a block, and of the functions and classes in it."""
+    for _, node in tree.each_statement(block):
+        yield node
+        if type(node) in _DEFINITIONS:
+            yield from _every_statement(node.body)
 
 
 def _kind_only(kind: Type) -> Type:
@@ -167,24 +254,80 @@ def _kind_only(kind: Type) -> Type:
     return UNKNOWN if kind == Known(None) or kind is PYTHON else PYTHON if is_python(kind) else kind
 
 
+def _declared(node: Node, scope: SourceScope) -> list[tuple[str, Type]]:
+    """What a statement in a class's body says of an attribute. A subclass may set another value."""
+    if isinstance(node, gast.AnnAssign) and tree.identifier(node.target):
+        unset = getattr(node.value, "value", 0) is None
+        kind = UNKNOWN if unset else scope.annotated(node.annotation)
+        return [(node.target.id, kind)] if kind is not UNKNOWN or node.value else []
+    return [(name, UNKNOWN) for name in tree.stores(node)] if type(node) is gast.Assign else []
+
+
+def _paired(target: Node, value: Node, flow: Flow) -> dict[Node, Type]:
+    """The kind of value that each target of an assignment gets."""
+    if isinstance(target, gast.Tuple) and isinstance(value, gast.Tuple):
+        pairs = zip(target.elts, value.elts)
+        even = not any(type(one) is gast.Starred for one in (*target.elts, *value.elts))
+        return {k: v for pair in pairs if even for k, v in _paired(*pair, flow).items()}
+    if tree.method_call(value)[1] == "add_weight":
+        return {target: Tensor(variable=True)}
+    return {target: _kind_only(flow.type(value))}
+
+
 class SourceFacts:
     sees_values = numpy_scalars = False
     stand_ins: Any = None
     training = True
 
-    def __init__(self, module: Node) -> None:
+    def __init__(
+        self, module: Node, path: Path | None = None, project: Project | None = None
+    ) -> None:
         self.frameworks: set[str] = set()
         self.usual_framework = ""
+        self.project = project
+        self.flows: dict[Any, Flow] = {}
+        """The analyses of callees, which `Flow` shares among their callers."""
         self._classes: dict[Node, Class] = {}
         self._instances: dict[Class, Known] = {}
         self._attributes: dict[Class, dict[str, Type]] = {}
-        self.module = SourceScope(module, self)
+        self._lineages: dict[Class, list[Class]] = {}
+        self.module = SourceScope(module, self, path=path)
+        self._modules = {path: Known(Module(path, self.module))} if path else {}
+
+    def imported(self, importer: Path | None, module: str | None, level: int = 0) -> Type:
+        """What a module's name stands for: one of the project's, or a library."""
+        if self.project is None or importer is None:
+            return _library("." * level + (module or ""))
+        found = self.project.find(importer, module, level)
+        return _library(found) if isinstance(found, str) else self._module(found)
+
+    def _module(self, path: Path) -> Known:
+        if path not in self._modules:
+            node = self.project.tree(path) if self.project else None
+            self._modules[path] = Known(Module(path, SourceScope(node, self, path=path)))
+        return self._modules[path]
+
+    def submodule(self, package: Module, name: str) -> Type:
+        path = self.project.submodule(package.path, name) if self.project else None
+        return self._module(path) if path else UNKNOWN
 
     def class_of(self, node: Node, scope: SourceScope) -> Class:
         return self._classes.setdefault(node, Class(node, scope))
 
     def _instance(self, cls: Class) -> Known:
         return self._instances.setdefault(cls, Known(Instance(cls)))
+
+    def annotated_instance(self, cls: Class) -> Type:
+        """Only a class of plain settings says enough: a subclass may override any method."""
+        methods = (n for one in self._lineage(cls) for n in one.node.body if hasattr(n, "args"))
+        plain = all(node.name in _SETUP for node in methods)
+        return self._instance(cls) if plain and not self.libraries_behind(cls) else UNKNOWN
+
+    def libraries_behind(self, cls: Class) -> list[str]:
+        """The dotted names of a class's bases that aren't the project's. "?" for an unknown one."""
+        bases = (one.scope.evaluate(base) for one in self._lineage(cls) for base in one.node.bases)
+        foreign = (base for base in bases if not isinstance(getattr(base, "value", 0), Class))
+        return [name for base in foreign if (name := getattr(base, "name", "?")) != _OBJECT]
 
     def arguments(self, function: Node, scope: SourceScope) -> Env:
         spec = function.args
@@ -202,9 +345,14 @@ class SourceFacts:
         return found
 
     def _lineage(self, cls: Class) -> list[Class]:
-        bases = (cls.scope.evaluate(base) for base in cls.node.bases)
-        own = [b.value for b in bases if isinstance(b, Known) and isinstance(b.value, Class)]
-        return [cls, *(one for base in own if base is not cls for one in self._lineage(base))]
+        """The class and those of its bases that have source, each before its own bases."""
+        if cls not in self._lineages:
+            self._lineages[cls] = [cls]
+            bases = (getattr(cls.scope.evaluate(base), "value", None) for base in cls.node.bases)
+            found = [one for b in bases if isinstance(b, Class) for one in self._lineage(b)]
+            last_first = dict.fromkeys(one for one in reversed(found) if one is not cls)
+            self._lineages[cls] = [cls, *reversed(last_first)]
+        return self._lineages[cls]
 
     def _member(self, classes: list[Class], name: str, receiver: Type) -> Type | None:
         for cls in classes:
@@ -220,54 +368,65 @@ class SourceFacts:
         return None
 
     def attribute(self, owner: Known, name: str) -> Type:
+        if isinstance(owner.value, Module):
+            scope = owner.value.scope
+            found = scope.lookup(name) if scope.defines(name) or scope.defines("*") else UNKNOWN
+            return (
+                self.submodule(owner.value, name)
+                if not scope.defines(name) and found is UNKNOWN
+                else found
+            )
         cls = owner.value.cls if isinstance(owner.value, Instance) else owner.value
         if not isinstance(cls, Class):
             return UNKNOWN
         classes = self._lineage(cls)
-        found = [self._set_by(one)[name] for one in classes if name in self._set_by(one)]
-        if found:
-            return join_all(found)
+        stored = [self._set_by(one)[name] for one in classes if name in self._set_by(one)]
+        if stored:
+            return join_all(stored)
         member = self._member(classes, name, owner) or UNKNOWN
         unbound = isinstance(owner.value, Class) and isinstance(member, Function)
         return UNKNOWN if unbound and member.receiver else member  # type: ignore[attr-defined]
 
     def _set_by(self, cls: Class) -> dict[str, Type]:
-        """What the class's methods store on `self`. Only `__init__` is looked into."""
+        """What the class declares, and what its methods store on `self`."""
         if cls not in self._attributes:
-            found = self._attributes[cls] = {}
-            scope = cls.scope.inside(cls)
-            for method in (node for node in cls.node.body if isinstance(node, gast.FunctionDef)):
-                kinds: dict[str, list[Type]] = {}
-                flow = (
-                    Flow(method, self.arguments(method, scope), scope, self)
-                    if method.name == "__init__"
-                    else None
-                )
-                for node in tree.walk(method.body):
-                    values = (
-                        dict.fromkeys(node.targets, node.value)
-                        if isinstance(node, gast.Assign)
-                        else {}
-                    )
-                    for target, value in values.items():
-                        if isinstance(target, gast.Attribute) and flow is not None:
-                            kinds.setdefault(_mangled(cls, target.attr), []).append(
-                                _kind_only(flow.type(value))
-                            )
-                    changed = (
-                        node.func.value if tree.method_call(node)[1] in tree.MUTATORS else None
-                    )
-                    if isinstance(changed, gast.Attribute):
-                        kinds.setdefault(changed.attr, []).append(UNKNOWN)
-                    elif (
-                        isinstance(node, gast.Attribute)
-                        and isinstance(node.ctx, gast.Store)
-                        and flow is None
-                    ):
-                        kinds.setdefault(node.attr, []).append(UNKNOWN)
-                for name, listed in kinds.items():
-                    found[name] = join_all([*listed, *([found[name]] if name in found else [])])
+            self._attributes[cls] = {}
+            # What is analysed meanwhile knows none of the attributes, and so isn't worth keeping.
+            flows, self.flows = self.flows, {}
+            frameworks = set(self.frameworks)
+            scope, kinds = cls.scope.inside(cls), dict[str, list[Type]]()
+            for node in cls.node.body:
+                is_method = isinstance(node, gast.FunctionDef)
+                found = self._stored_in(node, scope) if is_method else _declared(node, scope)
+                for name, kind in found:
+                    kinds.setdefault(_mangled(cls, name), []).append(kind)
+            self._attributes[cls] = {name: join_all(listed) for name, listed in kinds.items()}
+            self.flows, self.frameworks = flows, frameworks
         return self._attributes[cls]
+
+    def _stored_in(self, method: Node, scope: SourceScope) -> list[tuple[str, Type]]:
+        """Each attribute that a method sets or changes. Only those that set up are looked into."""
+        flow = None
+        if method.name in _SETUP:
+            flow = Flow(method, self.arguments(method, scope), scope, self)
+        receiver, known, found = tree.parameters(method)[:1], {}, []
+        for node in tree.walk(method.body):
+            kind = type(node)
+            if flow is not None and kind in (gast.Assign, gast.AnnAssign) and node.value:
+                for target in getattr(node, "targets", None) or [node.target]:
+                    known |= _paired(target, node.value, flow)
+                if kind is gast.AnnAssign and getattr(node.value, "value", 0) is not None:
+                    if (declared := scope.annotated(node.annotation)) is not UNKNOWN:
+                        known[node.target] = declared
+            elif kind is gast.Attribute and type(node.ctx) is not gast.Load:
+                own = [tree.identifier(node.value)] == receiver
+                found.append((node.attr, known.get(node, UNKNOWN) if own else UNKNOWN))
+            elif kind is gast.Subscript and type(node.ctx) is not gast.Load:
+                found += [(node.value.attr, UNKNOWN)] if type(node.value) is gast.Attribute else []
+            elif kind is gast.Call and tree.method_call(node)[1] in tree.MUTATORS:
+                changed = node.func.value
+                found += [(changed.attr, UNKNOWN)] if type(changed) is gast.Attribute else []
+        return found
 
     def inherited(self, cls: Known, receiver: Type, name: str) -> Type:
         if not isinstance(cls.value, Class):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -61,6 +62,10 @@ _DTYPES = frozenset(
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}
 
 
+def _is_numerical(library: Api) -> bool:
+    return library.name.partition(".")[0] in ("math", "numpy", *effects.FRAMEWORKS)
+
+
 class Expressions:
     """Evaluates expressions over types, in the environment `env`."""
 
@@ -71,17 +76,13 @@ class Expressions:
         self.effects: dict[Node, list[Effect]] = {}
         self.frameworks: set[str] = set()
         self.locals = tree.local_names(function)
-        self.walked = (
-            {
-                name
-                for node in tree.walk(function)
-                if isinstance(node, gast.For | gast.comprehension)
-                for name in tree.stores(node.target)
-            }
-            if not facts.sees_values
-            else set()
-        )
         self.read_unbound: set[str] = set()
+
+    @functools.cached_property
+    def walked(self) -> set[str]:
+        """The variables of the function's loops."""
+        walks = (n for n in tree.walk(self.function) if type(n) in (gast.For, gast.comprehension))
+        return {name for node in walks for name in tree.stores(node.target)}
 
     def type(self, node: Node) -> Type:
         return self.types.get(node, UNKNOWN)
@@ -94,21 +95,32 @@ class Expressions:
     def evaluate(self, node: Node) -> Type:
         self.effects.pop(node, None)
         kind = getattr(self, "_" + type(node).__name__, self._other)(node)
+        if type(kind) is Known and not self.facts.sees_values and self._rests_on_a_type(node):
+            kind = Number(bool)
         self.types[node] = kind
         if isinstance(kind, Api | Operator) and (framework := effects.framework_of(kind.name)):
             self.frameworks.add(framework)
         return kind
 
+    def _rests_on_a_type(self, node: Node) -> bool:
+        """Code that asks what a value is knows more than an annotation or a guess of ours does."""
+        if type(node) is gast.Compare and isinstance(node.ops[0], gast.Is | gast.IsNot):
+            asked = [node.left, *node.comparators]
+        elif type(node) is gast.Call and tree.identifier(node.func) == "isinstance":
+            asked = node.args[:1]
+        else:
+            return False
+        return any(data(self.type(one)) is UNKNOWN for one in asked)
+
     def truth(self, node: Node) -> bool | None:
         """Evaluate a condition, and give its truth if that is known."""
         return self.known_truth(self.evaluate(node))
 
-    @staticmethod
-    def known_truth(kind: Type) -> bool | None:
+    def known_truth(self, kind: Type) -> bool | None:
         if isinstance(kind, Seq | Mapping):
             return None if length_of(kind) is None else bool(length_of(kind))
         if isinstance(kind, Function | Api | DType):
-            return True
+            return True if self.facts.sees_values else None  # `settings.DEBUG` is an `Api` too
         return None if data(kind) is UNKNOWN else bool(data(kind))
 
     def tests_tensor(self, test: Node) -> bool:
@@ -350,6 +362,8 @@ class Expressions:
         if isinstance(owner, Api):
             if owner.name == "form" and name == "UNSET":
                 return UNSET
+            if not self.facts.sees_values and not _is_numerical(owner):
+                return Api(f"{owner.name}.{name}")
             if name in _DTYPES:
                 return DType(name.rstrip("_"))
             return Known(_CONSTANTS[name]) if name in _CONSTANTS else Api(f"{owner.name}.{name}")

@@ -20,6 +20,7 @@ from transpile.passes.analyse.types import (
     Function,
     Known,
     Mapping,
+    Method,
     Operator,
     Record,
     Seq,
@@ -100,12 +101,21 @@ class Flow(Calls):
     def enter(self, function: Function, arguments: Env) -> Flow:
         outer = {**function.enclosing.env, **arguments} if function.enclosing else arguments
         scope = function.scope or function.enclosing.scope
+        # A file's callees never change, so each is analysed once for all its callers.
+        known = getattr(self.facts, "flows", {}) if function.enclosing is None else {}
+        key = (function, tuple(outer.items()), self.training, "mindspore" in self.facts.frameworks)
+        if known and key in known:
+            return known[key]
         inner = Flow(function.node, outer, scope, self.facts, caller=self)
         updates = "mindspore" in self.facts.frameworks and tree.contains(
             function.node.body, gast.AugAssign
         )
         if updates or tree.mutated(function.node.body):
             aliases.check(function.node, inner, Liveness(function.node), (), in_place=updates)
+        for node, found in inner.effects.items():  # or they double with each level of calls
+            inner.effects[node] = list({id(one): one for one in found}.values())
+        if not self.recursive:
+            known[key] = inner
         return inner
 
     def effects_in(self, root: Node | Block, kinds: Collection[str]) -> list[Effect]:
@@ -146,6 +156,11 @@ class Flow(Calls):
 
     def _Expr(self, node: Node) -> None:
         self.evaluate(node.value)
+        callee = self.type(getattr(node.value, "func", None))
+        if isinstance(callee, Method) and callee.receiver is UNKNOWN and not self.facts.sees_values:
+            # Its result is dropped, so `seen.add(x)` and `logger.log(x)` are no tensor's methods.
+            if not any(one.kind in effects.IMPURE for one in self.effects.get(node.value, ())):
+                self.note(node.value, effects.PYTHON, "{} can't be analysed", node.value.func)
 
     def _Assign(self, node: Node) -> None:
         kind = self.evaluate(node.value)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-import astor
 import gast
 
 from transpile.passes import tree
@@ -38,37 +38,11 @@ class Printed:
         self.origins += other.origins
 
 
-class _Generator(astor.SourceGenerator):
-    """astor predates Python 3.9's subscripts, and puts brackets round each part of one."""
-
-    def visit_Subscript(self, node: ast.Subscript) -> None:
-        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        self.write(node.value, "[")
-        for position, part in enumerate(parts):
-            astor.code_gen.set_precedence(astor.op_util.Precedence.Comma, part)
-            self.write(", " if position else "", part)
-        lone = isinstance(node.slice, ast.Tuple) and len(parts) < 2
-        self.write(("," if parts else "()") if lone else "", "]")
-
-    def visit_ListComp(self, node: ast.ListComp) -> None:
-        astor.code_gen.set_precedence(astor.op_util.Precedence.Comma, node.elt)
-        super().visit_ListComp(node)
-
-
-def _string(text: str, *_: object, **__: object) -> str:
-    shown = repr(text)
-    return f'"{shown[1:-1]}"' if '"' not in text and shown[0] == "'" else shown
-
-
-def _with_astor(node: ast.AST) -> str:
-    return astor.to_source(
-        node, pretty_source="".join, pretty_string=_string, source_generator_class=_Generator
-    )
-
-
 def _checked_text(node: ast.stmt, width: int) -> tuple[str, ast.stmt]:
+    from transpile.passes.emit.spelling import with_astor  # slow to import, and often not needed
+
     wanted = ast.dump(ast.fix_missing_locations(node))
-    for render, limit in ((_with_astor, width), (ast.unparse, width), (ast.unparse, sys.maxsize)):
+    for render, limit in ((with_astor, width), (ast.unparse, width), (ast.unparse, sys.maxsize)):
         try:
             lines = render(node).split("\n")
             text = "\n".join(part for line in lines for part in wrap(line, limit))
@@ -80,34 +54,53 @@ def _checked_text(node: ast.stmt, width: int) -> tuple[str, ast.stmt]:
     raise ValueError("the printed code doesn't mean the same as its tree")
 
 
+Verbatim = Callable[[Node], list[str] | None]
+"""Gives the user's own lines for a simple statement, without their indentation, if it has any."""
+
+
 def to_text(
-    node: Node, comments: dict[int, Comment], indent: str = "", unit: str = "    "
+    node: Node,
+    comments: dict[int, Comment],
+    indent: str = "",
+    unit: str = "    ",
+    verbatim: Verbatim | None = None,
 ) -> Printed:
     """Print one statement. The comments that it takes are removed from `comments`."""
-    standard = gast.gast_to_ast(node)
-    origins = [
-        getattr(one, "lineno", 0) or 0 for one in ast.walk(standard) if isinstance(one, ast.stmt)
-    ]
-    text, parsed = _checked_text(standard, _WIDTH - len(indent))
-    starts: dict[int, int] = {}
-    for origin, one in zip(origins, (one for one in ast.walk(parsed) if isinstance(one, ast.stmt))):
-        starts.setdefault(one.lineno, origin)
-    function_ends = {one.end_lineno for one in ast.walk(parsed) if isinstance(one, ast.FunctionDef)}
-    printed, origin = Printed(), origins[0]
+    text, parsed = _checked_text(gast.gast_to_ast(node), _WIDTH - len(indent))
+    pairs = list(zip(_statements(node), _statements(parsed)))
+    starts = {printed.lineno: (original, printed) for original, printed in reversed(pairs)}
+    function_ends = {one.end_lineno for _, one in pairs if isinstance(one, ast.FunctionDef)}
+    printed, origin, done = Printed(), getattr(node, "lineno", 0) or 0, 0
     for number, line in enumerate(text.rstrip("\n").split("\n"), 1):
-        code = line.lstrip(" ")
-        depth = len(line) - len(code)
+        if number <= done:
+            continue
+        code = [line.lstrip(" ").rstrip()]
+        depth = len(line) - len(line.lstrip(" "))
         lead = indent + unit * (depth // 4) + " " * (depth % 4)
         if number in starts:
-            origin = starts[number]
+            original, shown = starts[number]
+            origin = getattr(original, "lineno", 0) or 0
             if number - 1 in function_ends and printed.lines[-1]:
                 printed.add("", origin)
+            if verbatim and (own := verbatim(original)):
+                code, done = own, shown.end_lineno
             first = origin - origin % tree.LINES_PER_FILE
             for place in sorted(one for one in comments if first < one <= origin):
                 comment = comments.pop(place)
                 if comment.trailing and place == origin:
-                    code += f"  {comment.text}"
+                    code[0] += f"  {comment.text}"
                 else:
                     printed.add(lead + comment.text, origin)
-        printed.add(lead + code.rstrip() if code else "", origin)
+        for one in code:
+            printed.add(lead + one if one else "", origin)
     return printed
+
+
+def _statements(node: Node) -> Iterator[Node]:
+    """A statement and those in it, in source order. It may be gast's or Python's."""
+    yield node
+    clauses = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
+    blocks = [getattr(node, "body", ()), *(clause.body for clause in clauses)]
+    for block in (*blocks, getattr(node, "orelse", ()), getattr(node, "finalbody", ())):
+        for inner in block:
+            yield from _statements(inner)

@@ -17,7 +17,7 @@ def run(job: Job) -> None:
             cheap = isinstance(node.value, gast.Constant) or getattr(call, "family", "") == "zeros"
             if not name or not cheap or name in live.after[node] or name in live.captured:
                 continue
-        if len(block) > 1:
+        if len(block) > 1 and not job.is_spared(node):
             block.remove(node)
             changed = True
     for block, node in job.statements((gast.Assign, gast.Return)):
@@ -38,6 +38,8 @@ def run(job: Job) -> None:
             if name not in live.captured and (
                 type(node) is gast.Return or name not in live.after[node]
             ):
+                if job.is_spared(node) and job.is_spared(earlier):
+                    continue
                 if not any(tree.mentions(target, name) for target in getattr(node, "targets", ())):
                     earlier = block.pop(position - 1)
                     node.value, changed = earlier.value, True

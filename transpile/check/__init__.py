@@ -1,0 +1,1 @@
+"""What `transpile check` finds, and how it is said."""

@@ -1,0 +1,48 @@
+"""The rule codes, and how `select` and `ignore` choose among them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+from transpile.passes import sites
+
+HAZARDS = {
+    "H401": "constant tensors in a list",
+    "H402": "tensor built in a forward function",
+    "H403": "weight or layer built in a forward function",
+    "H404": "Python or NumPy randomness under jit",
+    "H405": "Python side effect under jit",
+    "H406": "constant whose dtype breaks mixed precision",
+    "H407": "jit on a trivial function",
+}
+ERROR = "E901"
+TITLES = {**sites.RULES, **HAZARDS, ERROR: "file that can't be checked"}
+DEFAULT = frozenset(TITLES) - sites.QUIET - {"K001"}
+
+
+class UnknownCode(Exception):
+    def __init__(self, word: str) -> None:
+        super().__init__(f"no rule has the code `{word}`")
+        close = difflib.get_close_matches(word.upper(), list(TITLES), n=1)
+        self.fix = f"did you mean {close[0]!r}? " if close else ""
+        self.fix += "`transpile rule` lists the codes"
+
+
+def matching(selector: str) -> list[str]:
+    """The codes that a code, a prefix of one, or `ALL` stands for."""
+    found = [code for code in TITLES if selector == "ALL" or selector and code.startswith(selector)]
+    if not found:
+        raise UnknownCode(selector)
+    return found
+
+
+def resolve(
+    start: frozenset[str], select: Iterable[str], ignore: Iterable[str] = ()
+) -> frozenset[str]:
+    """The more specific selector wins, and `ignore` wins a tie."""
+    steps = [(one, True) for one in select] + [(one, False) for one in ignore]
+    chosen = set(start)
+    for selector, wanted in sorted(steps, key=lambda step: len(step[0]) * (step[0] != "ALL")):
+        (chosen.update if wanted else chosen.difference_update)(matching(selector))
+    return frozenset(chosen)
