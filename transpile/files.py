@@ -62,11 +62,11 @@ class Rewritten:
         self._history: list[list[Edit]] = []
         try:
             module = Module(text.removeprefix(mark), filename, framework, project)
-            self.reaches = module.reaches
             listed = module.functions if functions else []
             self.names = {name for one in listed for name in (one.name, one.node.name)}
             """Those of the module's functions, where some were asked for."""
             code = self._settle(module, functions).text
+            self.sources_of_facts = module.sources_of_facts
         except RecursionError:
             cause, fix = "the code nests too deep", "split the longest expression"
             raise TranspileError(Problem(filename, 0, "", cause, fix)) from None

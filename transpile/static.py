@@ -7,7 +7,6 @@ A value in the source may be rebound before the function runs, so only its kind 
 from __future__ import annotations
 
 import builtins
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -38,7 +37,7 @@ from transpile.passes.analyse.types import (
     number_kind,
 )
 from transpile.passes.tree import Block, Node
-from transpile.rewriting.project import Project
+from transpile.rewriting.project import Project, is_inner
 
 LOADER = "_load_transpile_runtime"
 """The function by which a standalone file gets what other files import from the runtime."""
@@ -46,14 +45,6 @@ LOADER = "_load_transpile_runtime"
 _NUMBERS = {"builtins.int": int, "builtins.float": float, "builtins.bool": bool}
 _SEQUENCES = {"list": list, "List": list, "tuple": tuple, "Tuple": tuple}
 _DEFINITIONS = (gast.FunctionDef, gast.AsyncFunctionDef, gast.ClassDef)
-_INNER = re.compile(
-    r"tensorflow\.(python|core|compiler|tools|dtensor)\.|keras\.src\.|mindspore\..*\b_"
-    r"|mindspore\.(common\.api|ops\.(primitive|auto_generate))\."
-)
-_OPERATORS = re.compile(
-    r"tensorflow\.python\.ops\.(array|clip|linalg|math|nn|random|sort|state)_ops\b"
-    r"|keras\.src\.(ops|layers|activations|losses|random)$"
-)
 _OBJECT = "builtins.object"
 _SETUP = ("__init__", "__post_init__", "build")
 
@@ -134,7 +125,7 @@ class SourceScope:
         return self._types[name]
 
     def _from_outside(self, name: str) -> Type:
-        for node in reversed(self.bindings.get("*", ()) if not name.startswith("_") else ()):
+        for node in reversed(self.bindings.get("*", []) if not name.startswith("_") else []):
             source = self.facts.imported(self.path, node.module, node.level)
             scope = source.value.scope if isinstance(source, Known) else None
             if scope is not None and scope.defines(name):
@@ -216,10 +207,7 @@ def _mangled(cls: Class, name: str) -> str:
 
 
 def _library(dotted: str) -> Api:
-    """Nothing says that a framework's inner modules give tensors, or are free of effects."""
-    if _INNER.match(dotted) and not _OPERATORS.match(dotted):
-        return Api("internal.module")
-    return Api(dotted.replace("tensorflow.keras", "keras"))
+    return Api("internal.module" if is_inner(dotted) else dotted.replace("tensorflow.keras", "keras"))
 
 
 def _bound_by(statement: Node) -> set[str]:
@@ -306,6 +294,11 @@ class SourceFacts:
             node = self.project.tree(path) if self.project else None
             self._modules[path] = Known(Module(path, SourceScope(node, self, path=path)))
         return self._modules[path]
+
+    @property
+    def modules(self) -> set[Path]:
+        """Those that facts have come from so far."""
+        return set(self._modules)
 
     def submodule(self, package: Module, name: str) -> Type:
         path = self.project.submodule(package.path, name) if self.project else None
@@ -409,7 +402,7 @@ class SourceFacts:
         flow = None
         if method.name in _SETUP:
             flow = Flow(method, self.arguments(method, scope), scope, self)
-        receiver, known, found = tree.parameters(method)[:1], {}, []
+        receiver, known, found = tree.parameters(method)[:1], dict[Node, Type](), []
         for node in tree.walk(method.body):
             kind = type(node)
             if flow is not None and kind in (gast.Assign, gast.AnnAssign) and node.value:

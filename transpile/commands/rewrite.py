@@ -56,7 +56,7 @@ def _rewrite(functions: Sequence[str], standalone: bool, diff: bool, source: Sou
     )
     result = rewritten.result
     report = [str(site) for site in result.sites if site.code not in sites.QUIET] + result.notes
-    modules = {one for one in rewritten.reaches if isinstance(one, Path)}
+    modules = rewritten.sources_of_facts
     if result.code == document.text:
         return _Done(None, b"", report, rewritten.names, modules)
     contents = document.encode(result.code)

@@ -22,7 +22,7 @@ from transpile.passes.normalise import syntax
 from transpile.passes.sites import Plan, Site, StaysEager
 from transpile.passes.tree import Node
 from transpile.rewriting import limits, parsing, triage
-from transpile.rewriting.project import Project, imports_in
+from transpile.rewriting.project import Project, frameworks_in, libraries_of
 from transpile.runtime.errors import Problem, TranspileError
 
 if TYPE_CHECKING:
@@ -97,20 +97,15 @@ class Module:
         self.taken: set[str] = set()
         """The names that generated code must not use."""
         self._imports: dict[str, str] = {}
-        self.reaches: set[Path | str] = set()
-        """The libraries that it imports, and the project's modules that facts may come from."""
-        for node in imports_in(self._tree):
-            names = [alias.name for alias in node.names]
-            if not getattr(node, "level", 0):
-                self.reaches.update([node.module or ""] if hasattr(node, "module") else names)
-        self.frameworks = self._frameworks()
         if project and self.path:
-            self.reaches = project.reaches(self.path, self._tree)
-            self.frameworks = self.frameworks or self._frameworks()
+            self.frameworks, self._imports_one = project.frameworks(self.path, self._tree)
+        else:
+            self.frameworks, self._imports_one = frameworks_in(libraries_of(self._tree)), True
 
-    def _frameworks(self) -> set[str]:
-        libraries = (one for one in self.reaches if isinstance(one, str))
-        return set(filter(None, map(effects.framework_of, libraries)))
+    @property
+    def sources_of_facts(self) -> set[Path]:
+        """The project's other modules that the analysis so far has looked into."""
+        return self.facts.modules - {self.path} if "facts" in vars(self) else set()
 
     @cached_property
     def node(self) -> Node:
@@ -221,10 +216,11 @@ class Module:
             return self._beyond(function, limits.excess(node) or "what it calls nests too deep")
         flow = analysis.flow
         certain = flow.frameworks or analysis.annotated or self.framework or named
-        if not (certain or flow.calls or node.name in FORWARD):
+        looks_it = flow.calls and self._imports_one  # such as `x.sum()`
+        if not (certain or looks_it or node.name in FORWARD):
             return None
-        found = triage.triage(analysis.node, flow)
-        likely = named or node.name in FORWARD or (flow.calls and found.effect is None)
+        found = triage.triage(analysis.node, flow, bool(named or self.framework or node.name in FORWARD))
+        likely = named or node.name in FORWARD or (looks_it and found.effect is None)
         usual = min(self.frameworks) if likely and len(self.frameworks) == 1 else ""
         if not (certain or usual):
             return None

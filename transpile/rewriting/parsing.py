@@ -8,6 +8,7 @@ from typing import Any
 
 import gast
 
+from transpile.passes import tree
 from transpile.passes.tree import Node
 from transpile.runtime.errors import Problem, TranspileError
 
@@ -92,5 +93,5 @@ def adopt(root: ast.AST, line_offset: int = 0) -> Node:
         for field in more:
             fields[field] = [] if field == "type_params" else None
         if kind is ast.ExceptHandler and node.name:
-            node.name = gast.Name(node.name, _STORE, None, None)
+            node.name = tree.locate(gast.Name(node.name, _STORE, None, None), node)
     return root

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import ast
 import functools
+import re
 import sys
 import tokenize
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from transpile.passes import tree
-from transpile.passes.analyse.effects import FRAMEWORKS
+from transpile.passes.analyse.effects import FRAMEWORKS, framework_of
 from transpile.passes.tree import Node
 from transpile.rewriting import parsing
 from transpile.runtime.errors import TranspileError
 
 _LIBRARIES = frozenset({*FRAMEWORKS, "numpy", "transpile", *sys.stdlib_module_names})
+_INNER = re.compile(
+    r"tensorflow\.(python|core|compiler|tools|dtensor)\.|keras\.src\.|mindspore\..*\b_"
+    r"|mindspore\.(common\.api|ops\.(primitive|auto_generate))\."
+)
+_OPERATORS = re.compile(
+    r"tensorflow\.python\.ops\.(array|clip|linalg|math|nn|random|sort|state)_ops\b"
+    r"|keras\.src\.(ops|layers|activations|losses|random)$"
+)
+_INSTALLED = ("site-packages", "dist-packages")
+_FARTHEST = 4
 _MOST_TREES = 256
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -42,7 +53,10 @@ class Project:
         elif parts[0] in _LIBRARIES:
             bases = []
         else:
-            bases = [self._package(importer.parent)[1], *self.roots, importer.parent]
+            package, top = self._package(importer.parent)
+            # What is installed beside a package is no part of its project.
+            own = top.name not in _INSTALLED or package[:1] == (parts[0],)
+            bases = [*[top] * own, *self.roots, importer.parent]
         found = (self._module_at(base.joinpath(*parts)) for base in bases)
         return next(filter(None, found), "." * level + ".".join(parts))
 
@@ -62,28 +76,46 @@ class Project:
         number, line = divmod(line, tree.LINES_PER_FILE)
         return list(self._numbers)[number - 1], line
 
-    def reaches(self, path: Path, node: ast.Module) -> set[Path | str]:
-        """The project's modules that a module imports, at any remove, and the libraries they do."""
-        seen: set[Path | str] = set()
-        pending = list(self._imported(path, node))
-        while pending:
-            one = pending.pop()
-            if one not in seen:
-                seen.add(one)
-                if isinstance(one, Path):
-                    if one not in self._imports:
-                        self._imports[one] = list(self._imported(one, _read(one)))
-                    pending += self._imports[one]
-        return seen
+    def frameworks(self, path: Path, node: ast.Module) -> tuple[set[str], bool]:
+        """Those that a module imports, or else that its nearest imports do, and which it was."""
+        level, seen = list(self._imported(path, node)), {path}
+        for distance in range(_FARTHEST):
+            if found := frameworks_in(one for one in level if isinstance(one, str)):
+                return found, not distance
+            modules = {one for one in level if isinstance(one, Path)} - seen
+            seen |= modules
+            for one in modules - self._imports.keys():
+                self._imports[one] = list(self._imported(one, _read(one)))
+            level = [further for one in modules for further in self._imports[one]]
+        return set(), False
 
     def _imported(self, path: Path, module: ast.Module | None) -> Iterator[Path | str]:
         for node in imports_in(module) if module else ():
             if isinstance(node, ast.Import):
                 yield from (self.find(path, alias.name) for alias in node.names)
-                continue
-            yield (found := self.find(path, node.module, node.level))
-            if isinstance(found, Path):
+            elif isinstance(found := self.find(path, node.module, node.level), str):
+                yield from (f"{found}.{alias.name}" for alias in node.names)
+            else:
+                yield found
                 yield from filter(None, (self.submodule(found, one.name) for one in node.names))
+
+
+def is_inner(dotted: str) -> bool:
+    """Nothing says that a framework's inner modules give tensors, or are free of effects."""
+    return bool(_INNER.match(dotted)) and not _OPERATORS.match(dotted)
+
+
+def frameworks_in(libraries: Iterable[str]) -> set[str]:
+    return set(filter(None, (framework_of(one) for one in libraries if not is_inner(one))))
+
+
+def libraries_of(module: ast.Module) -> Iterator[str]:
+    """The dotted name of everything that a module imports by an absolute path."""
+    for node in imports_in(module):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif not node.level:
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def imports_in(module: ast.Module) -> Iterator[ast.Import | ast.ImportFrom]:

@@ -1,7 +1,7 @@
 """Find the fewest whole statements to replace, so that a function's text becomes its rewrite.
 
-The old and the new block are matched statement by statement, and a compound statement whose header
-is the same is matched in its turn. What matches keeps its bytes. In what doesn't, each simple
+The old and the new block are matched statement by statement, and a compound statement that is
+still there is matched in its turn. What matches keeps its bytes. In what doesn't, each simple
 statement that came through unchanged keeps the user's spelling, and every comment survives.
 """
 
@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import difflib
 import itertools
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,8 @@ from transpile.passes.tree import Block, Node
 from transpile.rewriting.module import Module, first_line
 
 _BLOCKS = ("body", "orelse", "finalbody")
+_MAY_SPAN = re.compile(r"\\$|'''|" + '"""')
+"""What a string of several lines needs. Indenting such a string would change it."""
 _SPLITTABLE = (gast.If, gast.For, gast.While, gast.With)
 
 
@@ -97,7 +100,7 @@ def _respelled(node: Node, job: Job, for_mindspore: bool) -> Block | None:
 def _key(node: Node) -> Hashable:
     if type(node) in _SPLITTABLE:
         filled = tuple(bool(getattr(node, field, None)) for field in _BLOCKS)
-        return node.lineno, shape(node, _BLOCKS), filled
+        return node.lineno, type(node), filled
     return getattr(node, "lineno", 0), shape(node)
 
 
@@ -141,13 +144,32 @@ class _Splicer:
         return found
 
     def _inside(self, old: Node, new: Node) -> list[Edit] | None:
+        if type(old) not in _SPLITTABLE:
+            return []
         found: list[Edit] = []
-        for pair in zip(tree.blocks(old), tree.blocks(new)) if type(old) in _SPLITTABLE else ():
+        if shape(old, _BLOCKS) != shape(new, _BLOCKS):
+            if not self._starts_line(old.body[0]):
+                return None
+            found.append(self._header(old, new))
+        for pair in zip(tree.blocks(old), tree.blocks(new)):
             inner = self.block(*pair) if pair[0] else []
             if inner is None:
                 return None
             found += inner
         return found
+
+    def _header(self, old: Node, new: Node) -> Edit:
+        last = first_line(old.body[0]) - 1
+        while self.lines[last - 1].strip()[:1] in ("", "#"):
+            last -= 1
+        bare = tree.detach(new)
+        bare.body, bare.orelse = [tree.locate(gast.Pass(), old)], []
+        pending = {k: self.comments[k] for k in range(old.lineno, last + 1) if k in self.comments}
+        indent = self._indent(old)
+        *lines, header, _ = printer.to_text(bare, pending, indent, self.unit).lines
+        header = indent + "el" * self._is_elif(old) + header.lstrip()
+        inside = [indent + comment.text for comment in pending.values()]
+        return Edit(old.lineno - 1, last, (*lines, *inside, header))
 
     @staticmethod
     def _unmatch_shared_lines(old: Block, kept: dict[int, tuple[int, list[Edit]]]) -> None:
@@ -200,8 +222,7 @@ class _Splicer:
             alone = self._starts_line(node) and rest[:1] in (b"", b"#")
             indent = lines[0][: len(lines[0]) - len(lines[0].lstrip())]
             movable = all(one.startswith(indent) or not one.strip() for one in lines)
-            texts = (n for n in tree.walk(node) if type(n) in (gast.Constant, gast.JoinedStr))
-            spans = any(one.end_lineno > one.lineno for one in texts)
+            spans = len(lines) > 1 and any(map(_MAY_SPAN.search, lines))
             if alone and movable and not spans and _key(node) in wanted:
                 found[_key(node)] = [one.removeprefix(indent) for one in lines]
                 for line in range(node.lineno, node.end_lineno + 1):

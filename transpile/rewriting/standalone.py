@@ -65,8 +65,9 @@ def _binding(node: ast.stmt, imports_too: bool) -> tuple[str, str] | None:
 
 def _refuse_other_imports(module: ast.Module, replaced: list[ast.stmt], filename: str) -> None:
     for node in imports_in(module):
-        names = [node.module or ""] if isinstance(node, ast.ImportFrom) else node.names
-        roots = {getattr(one, "name", one).partition(".")[0] for one in names}
+        is_from = isinstance(node, ast.ImportFrom)
+        names = [getattr(node, "module", "") or ""] if is_from else [one.name for one in node.names]
+        roots = {name.partition(".")[0] for name in names}
         if "transpile" in roots and not getattr(node, "level", 0) and node not in replaced:
             cause = "it can't stand alone, since it imports `transpile` itself"
             fix = "remove the import and `@auto_graph`, or leave out --standalone"
@@ -80,6 +81,7 @@ def _assignment(name: str, framework: str, used: set[str]) -> str:
     lines = [f'{name} = {LOADER}("{framework}", "{package}", {{  # fmt: skip']
     for path, source in sources.items():
         source = source.replace(bundle.RUNTIME, package)
-        plain = '"""' not in source and source.isascii()
-        lines.append(f'"{path}": r"""\n{source}\n""",' if plain else f'"{path}": {source!a},')
+        quotes = next((one for one in ('"""', "'''") if one not in source), "")
+        text = f"r{quotes}\n{source}\n{quotes}" if quotes and source.isascii() else ascii(source)
+        lines.append(f'"{path}": {text},')
     return "\n".join([*lines, "})  # noqa", ""])

@@ -32,6 +32,7 @@ _WALKS = frozenset((*tree.LOOPS, *tree.COMPREHENSIONS))
 _REDUCERS = frozenset("sum min max any all".split())
 _CONSTANTS = frozenset("Tensor tensor constant convert_to_tensor".split())
 _OF_PYTHON = frozenset("isinstance issubclass hasattr callable len".split())
+_METADATA = frozenset("shape ndim dtype rank ndims".split())
 _ABOUT_OBJECTS = (gast.Is, gast.IsNot, gast.In, gast.NotIn)
 _BARRIERS = frozenset((gast.Yield, gast.YieldFrom, gast.ClassDef))
 _WORK = frozenset((gast.Call, gast.BinOp, gast.AugAssign, gast.Subscript, gast.Compare))
@@ -39,37 +40,58 @@ _WORK = frozenset((gast.Call, gast.BinOp, gast.AugAssign, gast.Subscript, gast.C
 
 def may_have_site(function: Node) -> bool:
     """Whether the syntax alone leaves room for a site."""
-    found = False
+    found, tests = False, []
+    typed = {one.id for one in tree.walk(function.args) if getattr(one, "annotation", None)}
     for node in tree.walk(function.body, into_functions=False):
         kind = type(node)
-        if kind is gast.Name or kind is gast.Attribute or kind is gast.Constant:
+        if kind is gast.Name:
+            if type(node.ctx) is not gast.Load:
+                typed.add(node.id)
+        elif kind is gast.Attribute or kind is gast.Constant:
             continue
-        if kind in _BARRIERS:
+        elif kind in _BARRIERS:
             return False
-        if found or kind in _WALKS:
+        elif found or kind in _WALKS:
             found = True
-        elif kind is gast.If or kind is gast.IfExp:
-            found = _may_be_tensor(node.test)
-        elif kind is gast.BoolOp:
-            found = any(map(_may_be_tensor, node.values[:-1]))
+        elif kind is gast.If:  # a check of the arguments is never rewritten
+            tests += [node.test] * (type(node.body[0]) is not gast.Raise)
+        elif kind is gast.IfExp:
+            tests.append(node.test)
+        elif kind is gast.Assign or kind is gast.Return:
+            tests += node.value.values[:-1] if type(node.value) is gast.BoolOp else []
         elif kind is gast.Call and node.args:
-            found = tree.identifier(node.func) in _REDUCERS or tree.stem(node) in _CONSTANTS
-        elif kind is gast.FunctionDef or kind is gast.Lambda:
-            found = kind is gast.FunctionDef and may_have_site(node)
-    return found
+            name = tree.identifier(node.func)
+            found = name in _REDUCERS or (tree.stem(node) in _CONSTANTS and _is_data(node.args[0]))
+        elif kind is gast.FunctionDef:
+            found = may_have_site(node)
+    untyped = set(tree.parameters(function)[1:]) - typed
+    return found or any(_may_be_tensor(test, untyped) for test in tests)
 
 
-def _may_be_tensor(test: Node) -> bool:
+def _is_data(node: Node) -> bool:
+    """Only what the source spells out is known to be the same on every call."""
+    return not tree.is_path(node) or tree.stem(node) in ("pi", "e", "inf", "nan")
+
+
+def _may_be_tensor(test: Node, untyped: set[str]) -> bool:
+    """An `untyped` parameter is taken for a tensor only where it is compared for order."""
     if isinstance(test, gast.BoolOp | gast.UnaryOp):
-        return any(map(_may_be_tensor, tree.children(test)))
+        return any(_may_be_tensor(one, untyped) for one in tree.children(test))
     if isinstance(test, gast.Compare):
         sides = [test.left, *test.comparators]
-        texts = any(type(getattr(side, "value", 0)) is str for side in sides)
-        about_objects = any(isinstance(op, _ABOUT_OBJECTS) for op in test.ops)
-        return not (texts or about_objects) and any(map(_may_be_tensor, sides))
+        if isinstance(test.ops[0], _ABOUT_OBJECTS) or any(map(_is_text, sides)):
+            return False
+        ordered = not isinstance(test.ops[0], gast.Eq | gast.NotEq)
+        return any(_may_be_tensor(side, set() if ordered else untyped) for side in sides)
     if isinstance(test, gast.Call):
         return tree.identifier(test.func) not in _OF_PYTHON
-    return not isinstance(test, gast.Constant)
+    if isinstance(test, gast.Subscript | gast.Attribute) and tree.stem(test) in _METADATA:
+        return False
+    return not isinstance(test, gast.Constant) and tree.identifier(test) not in untyped
+
+
+def _is_text(node: Node) -> bool:
+    return type(node) is gast.Constant and type(node.value) is str
 
 
 @dataclass
@@ -84,12 +106,13 @@ class Triage:
     """A Python effect under a branch on a tensor, which rules out every rewrite."""
 
 
-def triage(function: Node, flow: Flow) -> Triage:
-    return _Triager(function, flow).found
+def triage(function: Node, flow: Flow, takes_tensors: bool) -> Triage:
+    """`takes_tensors` is for a function that needn't show any, such as a layer's own."""
+    return _Triager(function, flow, takes_tensors).found
 
 
 class _Triager:
-    def __init__(self, function: Node, flow: Flow) -> None:
+    def __init__(self, function: Node, flow: Flow, takes_tensors: bool) -> None:
         self.flow = flow
         self.receiver = tree.parameters(function)[:1] if flow.scope.owner else []
         self.effects = {
@@ -99,7 +122,8 @@ class _Triager:
             if one.kind == effects.PYTHON
         }
         self.found = Triage(self._effect(function.body))
-        self.compiles = self.found.effect is None
+        shows_tensors = any(isinstance(kind, Tensor | Mixed) for kind in flow.types.values())
+        self.compiles = self.found.effect is None and (takes_tensors or shows_tensors)
         pending = [(node, False) for node in function.body]
         while pending:
             node, in_loop = pending.pop()
@@ -154,7 +178,7 @@ class _Triager:
             return None
         own = set(tree.stores(loop.target))
         for node in tree.walk(loop.body, into_functions=False):
-            call = node.value if type(node) is gast.Assign else None
+            call: Node = node.value if type(node) is gast.Assign else None
             if type(call) is not gast.Call or not tree.reads(call.func) & own:
                 continue
             indexed = type(call.func) is gast.Subscript
