@@ -12,6 +12,7 @@ import argparse
 import importlib.util
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -27,6 +28,7 @@ from transpile.commands.workers import cores
 ROOT = Path(__file__).parent.parent
 CORPORA = ("mindspore", "tensorflow", "keras", "stdlib")
 _EVERY_FILE = ("--isolated", "--no-respect-gitignore", "--exclude", "site-packages")
+_OUR_FAULT = re.compile(r"the (pass `.*`|analysis) failed")
 _STARTS = 9
 _ONE_IN = 10
 """A file that has no diff is copied with `-o`, and compared, once in this many."""
@@ -73,7 +75,7 @@ def compiles(contents: bytes) -> bool:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             compile(contents, "<corpus>", "exec", dont_inherit=True)
-            contents.decode() if b"coding" not in contents[:200] else None
+            importlib.util.decode_source(contents)
     except (SyntaxError, ValueError):
         return False
     return True
@@ -123,7 +125,7 @@ def measure(name: str, folder: Path, transpile: Command, keep: Path | None = Non
         file = line.removeprefix("error: ").partition(":")[0]
         if line.startswith("error: ") and compiles(Path(file).read_bytes()):
             row.faults.append(line)
-        elif line.startswith("Traceback") or "the pass `" in line:
+        elif line.startswith("Traceback") or _OUR_FAULT.search(line):
             row.faults.append(line)
     outputs = patched(diffed.stdout)
     row.rewritten = len(outputs)
@@ -186,7 +188,15 @@ def one_file(transpile: Command) -> list[str]:
 
 
 def table(rows: list[Row]) -> list[str]:
-    numbers = ("files", "lines", "findings", "rewritten", "refused", "check_seconds", "diff_seconds")
+    numbers = (
+        "files",
+        "lines",
+        "findings",
+        "rewritten",
+        "refused",
+        "check_seconds",
+        "diff_seconds",
+    )
     total = Row("All", *(sum(getattr(row, one) for row in rows) for one in numbers))
     head = "| Tree | Files | Lines | Findings | Files rewritten | Files that Python rejects"
     return [

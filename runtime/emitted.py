@@ -15,7 +15,7 @@ from transpile.runtime import backends, building, signature, wrappers
 from transpile.runtime.boundary import Boundary, Entry
 from transpile.runtime.compiled import Compiled, Finisher, is_like_list
 from transpile.runtime.errors import BuildError, Problem, summary
-from transpile.runtime.guards import Watch, codes, is_library
+from transpile.runtime.guards import Watch, codes, is_library, unwrap
 
 _RUNGS = ((building.ADAPTIVE, True), (building.ADAPTIVE, False), (building.PLAIN, False))
 
@@ -132,7 +132,9 @@ class _Emitted(Boundary):
                 return self._problem("F301", f"it may change the NumPy array `{name}` in place")
             methods = (inspect.getattr_static(type(value), one, None) for one in used)
             own = any(inspect.isfunction(method) and not is_library(method) for method in methods)
-            if kind == signature.ITERATOR or (own and name not in ("self", "cls")):
+            if name in ("self", "cls"):
+                own = _overrides(value if isinstance(value, type) else type(value), self.function)
+            if kind == signature.ITERATOR or own:
                 return self._problem(
                     "F301", f"using `{name}` runs Python code that wasn't analysed"
                 )
@@ -143,6 +145,23 @@ class _Emitted(Boundary):
         cause = f"`{self.function.__name__}` runs eagerly: {why}"
         fix = "put `@auto_graph` on the original, which has the facts to do more"
         return Problem(code.co_filename, code.co_firstlineno, rule, cause, fix)
+
+
+def _overrides(cls: type, method: Any) -> bool:
+    """Whether a subclass replaces a method that this one reaches. Its own class's was analysed."""
+    owner = method.__qualname__.rpartition(".")[0], method.__module__
+    home = next((c for c in cls.__mro__ if (c.__qualname__, c.__module__) == owner), cls)
+    pending, seen = [method], {method.__name__}
+    while pending and home is not cls:
+        for name in {name for one in codes(pending.pop().__code__) for name in one.co_names} - seen:
+            seen.add(name)
+            analysed, actual = (inspect.getattr_static(one, name, None) for one in (home, cls))
+            inner = getattr(analysed, "__func__", None) or getattr(analysed, "fget", analysed)
+            if inspect.isfunction(inner := unwrap(inner)) and not is_library(inner):
+                if actual is not analysed:
+                    return True
+                pending.append(inner)
+    return False
 
 
 def _sized(value: Any) -> Any:

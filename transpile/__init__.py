@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 __all__ = ["FallbackWarning", "TranspileError", "auto_graph", "transpile_source"]
 
-# Each name is imported on first use: an emitted file needs no pass, and the command line no planner.
+# Each is imported on first use: an emitted file needs no pass, and the command line no planner.
 _HOMES = {
     "FallbackWarning": "runtime.errors",
     "TranspileError": "runtime.errors",

@@ -207,7 +207,9 @@ def _mangled(cls: Class, name: str) -> str:
 
 
 def _library(dotted: str) -> Api:
-    return Api("internal.module" if is_inner(dotted) else dotted.replace("tensorflow.keras", "keras"))
+    return Api(
+        "internal.module" if is_inner(dotted) else dotted.replace("tensorflow.keras", "keras")
+    )
 
 
 def _bound_by(statement: Node) -> set[str]:

@@ -55,6 +55,18 @@ _STATE = re.compile(
 )
 _CHECKS = re.compile(r"assert.*|check_numerics")
 _PARTIAL = re.compile(r"gather.*|embedding.*|take.*|index_select")
+_NO_TENSOR = re.compile(
+    r".*\.(nest|tree|types|communication)\..*|.*\.((get|is|has|make|check|standardize|result)_\w+"
+    r"|\w*(_len|split|Split|partition|gradients|dtype|Shape|Spec|Map)|isconstant|mutable|as_str)"
+)
+
+
+@functools.cache
+def may_give_no_tensor(name: str) -> bool:
+    """Whether a framework's function is, by its name, not one that gives a single tensor."""
+    effect = of_library_call(name) if framework_of(name) else None
+    outside = effect is not None and "outside any graph" in effect.text
+    return outside or bool(_NO_TENSOR.fullmatch(name))
 
 
 def framework_of(name: str) -> str | None:

@@ -300,7 +300,8 @@ class Expressions:
                 return combine_sequences(op, left, right)
         if is_number(left) and is_number(right):
             folded = fold(OPERATORS[type(op)], left, right)
-            if folded is None and isinstance(op, gast.Div | gast.FloorDiv | gast.Mod):
+            safe = folded is not None or (isinstance(right, Known) and right.value != 0)
+            if not safe and isinstance(op, gast.Div | gast.FloorDiv | gast.Mod):
                 self.note(node, effects.PARTIAL, "{} may divide by zero")
             return folded or Number(arithmetic_kind(op, left, right))
         if is_python(left) and is_python(right):

@@ -151,6 +151,15 @@ class Flow(Calls):
         for variable in tree.writes(node):
             self.env[variable] = UNKNOWN
 
+    def _Call(self, node: Node) -> Type:
+        """What isn't catalogued is taken for an operator. With no values to go by, be warier."""
+        kind = super()._Call(node)
+        if type(kind) is Tensor and not self.facts.sees_values and node not in self.calls:
+            callee = self.type(node.func)
+            if isinstance(callee, Api | Operator) and effects.may_give_no_tensor(callee.name):
+                return UNKNOWN
+        return kind
+
     def _Pass(self, node: Node) -> None:
         """Nothing happens."""
 
@@ -344,7 +353,7 @@ class Flow(Calls):
             else:
                 self.env[variable] = Seq(list, join(owner.item, kind), owner.length)
         elif isinstance(owner, Mapping):
-            if owner.items is None or key is UNKNOWN:
+            if owner.items is None or key is UNKNOWN or not _is_key(key):
                 self.env[variable] = Mapping(join(owner.item, kind))
             else:
                 self.env[variable] = mapping({**dict(owner.items), key: kind}.items())
@@ -353,6 +362,10 @@ class Flow(Calls):
 
 
 _WRITABLE = (Tensor, Seq, Mapping)
+
+
+def _is_key(value: Any) -> bool:
+    return all(map(_is_key, value)) if type(value) is tuple else type(value) not in (list, slice)
 
 
 def appended(node: Node) -> tuple[str, Node] | None:

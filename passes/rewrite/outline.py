@@ -34,7 +34,8 @@ def run(job: Job) -> None:
         plan.apply()
     body = job.function.body
     if plans and body[1:] and isinstance(body[-1], gast.Return) and tree.assigned_name(body[-2]):
-        if tree.assigned_name(body[-2]) == tree.identifier(body[-1].value):
+        spared = job.is_spared(body[-2]) and job.is_spared(body[-1])
+        if tree.assigned_name(body[-2]) == tree.identifier(body[-1].value) and not spared:
             body[-2:] = [tree.locate(gast.Return(body[-2].value), body[-2])]
 
 
@@ -195,6 +196,9 @@ class _Outline:
             return False
         if self.flow.trip_count(self.node):
             return all(map(broadcast.can_stack, kinds))
+        declared = self.job.arguments.keys() - set(tree.stores(self.job.function.body))
+        if self.job.target.door == "file" and tree.identifier(pairs[0][1]) not in declared:
+            return False  # what a call gives may be a tuple, whose items vmap would take apart
         later = self.block[self.block.index(self.node) + 1 :]
         parents = tree.parents(later)
         stacked = all(

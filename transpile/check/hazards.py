@@ -24,7 +24,7 @@ from transpile.passes.analyse.types import (
     is_python,
 )
 from transpile.passes.tree import Node
-from transpile.rewriting.module import FORWARD, Definition, Module
+from transpile.rewriting.module import FORWARD, Analysis, Definition, Module
 
 Hazard = tuple[Node, str, str, str]
 """The place, the code, the message and the fix."""
@@ -45,6 +45,7 @@ _WITH_WEIGHTS = re.compile(
 _FILLED = ("zeros", "full", "eye")
 _WIDE = ("float32", "float64")
 _FEW_OPERATORS = 2
+_FOR_OTHER_ENDS = {"input_signature", "jit_compile"}
 
 
 def find(module: Module) -> Iterator[Hazard]:
@@ -57,7 +58,7 @@ def find(module: Module) -> Iterator[Hazard]:
     under_jit = _with_callees(module, [*jitted, *in_graph], by_node)
     for function in _with_callees(module, [*jitted, *forward], by_node):
         analysis = module.analyse(function)
-        if analysis is not None:
+        if isinstance(analysis, Analysis):
             finder = _Finder(module, function, analysis.node, analysis.flow)
             yield from finder.in_forward()
             yield from finder.under_jit() if function in under_jit else ()
@@ -113,7 +114,7 @@ def _with_callees(
         if function not in found and not module.uses_transpile(function):
             found[function] = None
             analysis = module.analyse(function)
-            callees = analysis.flow.callees.values() if analysis else ()
+            callees = analysis.flow.callees.values() if isinstance(analysis, Analysis) else ()
             roots += [by_node[one.node] for one in callees if one.node in by_node]
     return found
 
@@ -211,7 +212,7 @@ class _Finder:
             yield call, "H403", message, "create it once, in `__init__` or `build`"
 
     def _precision(self, call: Node) -> Iterator[Hazard]:
-        """A constant of a wide float dtype, in arithmetic with a value whose dtype may be narrow."""
+        """A constant of a wide float dtype, beside a value whose dtype may be narrow."""
         known, kind = self.flow.calls.get(call), self.flow.type(call)
         if known is None or not (known.family in _FILLED or self.is_constant(call)):
             return
@@ -229,7 +230,7 @@ class _Finder:
             if type(parent) in (gast.BinOp, gast.AugAssign):
                 (other,) = (one for one in tree.children(parent) if one is not use)
                 if self._follows_input(other):
-                    result = "makes the result " + dtype if self.is_mindspore else "is an error"
+                    result = f"makes the result {dtype}" if self.is_mindspore else "is an error"
                     message = f"if {tree.quote(other)} is float16, this {dtype} constant {result}"
                     fix = "use a Python number, or give it the other operand's dtype"
                     yield call, "H406", message, fix
@@ -311,7 +312,7 @@ class _Finder:
 
     def trivial(self, mark: Node) -> Iterator[Hazard]:
         flow, steering = self.flow, (gast.If, gast.IfExp, *tree.LOOPS, *tree.COMPREHENSIONS)
-        exported = "input_signature" in [one.arg for one in getattr(mark, "keywords", ())]
+        exported = {one.arg for one in getattr(mark, "keywords", ())} & _FOR_OTHER_ENDS
         if (
             exported
             or any(flow.effects_in(self.body, effects.ANY))

@@ -62,8 +62,8 @@ RULES = {
         """,
     ),
     "L103": _rule(
-        "The loop only adds up, multiplies or compares its terms. They are computed all at once, and"
-        " then reduced.",
+        "The loop only adds up, multiplies or compares its terms. They are computed all at once,"
+        " and then reduced.",
         _REWRITE,
         """
         def energy(rows: tf.Tensor):
@@ -79,8 +79,8 @@ RULES = {
         _REWRITE,
         """
         def squash(x: ms.Tensor):
-            out = ops.zeros_like(x)
-            for i in range(x.shape[0]):
+            out = ops.zeros((8, 3))
+            for i in range(8):
                 out[i] = ops.tanh(x[i])
             return out
         """,
@@ -157,9 +157,9 @@ RULES = {
         """,
     ),
     "L203": _rule(
-        "The decorator tried each rewrite of the loop, and the framework built none. The loop enters"
-        " the graph as it is written. The report quotes the framework's errors.",
-        "replace the operator that the error names, or add `# transpile: keep` to save the attempts",
+        "The decorator tried each rewrite of the loop, and the framework built none. The loop"
+        " enters the graph as it is written. The report quotes the framework's errors.",
+        "replace the operator that the error names, or add `# transpile: keep`",
     ),
     "B101": _rule(
         "A conditional in a graph is slow to compile and can't be batched. Both arms here are pure"
@@ -204,8 +204,8 @@ RULES = {
         """,
     ),
     "C101": _rule(
-        "The tensors of a list agree in shape and dtype. The decorator stacks them outside the graph,"
-        " which then has one input for the list, and not one for each tensor.",
+        "The tensors of a list agree in shape and dtype. The decorator stacks them outside the"
+        " graph, which then has one input for the list, and not one for each tensor.",
         "none is needed",
     ),
     "C102": _rule(
@@ -227,8 +227,8 @@ RULES = {
         "remove the comment to have it rewritten",
     ),
     "F301": _rule(
-        "The function does something that only Python can do, or calls code that can't be read. Under"
-        " a jit that would happen on the first call alone, so it gets none.",
+        "The function does something that only Python can do, or calls code that can't be read."
+        " Under a jit that would happen on the first call alone, so it gets none.",
         "move the effect into the caller",
         """
         def squash(rows: tf.Tensor):
@@ -241,8 +241,8 @@ RULES = {
         """,
     ),
     "F302": _rule(
-        "The framework built no graph of the function, rewritten or as it is, so it runs eagerly. The"
-        " warning quotes the framework's error.",
+        "The framework built no graph of the function, rewritten or as it is, so it runs eagerly."
+        " The warning quotes the framework's error.",
         "replace what the error names with something that graph mode takes",
     ),
     "F303": _rule(
@@ -395,7 +395,7 @@ RULES = {
     ),
     "H407": _rule(
         "Compiling and calling a graph cost more than a couple of cheap operators do. A"
-        " `tf.function` with an `input_signature` is taken to be there for export, and passes.",
+        " `tf.function` with `input_signature` or `jit_compile` has another purpose, and passes.",
         "remove the jit, and put one on a caller that does more",
         """
         @tf.function

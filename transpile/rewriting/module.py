@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -15,7 +16,6 @@ import gast
 
 from transpile import comments, static
 from transpile.passes import sites, tree
-from transpile.passes.analyse import effects
 from transpile.passes.analyse.flow import Env, Flow
 from transpile.passes.analyse.types import Api, Effect, Type
 from transpile.passes.normalise import syntax
@@ -23,7 +23,7 @@ from transpile.passes.sites import Plan, Site, StaysEager
 from transpile.passes.tree import Node
 from transpile.rewriting import limits, parsing, triage
 from transpile.rewriting.project import Project, frameworks_in, libraries_of
-from transpile.runtime.errors import Problem, TranspileError
+from transpile.runtime.errors import Problem, TranspileError, summary
 
 if TYPE_CHECKING:
     from transpile.passes.job import Job
@@ -93,9 +93,10 @@ class Module:
         self.text, self.filename, self.framework, self.project = text, filename, framework, project
         self.path = Path(os.path.abspath(filename)) if project else None
         self._tree = parsing.parse(text, filename)
-        self._analyses: dict[Definition, Analysis | None] = {}
+        self._analyses: dict[Definition, Analysis | Problem] = {}
         self.taken: set[str] = set()
         """The names that generated code must not use."""
+        self._directives: dict[int, str] = {}
         self._imports: dict[str, str] = {}
         if project and self.path:
             self.frameworks, self._imports_one = project.frameworks(self.path, self._tree)
@@ -165,31 +166,37 @@ class Module:
         names = {one.id for one in own if type(one) is gast.Name} if itself else tree.reads(node)
         return not self._ours.isdisjoint(names - tree.local_names(node))
 
-    def analyse(self, function: Definition) -> Analysis | None:
-        """None for a function that is beyond the limits."""
+    def analyse(self, function: Definition) -> Analysis | Problem:
+        """The types and effects of a function as it is written, or why they aren't known."""
         if function not in self._analyses:
-            self._analyses[function] = None
-            node, scope, facts = function.node, function.scope, self.facts
-            if limits.excess(node) is None:
-                if _SUGAR.search(self.source(node)):
-                    node, names = tree.clone(node), iter(range(limits.MOST_NODES))
-                    fresh = lambda stem: f"{stem}<{next(names)}>"  # noqa: E731
-                    syntax.desugar(node, scope.class_name, fresh, outside_class=False)
-                facts.frameworks = set()
-                arguments = facts.arguments(node, scope)
-                annotated = set(facts.frameworks)
-                try:
-                    flow = Flow(node, arguments, scope, facts)
-                except RecursionError:  # in a callee
-                    return None
-                self._analyses[function] = Analysis(node, arguments, flow, annotated)
+            node = function.node
+            try:
+                why = limits.excess(node)
+                found = self._beyond(node, why) if why else self._analysed(node, function.scope)
+            except RecursionError:
+                found = self._beyond(node, "what it calls nests too deep")
+            except Exception as error:  # a fault of ours must not cost the rest of the file
+                cause = f"`{node.name}` is left as it is: the analysis failed ({summary(error)})"
+                fix = "report this as a bug in transpile"
+                found = Problem(self.filename, node.lineno, "F304", cause, fix)
+            self._analyses[function] = found
         return self._analyses[function]
+
+    def _analysed(self, node: Node, scope: static.SourceScope) -> Analysis:
+        if _SUGAR.search(self.source(node)):
+            node, numbers = tree.clone(node), itertools.count()
+            syntax.desugar(
+                node, scope.class_name, lambda stem: f"{stem}<{next(numbers)}>", outside_class=False
+            )
+        self.facts.frameworks = set()
+        arguments = self.facts.arguments(node, scope)
+        annotated = set(self.facts.frameworks)
+        return Analysis(node, arguments, Flow(node, arguments, scope, self.facts), annotated)
 
     def outcomes(self, wanted: Collection[str] = (), *, named: bool = True) -> Iterator[Outcome]:
         """One for each function that has a site. `named` says that the user chose `wanted`."""
         if not (self.frameworks or self.framework or wanted):
             return
-        self._directives = {}
         if "transpile:" in self.text:
             self._directives = comments.read(self.text, self.filename)[1]
         done = 0
@@ -212,20 +219,23 @@ class Module:
         if not triage.may_have_site(node) and not (named and self._is_compilable(node)):
             return None
         analysis = self.analyse(function)
-        if analysis is None:
-            return self._beyond(function, limits.excess(node) or "what it calls nests too deep")
+        if isinstance(analysis, Problem):
+            return Outcome(function, problem=analysis)
         flow = analysis.flow
         certain = flow.frameworks or analysis.annotated or self.framework or named
         looks_it = flow.calls and self._imports_one  # such as `x.sum()`
         if not (certain or looks_it or node.name in FORWARD):
             return None
-        found = triage.triage(analysis.node, flow, bool(named or self.framework or node.name in FORWARD))
+        found = triage.triage(
+            analysis.node, flow, bool(named or self.framework or node.name in FORWARD)
+        )
         likely = named or node.name in FORWARD or (looks_it and found.effect is None)
         usual = min(self.frameworks) if likely and len(self.frameworks) == 1 else ""
         if not (certain or usual):
             return None
         if len(found.hopeful) > limits.MOST_SITES:
-            return self._beyond(function, f"it has more than {limits.MOST_SITES} sites")
+            why = f"it has more than {limits.MOST_SITES} sites"
+            return Outcome(function, problem=self._beyond(node, why))
         if named or (found.hopeful and not found.stuck):
             self.facts.frameworks, self.facts.usual_framework = set(analysis.annotated), usual
             outcome = self._rewrite(function, analysis.arguments, found, named)
@@ -243,10 +253,9 @@ class Module:
             node.body, barriers
         )
 
-    def _beyond(self, function: Definition, why: str) -> Outcome:
-        cause = f"`{function.node.name}` is left as it is: {why}"
-        problem = Problem(self.filename, function.node.lineno, "F306", cause, "split it")
-        return Outcome(function, problem=problem)
+    def _beyond(self, node: Node, why: str) -> Problem:
+        cause = f"`{node.name}` is left as it is: {why}"
+        return Problem(self.filename, node.lineno, "F306", cause, "split it")
 
     def _problem(self, code: str, line: int, cause: str, fix: str) -> Problem:
         return Problem(*self.place(line), code, cause, fix)
@@ -257,17 +266,13 @@ class Module:
         return self._problem("F301", effect.line, cause, fix)
 
     def _leave(self, function: Definition, found: triage.Triage) -> Outcome:
-        kept = found.kept
-        if found.stuck:
+        kept, problem = found.kept, None
+        if found.stuck and found.hopeful:
             reason = f"a branch on a tensor keeps the function eager: {found.stuck.why}"
-            kept = {
-                key: (f"{key[0]}20{1 + (key[0] == 'L')}", reason) for key in found.hopeful
-            } | kept
+            kept = dict.fromkeys(found.hopeful, ("F301", reason)) | kept
+            problem = self._not_jitted(function, found.stuck)
         listed = [sites.site(key, code, "kept", reason) for key, (code, reason) in kept.items()]
-        outcome = Outcome(function, self._placed(listed))
-        if found.effect and any(one.code in ("L201", "B201") for one in outcome.sites):
-            outcome.problem = self._not_jitted(function, found.stuck or found.effect)
-        return outcome
+        return Outcome(function, self._placed(listed), problem)
 
     def _placed(self, listed: Collection[Site]) -> list[Site]:
         """With their file, and with `# transpile: keep` as the reason wherever it stands."""

@@ -115,14 +115,17 @@ class _Triager:
     def __init__(self, function: Node, flow: Flow, takes_tensors: bool) -> None:
         self.flow = flow
         self.receiver = tree.parameters(function)[:1] if flow.scope.owner else []
+        # Once a nested function is inlined, its `nonlocal` is gone.
+        inlines = any(callee.scope is None for callee in flow.callees.values())
         self.effects = {
             node: one
             for node, listed in flow.effects.items()
             for one in reversed(listed)
-            if one.kind == effects.PYTHON
+            if one.kind == effects.PYTHON and not (inlines and "the enclosing" in one.text)
         }
         self.found = Triage(self._effect(function.body))
         shows_tensors = any(isinstance(kind, Tensor | Mixed) for kind in flow.types.values())
+        shows_tensors |= bool(flow.frameworks and flow.callees)
         self.compiles = self.found.effect is None and (takes_tensors or shows_tensors)
         pending = [(node, False) for node in function.body]
         while pending:
