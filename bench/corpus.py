@@ -2,8 +2,8 @@
 
     python -m bench.corpus [mindspore tensorflow keras stdlib] [--keep DIR]
 
-Nothing may crash, and every output must parse and be a fixed point. A file with no rewrite must come
-out byte for byte as it went in. The exit status is 1 if any of that fails.
+Nothing may crash, and every output must parse and be a fixed point. A file with no rewrite must
+come out byte for byte as it went in. The exit status is 1 if any of that fails.
 """
 
 from __future__ import annotations
@@ -32,6 +32,19 @@ _OUR_FAULT = re.compile(r"the (pass `.*`|analysis) failed")
 _STARTS = 9
 _ONE_IN = 10
 """A file that has no diff is copied with `-o`, and compared, once in this many."""
+_LAYER = """
+
+class Block{0}(nn.Cell):
+    def __init__(self, width):
+        super().__init__()
+        self.dense = nn.Dense(width, width)
+        self.norm = nn.LayerNorm((width,))
+
+    def construct(self, x, mask=None):
+        if mask is not None:
+            x = x * mask
+        return self.norm(x + ops.gelu(self.dense(x)))
+"""
 
 
 @dataclass
@@ -145,7 +158,7 @@ def _second_run(
 ) -> list[str]:
     """Rewrite the patched files, and some of the rest. Each must come out as it went in."""
     before, after = run.scratch / "before" / folder.name, run.scratch / "after" / folder.name
-    expected = {}
+    expected: dict[Path, Path] = {}
     for number, path in enumerate(paths):
         copy = before / path.relative_to(folder)
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -167,14 +180,8 @@ def one_file(transpile: Command) -> list[str]:
     lines = []
     source = (ROOT / "bench" / "programs" / "mindspore_programs.py").read_text()
     example = (ROOT / "examples" / "mindspore_model.py").read_text()
-    layer = (
-        "\n\nclass Block{0}(nn.Cell):\n    def __init__(self, width):\n        super().__init__()\n"
-        "        self.dense = nn.Dense(width, width)\n        self.norm = nn.LayerNorm((width,))\n\n"
-        "    def construct(self, x, mask=None):\n        if mask is not None:\n"
-        "            x = x * mask\n        return self.norm(x + ops.gelu(self.dense(x)))\n"
-    )
     model = example.replace("Tensor, ops", "Tensor, nn, ops")
-    model += "".join(map(layer.format, range((500 - model.count("\n")) // layer.count("\n") + 1)))
+    model += "".join(map(_LAYER.format, range((500 - model.count("\n")) // _LAYER.count("\n") + 1)))
     for name, text in (("a model with two loops", model), ("twelve programs of loops", source)):
         path = transpile.scratch / "one.py"
         path.write_text(text)
@@ -188,16 +195,10 @@ def one_file(transpile: Command) -> list[str]:
 
 
 def table(rows: list[Row]) -> list[str]:
-    numbers = (
-        "files",
-        "lines",
-        "findings",
-        "rewritten",
-        "refused",
-        "check_seconds",
-        "diff_seconds",
-    )
-    total = Row("All", *(sum(getattr(row, one) for row in rows) for one in numbers))
+    total = Row("All")
+    for name, value in vars(total).items():
+        if isinstance(value, int):
+            setattr(total, name, sum(getattr(row, name) for row in rows))
     head = "| Tree | Files | Lines | Findings | Files rewritten | Files that Python rejects"
     return [
         f"{head} | `check`, lines/s | `--diff`, lines/s |",

@@ -11,12 +11,14 @@ import textwrap
 import warnings
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from tests import oracle
 from transpile import FallbackWarning, auto_graph, transpile_source
+from transpile.cli import main
 
 ROOT = Path(__file__).parent.parent
 
@@ -191,3 +193,40 @@ def python(tmp_path):
         )
 
     return run
+
+
+class Done(NamedTuple):
+    status: int
+    out: bytes
+    err: str
+
+
+@pytest.fixture
+def cli(capsysbinary):
+    """Runs the `transpile` command in this process."""
+
+    def run(*arguments):
+        try:
+            status = main([str(one) for one in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsysbinary.readouterr()
+        assert b"Traceback" not in err and b"transpile itself failed" not in err
+        return Done(status, out, err.decode())
+
+    return run
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Writes files into the test's folder, which becomes the current one."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(files):
+        for name, text in files.items():
+            path = tmp_path / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+        return tmp_path
+
+    return write

@@ -2,12 +2,10 @@
 
 import codecs
 import textwrap
-from typing import NamedTuple
 
 import pytest
 
 from tests.oracle import assert_same, load
-from transpile.cli import main
 
 BEFORE = '''
 LIMIT   =   3  # odd spacing stays
@@ -39,26 +37,6 @@ NAMES = [ 'a',"b" ]
 """
 
 PROGRAM = BEFORE + FUNCTION + AFTER
-
-
-class Done(NamedTuple):
-    status: int
-    out: bytes
-    err: str
-
-
-@pytest.fixture
-def cli(capsysbinary):
-    def run(*arguments):
-        try:
-            status = main([str(one) for one in arguments])
-        except SystemExit as stop:
-            status = stop.code
-        out, err = capsysbinary.readouterr()
-        assert b"Traceback" not in err and b"transpile itself failed" not in err
-        return Done(status, out, err.decode())
-
-    return run
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
 """The benchmark's programs and workloads equal eager, and their loops are rewritten."""
 
+import inspect
+
 import pytest
 
 from bench.workloads import builders
-from tests.oracle import assert_same
+from tests.oracle import assert_same, load
 from transpile import auto_graph
 
 ROUNDS = 8
@@ -24,13 +26,13 @@ ON_TENSORFLOW = {"item_assignment": "nested_map"}
 _built = {}
 
 
-def program(kit, name):
+def program(kit, name, group="programs"):
     """The program as written, a decorated copy, the copy's wrapper, and its maker of arguments.
 
     They are built once, so that the tests share each graph.
     """
     if (kit.framework, name) not in _built:
-        build = builders(kit.framework, "programs")[name]
+        build = builders(kit.framework, group)[name]
         (eager, make_args), (ours, _) = build(ROUNDS), build(ROUNDS)
         ours = auto_graph(ours)
         wrapper = getattr(ours, kit.spell("$forward"), ours)
@@ -82,3 +84,39 @@ def test_workload_equals_eager_with_gradients(kit, group, name):
     assert tuple(f.cache_info()) == (1, 1, 0)
     kit.check_gradients(f, eager, *make_args(2))
     kit.assert_compiled(f)
+
+
+_emitted = {}
+
+
+def emitted(kit, cli, group):
+    """A group's module as the command line rewrites it, and the report."""
+    path = inspect.getsourcefile(next(iter(builders(kit.framework, group).values())))
+    if path not in _emitted:
+        done = cli(path)
+        _emitted[path] = load(done.out.decode(), kit.folder), done.err
+    return _emitted[path]
+
+
+EVERY = [
+    (group, name) for group, names in {"programs": PROGRAMS, **WORKLOADS}.items() for name in names
+]
+
+
+@pytest.mark.parametrize(("group", "name"), EVERY)
+def test_emitted_program_equals_eager(kit, cli, group, name):
+    name = local_name(kit, name)
+    eager, make_args = builders(kit.framework, group)[name](ROUNDS)
+    ours, _ = getattr(emitted(kit, cli, group)[0], name)(ROUNDS)
+    assert_same(ours(*make_args(0)), eager(*make_args(0)), slack=5)
+
+
+def test_the_command_line_rewrites_four_fifths_of_what_the_decorator_does(kit, cli):
+    rewritten = []
+    for group, name in EVERY:
+        _, _, wrapper, make_args = program(kit, local_name(kit, name), group)
+        report = emitted(kit, cli, group)[1]
+        for site in wrapper.explain(*make_args(0)).sites:
+            if site.strategy != "kept" and site.code != "C101":  # a file's `stack=` has no site
+                rewritten.append(f":{site.line}:{site.column + 1}: {site.code[0]}1" in report)
+    assert sum(rewritten) >= 0.8 * len(rewritten) > 0, (sum(rewritten), len(rewritten))

@@ -100,7 +100,7 @@ def _respelled(node: Node, job: Job, for_mindspore: bool) -> Block | None:
 def _key(node: Node) -> Hashable:
     if type(node) in _SPLITTABLE:
         filled = tuple(bool(getattr(node, field, None)) for field in _BLOCKS)
-        return node.lineno, type(node), filled
+        return node.lineno, type(node).__name__, filled
     return getattr(node, "lineno", 0), shape(node)
 
 
