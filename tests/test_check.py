@@ -281,6 +281,7 @@ HAZARDS = [
     (TF + "def f(x):\n    return x @ x + random.random()\ng = tf.function(f)\n", "H404"),
     (MS + layer("return x + np.random.rand()", *CELL), ""),
     (GRAPH_MODE + layer("return x + np.random.rand()", *CELL), "H404"),
+    (TF + layer("if not self.training: return x + np.random.rand()"), "H404"),
     (TF + jitted("y += tf.random.normal([3])"), ""),
     (TF + jitted("print(y)"), "H405"),
     (MS + jitted("print(y)", "ms.jit"), ""),

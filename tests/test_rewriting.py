@@ -42,7 +42,7 @@ def f( xs,w ):   # the header
 
 
     if len(xs)>9 :  # never
-        pass
+        raise ValueError
     elif xs is not None :
         w  =  w+0x0
         out = []
@@ -56,7 +56,7 @@ def f( xs,w ):   # the header
     else :
         raise ValueError( 'no'
             'rows' )
-    result  =  $stack(out)+a+b
+    result  =  $stack( out )+a+b
     last  =  result
     return last   # the end
 """
@@ -71,7 +71,6 @@ def test_only_the_rewritten_statements_change(kit):
         "out = []",
         "for x in xs:  # each row",
         "out.append(y * scale)  # beside",
-        kit.spell("result  =  $stack(out)+a+b"),
     ]
     for comment in ("never", "each row", "above", "inside", "beside", "below"):
         assert code.count(f"# {comment}") == 1

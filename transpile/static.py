@@ -54,6 +54,12 @@ class Class:
     node: Node
     scope: SourceScope
 
+    @cached_property
+    def methods(self) -> dict[str, Node]:
+        """By name, and a private one by its mangled name too."""
+        found = [node for node in self.node.body if isinstance(node, gast.FunctionDef)]
+        return {name: node for node in found for name in (node.name, _mangled(self, node.name))}
+
 
 @dataclass(frozen=True, eq=False)
 class Instance:
@@ -314,8 +320,7 @@ class SourceFacts:
 
     def annotated_instance(self, cls: Class) -> Type:
         """Only a class of plain settings says enough: a subclass may override any method."""
-        methods = (n for one in self._lineage(cls) for n in one.node.body if hasattr(n, "args"))
-        plain = all(node.name in _SETUP for node in methods)
+        plain = all(name in _SETUP for one in self._lineage(cls) for name in one.methods)
         return self._instance(cls) if plain and not self.libraries_behind(cls) else UNKNOWN
 
     def libraries_behind(self, cls: Class) -> list[str]:
@@ -351,15 +356,12 @@ class SourceFacts:
 
     def _member(self, classes: list[Class], name: str, receiver: Type) -> Type | None:
         for cls in classes:
-            for node in reversed(cls.node.body):
-                if isinstance(node, gast.FunctionDef) and name in (
-                    node.name,
-                    _mangled(cls, node.name),
-                ):
-                    found = cls.scope.inside(cls).function(node)
-                    static = "staticmethod" in map(tree.identifier, node.decorator_list)
-                    bound = isinstance(found, Function) and not static
-                    return replace(found, receiver=receiver) if bound else found  # type: ignore[type-var]
+            if node := cls.methods.get(name):
+                found = cls.scope.inside(cls).function(node)
+                static = "staticmethod" in map(tree.identifier, node.decorator_list)
+                if isinstance(found, Function) and not static:
+                    return replace(found, receiver=receiver)
+                return found
         return None
 
     def attribute(self, owner: Known, name: str) -> Type:
@@ -442,11 +444,10 @@ class SourceFacts:
     def _constructor(self, cls: Class) -> Type:
         bases = [cls.scope.evaluate(base) for base in cls.node.bases]
         decorators = [cls.scope.evaluate(getattr(d, "func", d)) for d in cls.node.decorator_list]
-        methods = {node.name for node in cls.node.body if isinstance(node, gast.FunctionDef)}
         plain = (
             decorators == [Api("dataclasses.dataclass")]
             and not bases
-            and "__post_init__" not in methods
+            and "__post_init__" not in cls.methods
         )
         if plain or bases == [Api("typing.NamedTuple")]:
             fields = [node.target.id for node in cls.node.body if isinstance(node, gast.AnnAssign)]

@@ -1,9 +1,4 @@
-"""Find what will be slow or wrong in graph mode, whether or not we rewrite anything.
-
-A *forward function* is the `construct` or `call` of a layer. Code is *under jit* if `ms.jit` or
-`tf.function` is put on it, or if it is a Cell's `construct` in a module that sets `GRAPH_MODE`.
-What either calls in the same module counts with it.
-"""
+"""Find what will be slow or wrong in graph mode, whether or not we rewrite anything."""
 
 from __future__ import annotations
 
@@ -12,121 +7,78 @@ from collections.abc import Iterator
 
 import gast
 
+from transpile.check import graphs
 from transpile.passes import tree
 from transpile.passes.analyse import effects, operators
-from transpile.passes.analyse.flow import Flow
-from transpile.passes.analyse.types import (
-    UNKNOWN,
-    Api,
-    Mapping,
-    Seq,
-    Tensor,
-    is_python,
-)
+from transpile.passes.analyse.types import UNKNOWN, Api, Mapping, Seq, Tensor, is_python
 from transpile.passes.tree import Node
-from transpile.rewriting.module import FORWARD, Analysis, Definition, Module
+from transpile.rewriting.module import Analysis, Module
 
 Hazard = tuple[Node, str, str, str]
 """The place, the code, the message and the fix."""
 
-_JIT = re.compile(r"mindspore\.(common\.api\.)?(jit|ms_function)|tensorflow\.function")
-_MENTIONS_JIT = re.compile(r"\b(?:jit|ms_function|function)\b")
 _RANDOM = re.compile(r"(numpy\.)?random\.(?!seed$|get_state$|default_rng$|RandomState$)\w+")
-_GENERATORS = re.compile(r"numpy\.random\.(default_rng|RandomState)|random\.(System)?Random")
+_GENERATOR = re.compile(r"numpy\.random\.(default_rng|RandomState)|random\.(System)?Random")
 _OUTSIDE = re.compile(
     r"builtins\.(open|input|next)|time\.\w+|datetime\.\w+\.(now|today|utcnow)"
     r"|logging\.(debug|info|warning|error)|warnings\.warn|os\.urandom|uuid\.uuid[14]"
 )
-_LAYER = re.compile(r"(mindspore\.nn|keras\.(layers|models))\.[A-Z]\w*|keras\.(Sequential|Model)")
-_WITH_WEIGHTS = re.compile(
-    r"(Einsum)?Dense|Linear|\w*Conv\w*|Embedding\w*|\w+Norm\w*|LSTM\w*|GRU\w*|\w*RNN\w*|PReLU"
-    r"|\w+Attention|Transformer\w*"
+_LAYER_WITH_WEIGHTS = re.compile(
+    r"(mindspore\.(mint\.)?nn|keras\.layers)\.((Einsum)?Dense|Linear|\w*Conv\w*|Embedding\w*"
+    r"|\w+Norm\w*|LSTM\w*|GRU\w*|\w*RNN\w*|PReLU|\w+Attention|Transformer\w*)"
 )
-_FILLED = ("zeros", "full", "eye")
+_MADE = re.compile(r"\b(\w+)\s*=\s*([^\W\d]\w*)((?:\.\w+)*)\(")
+_CHANGERS = ("append", "extend", "insert", "add", "update", "pop", "clear", "setdefault")
+_STEERING = (gast.If, gast.IfExp, *tree.LOOPS, *tree.COMPREHENSIONS, *tree.FUNCTIONS)
 _WIDE = ("float32", "float64")
-_FEW_OPERATORS = 2
+_FEW = ("no operator", "one cheap operator", "two cheap operators")
 _FOR_OTHER_ENDS = {"input_signature", "jit_compile"}
+_ONCE = "only while the graph is built"
 
 
 def find(module: Module) -> Iterator[Hazard]:
+    """What a function calls in the same module counts with it."""
     if not (module.frameworks or module.framework):
         return
-    by_node = {one.node: one for one in module.functions}
-    jitted = {one: mark for one, mark in _jitted(module) if not module.uses_transpile(one)}
-    forward = [one for one in module.functions if _is_forward(module, one)]
-    in_graph = [one for one in forward if one.node.name == "construct"] * _sets_graph_mode(module)
-    under_jit = _with_callees(module, [*jitted, *in_graph], by_node)
-    for function in _with_callees(module, [*jitted, *forward], by_node):
-        analysis = module.analyse(function)
-        if isinstance(analysis, Analysis):
-            finder = _Finder(module, function, analysis.node, analysis.flow)
-            yield from finder.in_forward()
-            yield from finder.under_jit() if function in under_jit else ()
+    jitted = dict(graphs.jitted(module))
+    forward = [one for one in module.functions if graphs.is_forward(module, one)]
+    cells = [one for one in forward if one.node.name == "construct"]
+    under_jit = graphs.with_callees(module, [*jitted, *cells * graphs.sets_graph_mode(module)])
+    # Keras compiles `call` in `fit` and `predict`, and has its own ways to keep state there.
+    under_keras = graphs.with_callees(module, [one for one in forward if one.node.name == "call"])
+    makers = _makers(module) if under_jit or under_keras else {}
+    for function in graphs.with_callees(module, [*jitted, *forward]):
+        if isinstance(analysis := module.analyse(function), Analysis):
+            finder = _Finder(module, analysis, makers)
+            yield from finder.constants()
+            yield from finder.weights()
+            if function in under_jit or function in under_keras:
+                yield from finder.randomness()
+            yield from finder.side_effects() if function in under_jit else ()
             yield from finder.trivial(jitted[function]) if function in jitted else ()
 
 
-def _is_jit(function: Definition, node: Node) -> bool:
-    kind = function.scope.evaluate(node) if tree.is_path(node) else None
-    return isinstance(kind, Api) and bool(_JIT.fullmatch(kind.name))
-
-
-def _jitted(module: Module) -> Iterator[tuple[Definition, Node]]:
-    """Each function that is given to a framework's jit, with the place where it is."""
-    for function in module.functions:
-        for decorator in function.node.decorator_list:
-            if _is_jit(function, getattr(decorator, "func", decorator)):
-                yield function, decorator
-    if not re.search(r"(?<!@)\b\w+\.(jit|function)\(|(?<![@.\w])jit\(", module.text):
-        return
-    named: dict[str, list[Definition]] = {}
-    for function in module.functions:
-        named.setdefault(function.node.name, []).append(function)
-    for node in tree.walk(module.node):
-        if type(node) is gast.Call and node.args and tree.is_path(node.args[0]):
-            if _MENTIONS_JIT.fullmatch(tree.stem(node)):
-                found = named.get(getattr(node.args[0], "attr", None) or node.args[0].id, [])
-                if len(found) == 1 and _is_jit(found[0], node.func):
-                    yield found[0], node
-
-
-def _is_forward(module: Module, function: Definition) -> bool:
-    owner = function.scope.owner
-    if function.node.name not in FORWARD or owner is None:
-        return False
-    bases = module.facts.libraries_behind(owner.value)
-    return any(effects.framework_of(name) or name == "?" for name in bases)
-
-
-def _sets_graph_mode(module: Module) -> bool:
-    if "GRAPH_MODE" not in module.text:
-        return False
-    calls = (node for node in tree.walk(module.node) if type(node) is gast.Call)
-    keywords = (one for call in calls if tree.stem(call) == "set_context" for one in call.keywords)
-    return any(one.arg == "mode" and tree.stem(one.value) == "GRAPH_MODE" for one in keywords)
-
-
-def _with_callees(
-    module: Module, roots: list[Definition], by_node: dict[Node, Definition]
-) -> dict[Definition, None]:
-    found: dict[Definition, None] = {}
-    while roots:
-        function = roots.pop()
-        if function not in found and not module.uses_transpile(function):
-            found[function] = None
-            analysis = module.analyse(function)
-            callees = analysis.flow.callees.values() if isinstance(analysis, Analysis) else ()
-            roots += [by_node[one.node] for one in callees if one.node in by_node]
+def _makers(module: Module) -> dict[str, set[str]]:
+    """For each name or attribute, the dotted names of the calls that set it anywhere."""
+    found: dict[str, set[str]] = {}
+    for name, root, rest in _MADE.findall(module.text):
+        kind = module.facts.module.lookup(root)
+        found.setdefault(name, set()).add((kind.name if isinstance(kind, Api) else root) + rest)
     return found
 
 
 class _Finder:
-    def __init__(self, module: Module, function: Definition, node: Node, flow: Flow) -> None:
-        self.module, self.function, self.flow, self.body = module, function, flow, node.body
-        self.name = function.node.name
-        self.nodes = [*tree.walk(node.body, into_functions=False)]
+    def __init__(self, module: Module, analysis: Analysis, makers: dict[str, set[str]]) -> None:
+        self.flow = flow = analysis.flow
+        self.body, self.name, self.makers = analysis.node.body, analysis.node.name, makers
+        self.nodes = [*tree.walk(self.body, into_functions=False)]
         self.parents = {child: one for one in self.nodes for child in tree.children(one)}
         self.calls = [one for one in self.nodes if type(one) is gast.Call and one in flow.types]
         self.is_mindspore = "mindspore" in (flow.frameworks or module.frameworks)
+        parameters, bound = tree.parameters(analysis.node), flow.scope.owner is not None
+        self.arguments = set(parameters[bound:])
+        self.own = flow.locals - set(parameters[:bound])
+        """The names of what doesn't outlive the call."""
 
     def _api(self, call: Node) -> str:
         callee = self.flow.type(call.func)
@@ -136,98 +88,87 @@ class _Finder:
         while node := self.parents.get(node):
             yield node
 
-    def _is_lazy(self, node: Node) -> bool:
-        """Whether it stands under `if self.x is None` or the like, and so runs once."""
-        tests = (one.test for one in self._around(node) if type(one) is gast.If)
-        asked = (part for test in tests for part in tree.walk(test))
-        return any(
-            isinstance(getattr(part, "ops", [0])[0], gast.Is | gast.NotIn)
-            or isinstance(getattr(part, "op", None), gast.Not)
-            for part in asked
-        )
+    def _is_outer(self, node: Node) -> bool:
+        root, kind = tree.base_name(node), self.flow.type(node)
+        return root is not None and root not in self.own and not isinstance(kind, Api | Tensor)
 
-    def in_forward(self) -> Iterator[Hazard]:
+    def _runs_once(self, node: Node) -> bool:
+        """Whether it stands under `if self.x is None`, `if not self.built` or the like."""
+        for test in (one.test for one in self._around(node) if type(one) is gast.If):
+            if type(test) is gast.UnaryOp and isinstance(test.op, gast.Not):
+                asked = getattr(test.operand, "args", None) or [test.operand]
+            elif type(test) is gast.Compare and isinstance(test.ops[0], gast.Is | gast.NotIn):
+                asked = [test.left, *test.comparators]
+            else:
+                continue
+            if any(self._is_outer(one) and tree.stem(one) != "training" for one in asked):
+                return True
+        return False
+
+    def _is_constant(self, node: Node) -> bool:
+        """Whether it is a call that makes a tensor of data which no argument has a part in."""
+        name = self._api(node) if type(node) is gast.Call and node.args else ""
+        if not effects.framework_of(name) or operators.family_of(name) != "constant":
+            return False
+        data = node.args[0]
+        if not is_python(self.flow.type(data)) or self.flow.effects_in(data, effects.IMPURE):
+            return False
+        lists = [one for one in self._around(node) if type(one) is gast.ListComp]
+        private = tree.stores([part.target for one in lists for part in one.generators])
+        return not tree.reads(data) & self.own.difference(private)
+
+    def _lists_constants(self, node: Node) -> bool:
+        if type(node) is gast.ListComp:
+            return self._is_constant(node.elt)
+        items = node.elts if type(node) in (gast.List, gast.Tuple) else []
+        return len(items) > 1 and all(map(self._is_constant, items))
+
+    def constants(self) -> Iterator[Hazard]:
         listed: set[Node] = set()
         for node in self.nodes:
-            if type(node) in (gast.List, gast.Tuple, gast.ListComp) and _lists_constants(
-                self, node
-            ):
+            if self._lists_constants(node):
                 listed.update(tree.walk(node))
                 message = "each tensor of this list becomes a constant node of its own"
                 yield node, "H401", message, "build one stacked tensor, once, and index it"
             elif type(node) in (gast.For, gast.comprehension):
                 yield from self._walks_constants(node.iter)
         for call in self.calls:
-            yield from self._weights(call)
-            if self.is_constant(call) and call not in listed and not self._is_lazy(call):
+            if self._is_constant(call) and call not in listed and not self._runs_once(call):
                 message = f"{tree.quote(call)} is built again on every call of `{self.name}`"
                 yield call, "H402", message, "build it once, in `__init__` or at module level"
             yield from self._precision(call)
-
-    def is_constant(self, node: Node) -> bool:
-        """Whether it is a call that makes a tensor of data which no argument has a part in."""
-        if (
-            type(node) is not gast.Call
-            or not node.args
-            or not effects.framework_of(self._api(node))
-        ):
-            return False
-        if operators.family_of(self._api(node)) != "constant":
-            return False
-        own = self.flow.locals - set(
-            tree.parameters(self.function.node)[: bool(self.flow.scope.owner)]
-        )
-        comprehensions = (one for one in self._around(node) if type(one) is gast.ListComp)
-        own -= {
-            n for one in comprehensions for part in one.generators for n in tree.stores(part.target)
-        }
-        data = node.args[0]
-        from_python = is_python(self.flow.type(data)) and not self.flow.effects_in(
-            data, effects.IMPURE
-        )
-        return from_python and not tree.reads(data) & own
 
     def _walks_constants(self, source: Node) -> Iterator[Hazard]:
         """A list of tensors from a global or an attribute, which the graph takes in one by one."""
         for node in tree.walk(source):
             kind = self.flow.type(node)
-            if tree.is_path(node) and isinstance(kind, Seq) and kind.item == Tensor():
-                outer = type(node) is gast.Attribute or node.id not in self.flow.locals
-                if outer and tree.base_name(node) not in self._arguments():
-                    message = (
-                        f"each tensor of {tree.quote(node)} becomes a constant node of its own"
-                    )
+            if isinstance(kind, Seq) and kind.item == Tensor():
+                if tree.is_path(node) and self._is_outer(node):
+                    message = f"each tensor of {tree.quote(node)} becomes a node of its own"
                     yield node, "H401", message, "stack them into one tensor, or use `@auto_graph`"
 
-    def _arguments(self) -> list[str]:
-        return tree.parameters(self.function.node)[bool(self.flow.scope.owner) :]
-
-    def _weights(self, call: Node) -> Iterator[Hazard]:
-        name, leaf = self._api(call), tree.stem(call)
-        is_weight = effects.framework_of(name) and name.endswith((".Variable", ".Parameter"))
-        is_layer = _LAYER.fullmatch(name) and _WITH_WEIGHTS.fullmatch(name.rpartition(".")[2])
-        if (is_weight or is_layer or leaf == "add_weight") and not self._is_lazy(call):
-            made = "a layer, with new weights," if is_layer else "a weight"
-            message = f"{tree.quote(call.func)} creates {made} on every call of `{self.name}`"
-            yield call, "H403", message, "create it once, in `__init__` or `build`"
+    def _fixed_dtype(self, call: Node) -> str | None:
+        """The dtype of a constant, where it doesn't follow that of another value."""
+        known = self.flow.calls.get(call)
+        if known is None or not (
+            known.family in ("zeros", "full", "eye") or self._is_constant(call)
+        ):
+            return None
+        if "dtype" in known.types:
+            return tree.stem(known.nodes["dtype"])
+        floats = any(type(getattr(one, "value", 0)) is float for one in tree.walk(call.args))
+        usual = "float32" if floats or known.family in ("zeros", "eye") else None
+        return getattr(self.flow.type(call), "dtype", None) or usual
 
     def _precision(self, call: Node) -> Iterator[Hazard]:
         """A constant of a wide float dtype, beside a value whose dtype may be narrow."""
-        known, kind = self.flow.calls.get(call), self.flow.type(call)
-        if known is None or not (known.family in _FILLED or self.is_constant(call)):
+        if (dtype := self._fixed_dtype(call)) not in _WIDE:
             return
-        dtype = getattr(kind, "dtype", None)
-        if "dtype" in known.types and tree.stem(known.nodes["dtype"]) not in _WIDE:
-            return
-        literal = any(type(getattr(one, "value", 0)) is float for one in tree.walk(call.args))
-        dtype = dtype or ("float32" if known.family in _FILLED[::2] or literal else None)
         uses = [call]
         if name := tree.assigned_name(self.parents.get(call)):
-            once = tree.stores(self.body).count(name) == 1
-            uses = tree.mentions(self.body, name) if once else []
-        for use in uses if dtype in _WIDE else ():
-            parent = self.parents.get(use)
-            if type(parent) in (gast.BinOp, gast.AugAssign):
+            uses = tree.mentions(self.body, name) * (tree.stores(self.body).count(name) == 1)
+        for use in uses:
+            if type(parent := self.parents.get(use)) in (gast.BinOp, gast.AugAssign):
                 (other,) = (one for one in tree.children(parent) if one is not use)
                 if self._follows_input(other):
                     result = f"makes the result {dtype}" if self.is_mindspore else "is an error"
@@ -240,97 +181,69 @@ class _Finder:
         kind = self.flow.type(node)
         if isinstance(kind, Tensor):
             return kind.dtype in (None, "float16", "bfloat16") and not kind.weak
-        return kind is UNKNOWN and bool(tree.reads(node) & set(self._arguments()))
+        return kind is UNKNOWN and bool(tree.reads(node) & self.arguments)
 
-    def under_jit(self) -> Iterator[Hazard]:
-        once = "only while the graph is built"
+    def weights(self) -> Iterator[Hazard]:
+        for call in self.calls:
+            is_layer = _LAYER_WITH_WEIGHTS.fullmatch(self._api(call))
+            is_weight = _makes_weight(self._api(call) or "." + tree.stem(call))
+            if (is_layer or is_weight) and not self._runs_once(call):
+                made = "a layer, with new weights," if is_layer else "a weight"
+                message = f"{tree.quote(call.func)} creates {made} on every call of `{self.name}`"
+                yield call, "H403", message, "create it once, in `__init__` or `build`"
+
+    def _made_by(self, node: Node) -> set[str]:
+        name = getattr(node, "attr", None) or tree.identifier(node)
+        return self.makers.get(name or "", set())
+
+    def randomness(self) -> Iterator[Hazard]:
+        for call in self.calls:
+            generators = map(_GENERATOR.fullmatch, self._made_by(getattr(call.func, "value", None)))
+            if _RANDOM.fullmatch(self._api(call)) or any(generators):
+                how = "`ops.rand` and its kin" if self.is_mindspore else "`tf.random`"
+                message = f"{tree.quote(call.func)} draws {_ONCE}, and every call gets the same"
+                if not self._runs_once(call):
+                    yield call, "H404", message, f"use {how}, or draw outside and pass it in"
+
+    def side_effects(self) -> Iterator[Hazard]:
+        for call in (one for one in self.calls if not self._runs_once(one)):
+            name, is_statement = self._api(call), type(self.parents[call]) is gast.Expr
+            if name == "builtins.print" and not self.is_mindspore:  # whose graphs can print
+                yield call, "H405", f"`print` runs {_ONCE}", "use `tf.print`"
+            elif _OUTSIDE.fullmatch(name):
+                yield call, "H405", f"{tree.quote(call.func)} runs {_ONCE}", "move it to the caller"
+            elif is_statement and tree.method_call(call)[1] in _CHANGERS:
+                if self._is_outer(call.func.value):
+                    message = f"{tree.quote(call.func.value)} is changed {_ONCE}"
+                    yield call, "H405", message, "return the value, and store it in the caller"
         for node in self.nodes:
-            if type(node) is gast.Call and node in self.flow.types and not self._is_lazy(node):
-                yield from self._call_under_jit(node, once)
-            elif type(getattr(node, "ctx", None)) is gast.Store and self._is_outer_store(node):
-                fix = "keep the value in a Parameter or Variable, or return it"
-                yield node, "H405", f"{tree.quote(node)} is set {once}", fix
+            if type(getattr(node, "ctx", None)) is gast.Store and node in self.flow.effects:
+                if self._sets_python_state(node) and not self._runs_once(node):
+                    fix = "keep the value in a Parameter or Variable, or return it"
+                    yield node, "H405", f"{tree.quote(node)} is set {_ONCE}", fix
 
-    def _call_under_jit(self, call: Node, once: str) -> Iterator[Hazard]:
-        name, shown = self._api(call), tree.quote(call.func)
-        if _RANDOM.fullmatch(name) or self._is_generator(getattr(call.func, "value", None)):
-            how = "`ops.rand` and its kin" if self.is_mindspore else "`tf.random`"
-            message = f"{shown} draws {once}, so every call gets the same numbers"
-            yield call, "H404", message, f"use {how}, or draw outside and pass the result in"
-        elif name == "builtins.print" and not self.is_mindspore:
-            yield call, "H405", f"`print` runs {once}", "use `tf.print`"
-        elif _OUTSIDE.fullmatch(name):
-            yield call, "H405", f"{shown} runs {once}", "move it into the caller"
-        elif type(self.parents.get(call)) is gast.Expr and tree.method_call(call)[1] in _GROWERS:
-            if self._is_outer(call.func.value):
-                message = f"{tree.quote(call.func.value)} is changed {once}"
-                yield call, "H405", message, "return the value, and store it in the caller"
-
-    def _is_generator(self, node: Node) -> bool:
-        """Whether a name or an attribute is set, anywhere in the module, to a random generator."""
-        if node is None or not tree.is_path(node) or isinstance(self.flow.type(node), Api):
-            return False
-        word = re.escape(getattr(node, "attr", None) or node.id)
-        for match in re.finditer(rf"\b{word}\s*=\s*([^\W\d]\w*)((?:\.\w+)*)\(", self.module.text):
-            root = self.function.scope.lookup(match[1])
-            if isinstance(root, Api) and _GENERATORS.fullmatch(root.name + match[2]):
-                return True
-        return False
-
-    def _is_outer(self, node: Node) -> bool:
-        """Whether it is an object that outlives the call."""
-        root = tree.base_name(node)
-        if root is None or isinstance(self.flow.type(node), Api | Tensor):
-            return False
-        return root not in self.flow.locals or root in tree.parameters(self.function.node)[:1] * (
-            self.flow.scope.owner is not None
-        )
-
-    def _is_outer_store(self, node: Node) -> bool:
-        if node not in self.flow.effects and type(node) is not gast.Name or self._is_lazy(node):
-            return False
-        if type(node) is gast.Name:
-            return node.id not in self.flow.locals and self._is_shared(node.id)
-        if type(node) is gast.Subscript:
-            return isinstance(self.flow.type(node.value), Seq | Mapping) and self._is_outer(node)
-        old = self.flow.attribute(self.flow.type(node.value), node.attr)
-        owner = self.flow.type(node.value)
-        is_weight = getattr(old, "variable", False) or self._holds_weight(node)
-        return self._is_outer(node.value) and not is_weight and not isinstance(owner, Tensor)
-
-    def _holds_weight(self, node: Node) -> bool:
-        """In MindSpore's graphs, `self.step = value` updates a Parameter."""
-        word = re.escape(node.attr)
-        made = re.search(
-            rf"\.{word}\s*=\s*[\w.]*(Parameter|Variable|add_weight)\(", self.module.text
-        )
-        return made is not None
-
-    def _is_shared(self, name: str) -> bool:
-        shared = (one for one in self.nodes if type(one) in (gast.Global, gast.Nonlocal))
-        return any(name in one.names for one in shared)
+    def _sets_python_state(self, target: Node) -> bool:
+        if type(target) is gast.Name:
+            return target.id not in self.own
+        if type(target) is gast.Subscript:
+            return isinstance(self.flow.type(target.value), Seq | Mapping) and self._is_outer(
+                target
+            )
+        # In MindSpore's graphs, `self.step = value` updates a Parameter.
+        return self._is_outer(target.value) and not any(map(_makes_weight, self._made_by(target)))
 
     def trivial(self, mark: Node) -> Iterator[Hazard]:
-        flow, steering = self.flow, (gast.If, gast.IfExp, *tree.LOOPS, *tree.COMPREHENSIONS)
-        exported = {one.arg for one in getattr(mark, "keywords", ())} & _FOR_OTHER_ENDS
-        if (
-            exported
-            or any(flow.effects_in(self.body, effects.ANY))
-            or tree.contains(self.body, steering)
-        ):
+        if {one.arg for one in getattr(mark, "keywords", ())} & _FOR_OTHER_ENDS:
+            return
+        if self.flow.effects_in(self.body, effects.ANY) or tree.contains(self.body, _STEERING):
             return
         work = [one for one in self.nodes if type(one) in (gast.Call, gast.BinOp, gast.Compare)]
-        count = sum(not is_python(flow.type(one)) for one in work)
-        if count <= _FEW_OPERATORS and not tree.contains(self.body, tree.FUNCTIONS):
-            size = ("no operator", "one cheap operator", "two cheap operators")[count]
-            message = f"`{self.name}` has {size}, so calling its graph costs more than it saves"
+        count = sum(not is_python(self.flow.type(one)) for one in work)
+        if count < len(_FEW):
+            message = f"`{self.name}` has {_FEW[count]}, so its graph costs more than it saves"
             yield mark, "H407", message, "remove the jit, and put one on a caller that does more"
 
 
-_GROWERS = ("append", "extend", "insert", "add", "update", "pop", "clear", "setdefault")
-
-
-def _lists_constants(finder: _Finder, node: Node) -> bool:
-    if type(node) is gast.ListComp:
-        return finder.is_constant(node.elt)
-    return len(node.elts) > 1 and all(map(finder.is_constant, node.elts))
+def _makes_weight(callee: str) -> bool:
+    is_class = effects.framework_of(callee) and callee.endswith((".Variable", ".Parameter"))
+    return bool(is_class) or callee.endswith(".add_weight")

@@ -74,15 +74,15 @@ RULES = {
         """,
     ),
     "L104": _rule(
-        "In a graph each item assignment copies the whole tensor. Where the slots are known and no"
-        " round reads another's, the values are computed at once and written once.",
+        "Each round writes its own slot of a list or tensor, and reads no other round's. The values"
+        " are computed at once, and written once.",
         _REWRITE,
         """
-        def squash(x: ms.Tensor):
-            out = ops.zeros((8, 3))
+        def squash(x: tf.Tensor):
+            out = [None] * 8
             for i in range(8):
-                out[i] = ops.tanh(x[i])
-            return out
+                out[i] = tf.tanh(x[i])
+            return tf.stack(out)
         """,
     ),
     "L105": _rule(
@@ -336,7 +336,8 @@ RULES = {
     ),
     "H404": _rule(
         "`random` and `numpy.random` draw while the graph is built. The graph holds the numbers as"
-        " constants, and every call gets the same ones.",
+        " constants, and every call gets the same ones. The `call` of a Keras layer counts, since"
+        " `fit` compiles it.",
         "use the framework's random operators, or draw outside and pass the result in",
         """
         @tf.function

@@ -18,7 +18,7 @@ def _check(source: Source) -> list[Finding]:
     settings, raw = source.settings, workers.contents(source)
     rules = settings.rules_for(Path(os.path.abspath(source.name)))
     project = workers.project_at(settings.roots)
-    if source.name.endswith(".ipynb"):
+    if source.name.lower().endswith(".ipynb"):
         return notebooks.check(raw, source.name, rules, settings.framework, project)
     text = documents.decode(source.name, raw).text
     return findings.check(text, source.name, rules, settings.framework, project)

@@ -82,7 +82,8 @@ class _Walker:
             return
         for entry in entries:
             is_folder, path = entry.is_dir(follow_symlinks=False), folder / entry.name
-            if not is_folder and not (entry.name.endswith(self.suffixes) and os.path.isfile(path)):
+            is_source = entry.name.lower().endswith(self.suffixes) and os.path.isfile(path)
+            if not (is_folder or is_source):
                 continue
             if settings.respect_gitignore and _is_ignored(ignores, path, is_folder):
                 continue

@@ -46,7 +46,7 @@ def _diff(document: Document, contents: bytes) -> bytes:
 
 
 def _rewrite(functions: Sequence[str], standalone: bool, diff: bool, source: Source) -> _Done:
-    if source.name.endswith(".ipynb"):
+    if source.name.lower().endswith(".ipynb"):
         cause, fix = "a notebook isn't rewritten", "use `transpile check`, and `@auto_graph` in it"
         raise TranspileError(Problem(source.name, 0, "", cause, fix))
     document = documents.decode(source.name, workers.contents(source))

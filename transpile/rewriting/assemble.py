@@ -25,14 +25,13 @@ def rewritten(module: Module, outcomes: Sequence[Outcome]) -> tuple[list[Edit], 
     edits: list[Edit] = []
     imports: dict[str, str] = {}
     jobs = [(one.function.node, one.job) for one in outcomes if one.job]
-    tops = iter(module.node.body)
-    top = next(tops)
+    body, position = module.node.body, 0
     for node, job in jobs:
-        while top.end_lineno < node.lineno:
-            top = next(tops)
+        while body[position].end_lineno < node.lineno:
+            position += 1
         imports |= job.imports
         for statement in job.prelude:
-            line = _above_comments(module, top)
+            line = _above_comments(module, position)
             edits.append(Edit(line, line, (*printer.to_text(statement, {}).lines, "", "")))
         if job.has_boundary:
             line = node.lineno - 1
@@ -43,7 +42,7 @@ def rewritten(module: Module, outcomes: Sequence[Outcome]) -> tuple[list[Edit], 
     if edits:
         edits.insert(0, _imports(module, imports | _imported_late(module, jobs), edits[0].start))
     new = Module(_applied(module.lines, edits), module.filename, module.framework, module.project)
-    _verify(new, [(one.function.name, one.job) for one in outcomes if one.job], jobs)
+    _verify(new, outcomes)
     return edits, new
 
 
@@ -58,11 +57,10 @@ def _decorator(job: Job) -> str:
     return f"@{job.runtime_name}.jit" + (f"({', '.join(parts)})" if parts else "")
 
 
-def _above_comments(module: Module, top: Node) -> int:
+def _above_comments(module: Module, position: int) -> int:
     """Where code goes that is to stand before a top-level statement, counted from 0."""
     body = module.node.body
-    position = body.index(top)
-    floor, line = body[position - 1].end_lineno if position else 0, first_line(top) - 1
+    floor, line = body[position - 1].end_lineno if position else 0, first_line(body[position]) - 1
     while line > floor and (above := module.lines[line - 1]).startswith("#"):
         if line <= 2 and _HEADER.match(above):
             break
@@ -91,7 +89,7 @@ def _imports(module: Module, imports: dict[str, str], limit: int) -> Edit:
             line = node.end_lineno
         elif node.lineno == line:  # after a semicolon
             line = node.end_lineno
-    line = line or min(limit, _above_comments(module, body[0]))
+    line = line or min(limit, _above_comments(module, 0))
     lines = [import_line(name, dotted) for name, dotted in sorted(imports.items())]
     crowded = lines and line == limit or lines and module.lines[line].startswith(("def", "class"))
     return Edit(line, line, (*lines, *["", ""] * bool(crowded)))
@@ -112,14 +110,13 @@ def _applied(lines: list[str], edits: list[Edit]) -> str:
     return text if lines[-1].endswith(("\r", "\n")) else text.rstrip("\r\n")
 
 
-def _verify(new: Module, expected: list[tuple[str, Job]], jobs: list[tuple[Node, Job]]) -> None:
+def _verify(new: Module, outcomes: Sequence[Outcome]) -> None:
     """Each function of the new text must be the tree that the passes made."""
-    bodies: dict[str, list[Node]] = {}
-    for function in new.functions:
-        bodies.setdefault(function.name, []).append(function.node.body)
-    for (name, job), (node, _) in zip(expected, jobs):
-        wanted = splice.shape(job.function.body)
-        if not any(splice.shape(body) == wanted for body in bodies.get(name, ())):
-            cause = f"the new text of `{node.name}` doesn't mean what its rewrite does"
+    names = {one.function.name for one in outcomes}
+    found = {(one.name, splice.shape(one.node.body)) for one in new.functions if one.name in names}
+    for outcome in outcomes:
+        function, job = outcome.function, outcome.job
+        if job and (function.name, splice.shape(job.function.body)) not in found:
+            cause = f"the new text of `{function.name}` doesn't mean what its rewrite does"
             fix = "leave it out with `# transpile: keep`, and report this as a bug"
-            raise TranspileError(Problem(new.filename, node.lineno, "", cause, fix))
+            raise TranspileError(Problem(new.filename, function.node.lineno, "", cause, fix))

@@ -11,6 +11,8 @@ from transpile import runtime
 from transpile.runtime.backends import NAMES, PACKAGES
 
 RUNTIME = runtime.__name__
+FAMILY = "transpile_standalone"
+"""The top-level name of every such package, by which each knows the others for libraries."""
 _ROOT = Path(runtime.__file__).parent
 _EVERYTHING = "*"
 _Name = tuple[str, str]
@@ -103,9 +105,9 @@ class _Module:
         for node in body:
             if isinstance(node, ast.Import | ast.ImportFrom) and _bound(node):
                 node.names = [one for one in node.names if _binds(one) in self.needed]
-            elif _bound(node) == ["__all__"]:
-                listed = node.value.elts  # type: ignore[attr-defined]
-                listed[:] = [one for one in listed if one.value in self.needed]
+            elif isinstance(node, ast.Assign) and _bound(node) == ["__all__"]:
+                listed = [one for one in ast.literal_eval(node.value) if one in self.needed]
+                node.value = ast.List([ast.Constant(one) for one in listed])
             for one in ast.walk(node):
                 if isinstance(one, ast.ImportFrom) and _is_ours(one):
                     one.module = (one.module or "").removeprefix(RUNTIME).lstrip(".")
@@ -136,7 +138,7 @@ def _registers_with(node: ast.stmt) -> list[str]:
 
 
 class _Bare(ast.NodeTransformer):
-    """Drops docstrings, functions' annotations, and the other framework's name."""
+    """Drops docstrings, functions' annotations, and the other framework's name, and renames us."""
 
     def __init__(self, framework: str) -> None:
         self.framework = framework
@@ -144,6 +146,10 @@ class _Bare(ast.NodeTransformer):
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
         is_text = isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
         return None if is_text else node
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        own = {"transpile": FAMILY, "transpile.": f"{FAMILY}."}
+        return ast.Constant(own[node.value]) if node.value in own else node
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
         return ast.arg(node.arg)

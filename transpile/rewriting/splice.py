@@ -185,6 +185,8 @@ class _Splicer:
         old, indent = block[start:stop], self._indent(block[0])
         if old:
             first, last = first_line(old[0]), old[-1].end_lineno
+            while last + 1 in self.comments and self._closes_a_block(last + 1, indent):
+                last += 1
         else:
             first = block[start - 1].end_lineno + 1 if start else first_line(block[0])
             last = first - 1
@@ -209,6 +211,11 @@ class _Splicer:
             lines.pop()
         lines += [indent + comment.text for comment in pending.values()]
         return [Edit(first - 1, last, tuple(lines))]
+
+    def _closes_a_block(self, line: int, indent: str) -> bool:
+        """Whether the line is a comment that belongs to the compound statement above it."""
+        deeper = len(indent_of(self.lines[line - 1])) > len(indent)
+        return deeper and not self.comments[line].trailing
 
     def _spellings(
         self, old: Block, new: Block, pending: dict[int, printer.Comment]

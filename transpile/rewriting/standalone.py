@@ -25,7 +25,8 @@ def {LOADER}(framework, package, sources):
             path = pathlib.Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(source, encoding="utf-8")
-        sys.modules[package] = types.ModuleType(package)
+        for name in (package.partition(".")[0], package):
+            sys.modules.setdefault(name, types.ModuleType(name))
         sys.modules[package].__path__ = [folder]
     return importlib.import_module(f"{{package}}.{{framework}}")
 '''
@@ -76,8 +77,8 @@ def _refuse_other_imports(module: ast.Module, replaced: list[ast.stmt], filename
 
 def _assignment(name: str, framework: str, used: set[str]) -> str:
     sources = bundle.sources(framework, frozenset(used))
-    # Two files that carry the same helpers share them. The prefix tells the guards whose they are.
-    package = f"transpile.standalone_{hashlib.sha256(repr(sources).encode()).hexdigest()[:12]}"
+    digest = hashlib.sha256(repr(sources).encode()).hexdigest()[:12]
+    package = f"{bundle.FAMILY}.helpers_{digest}"  # files that carry the same helpers share them
     lines = [f'{name} = {LOADER}("{framework}", "{package}", {{  # fmt: skip']
     for path, source in sources.items():
         source = source.replace(bundle.RUNTIME, package)
