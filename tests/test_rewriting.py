@@ -145,6 +145,14 @@ def test_what_a_call_gives_may_be_a_tuple(ms_kit):
     assert "rt.map(" in code and "vmap" not in code
 
 
+def test_a_callee_that_mindspore_would_update_in_place_is_not_compiled(ms_kit):
+    callee = "def bump(v):\n    v += 1.0\n    return v\n"
+    source = ms_kit.source(callee + LOOP.replace("$stack(out)", "$stack(out) + bump(w) + w"))
+    result = transpile_source(source)
+    assert result.code == source and "it changes `v`" in result.notes[0]
+    rewritten(ms_kit, callee.replace("    v +=", "    v = v * 2.0\n    v +=") + LOOP.replace("* w", "* bump(w)"))
+
+
 def test_a_subclass_that_overrides_a_callee_runs_eagerly(kit):
     text = """
         LOG = []

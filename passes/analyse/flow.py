@@ -103,13 +103,12 @@ class Flow(Calls):
         scope = function.scope or function.enclosing.scope
         # A file's callees never change, so each is analysed once for all its callers.
         known = getattr(self.facts, "flows", {}) if function.enclosing is None else {}
-        key = (function, tuple(outer.items()), self.training, "mindspore" in self.facts.frameworks)
+        in_place = "mindspore" in (*self.facts.frameworks, self.facts.usual_framework)
+        key = (function, tuple(outer.items()), self.training, in_place)
         if known and key in known:
             return known[key]
         inner = Flow(function.node, outer, scope, self.facts, caller=self)
-        updates = "mindspore" in self.facts.frameworks and tree.contains(
-            function.node.body, gast.AugAssign
-        )
+        updates = in_place and tree.contains(function.node.body, gast.AugAssign)
         if updates or tree.mutated(function.node.body):
             aliases.check(function.node, inner, Liveness(function.node), (), in_place=updates)
         for node, found in inner.effects.items():  # or they double with each level of calls

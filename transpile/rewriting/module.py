@@ -92,6 +92,7 @@ class Module:
         """With a project, `filename` is taken for the module's place in it."""
         self.text, self.filename, self.framework, self.project = text, filename, framework, project
         self.path = Path(os.path.abspath(filename)) if project else None
+        self._mentions_us = "transpile" in text
         self._tree = parsing.parse(text, filename)
         self._analyses: dict[Definition, Analysis | Problem] = {}
         self.taken: set[str] = set()
@@ -145,7 +146,7 @@ class Module:
     def _ours(self) -> set[str]:
         """The module's names for this package, and for the helpers that a rewrite has added."""
         found: set[str] = set()
-        for _, node in tree.each_statement(self.node.body if "transpile" in self.text else []):
+        for _, node in tree.each_statement(self.node.body if self._mentions_us else []):
             if type(node) is gast.FunctionDef:
                 marks = (one for one in node.decorator_list if tree.base_name(one) in found)
                 found |= {node.name for one in marks if tree.stem(one) in ("python", "constant")}
@@ -161,7 +162,7 @@ class Module:
             return True
         if self._ours.isdisjoint(_WORD.findall(self.source(node)) if self._ours else ()):
             inner = (function.scope.evaluate(getattr(d, "func", d)) for d in node.decorator_list)
-            return "transpile" in self.text and any(map(_is_ours, inner))
+            return self._mentions_us and any(map(_is_ours, inner))
         own = tree.walk([*node.decorator_list, *node.body], into_functions=False)
         names = {one.id for one in own if type(one) is gast.Name} if itself else tree.reads(node)
         return not self._ours.isdisjoint(names - tree.local_names(node))
@@ -189,6 +190,7 @@ class Module:
                 node, scope.class_name, lambda stem: f"{stem}<{next(numbers)}>", outside_class=False
             )
         self.facts.frameworks = set()
+        self.facts.usual_framework = self.framework or min(self.frameworks, default="")
         arguments = self.facts.arguments(node, scope)
         annotated = set(self.facts.frameworks)
         return Analysis(node, arguments, Flow(node, arguments, scope, self.facts), annotated)
@@ -237,7 +239,8 @@ class Module:
             why = f"it has more than {limits.MOST_SITES} sites"
             return Outcome(function, problem=self._beyond(node, why))
         if named or (found.hopeful and not found.stuck):
-            self.facts.frameworks, self.facts.usual_framework = set(analysis.annotated), usual
+            self.facts.frameworks = set(analysis.annotated)
+            self.facts.usual_framework = self.framework or min(flow.frameworks, default=usual)
             outcome = self._rewrite(function, analysis.arguments, found, named)
         else:
             outcome = self._leave(function, found)
