@@ -67,12 +67,14 @@ def test_only_the_rewritten_statements_change(kit):
     lines = kit.spell(SPELLED).splitlines()
     lost = [line.strip() for line in lines if line not in code.splitlines()]
     assert lost == [
-        *kit.pick([], ["if len(xs)>9 :  # never"]),
+        # MindSpore would multiply in float32, and TensorFlow has no `len` in a graph.
+        *kit.pick(["scale  =  ( 1e-1 *   # first half", "2 )"], ["if len(xs)>9 :  # never"]),
         "out = []",
         "for x in xs:  # each row",
         "out.append(y * scale)  # beside",
+        "# below",
     ]
-    for comment in ("never", "each row", "above", "inside", "beside", "below"):
+    for comment in ("first half", "never", "each row", "above", "inside", "beside", "below"):
         assert code.count(f"# {comment}") == 1
     assert "unused = 0\n\n\n    if" in code
 
@@ -150,7 +152,23 @@ def test_a_callee_that_mindspore_would_update_in_place_is_not_compiled(ms_kit):
     source = ms_kit.source(callee + LOOP.replace("$stack(out)", "$stack(out) + bump(w) + w"))
     result = transpile_source(source)
     assert result.code == source and "it changes `v`" in result.notes[0]
-    rewritten(ms_kit, callee.replace("    v +=", "    v = v * 2.0\n    v +=") + LOOP.replace("* w", "* bump(w)"))
+    rewritten(
+        ms_kit,
+        callee.replace("    v +=", "    v = v * 2.0\n    v +=") + LOOP.replace("* w", "* bump(w)"),
+    )
+
+
+@pytest.mark.parametrize("limit", [3, 2.5, 0, "tensor"])
+def test_a_count_is_compared_with_a_limit_of_unknown_kind(kit, limit):
+    text = """
+        def f(x, limit):
+            steps = 0
+            while steps < limit and $sum(x * x) > 1e-6:
+                x = $tanh(x) * 0.5
+                steps += 1
+            return x
+    """
+    rewritten(kit, text, kit.normal(3), kit.tensor(2.5) if limit == "tensor" else limit)
 
 
 def test_a_subclass_that_overrides_a_callee_runs_eagerly(kit):

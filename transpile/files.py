@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 from transpile import options
 from transpile.passes.sites import Site
 from transpile.report import Result
-from transpile.rewriting.module import Module, Outcome
+from transpile.rewriting import decisions
+from transpile.rewriting.decisions import Outcome
+from transpile.rewriting.module import Module
 from transpile.rewriting.project import Project
 from transpile.runtime.errors import Problem, TranspileError
 
@@ -79,7 +81,7 @@ class Rewritten:
 
     def _settle(self, module: Module, functions: Collection[str]) -> Module:
         """A rewritten callee is opaque, which may change what becomes of its callers."""
-        outcomes = list(module.outcomes(functions))
+        outcomes = list(decisions.outcomes(module, functions))
         for outcome in outcomes:
             self._record(outcome, module)
         while any(outcome.job for outcome in outcomes):
@@ -93,7 +95,8 @@ class Rewritten:
                 raise TranspileError(Problem(module.filename, 0, "", cause, fix))
             self._history.append(edits)
             unsure = {one.function.name for one in outcomes if one.job or one.calls_out}
-            module, outcomes = new, [] if functions else list(new.outcomes(unsure, named=False))
+            module = new
+            outcomes = [] if functions else list(decisions.outcomes(new, unsure, named=False))
             for outcome in outcomes:
                 if outcome.job:
                     self._record(outcome, module)
@@ -114,11 +117,9 @@ class Rewritten:
             for edit in edits:
                 if line - shift <= edit.start:
                     break
-                inside = line - shift - edit.start <= len(edit.lines)
-                shift = (
-                    line - edit.start - 1
-                    if inside
-                    else shift + len(edit.lines) - edit.stop + edit.start
-                )
+                if line - shift <= edit.start + len(edit.lines):
+                    shift = line - edit.start - 1
+                    break
+                shift += len(edit.lines) - (edit.stop - edit.start)
             line -= shift
         return line

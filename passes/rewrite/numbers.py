@@ -37,6 +37,7 @@ from transpile.passes.tree import Block, Node
 
 _CONVERSIONS = ("builtins.int", "builtins.float", "builtins.bool")
 _MEETINGS = ("binary", "compare", "where", "clip")
+_ORDERINGS = (gast.Lt, gast.LtE, gast.Gt, gast.GtE)
 _CARRIERS = (gast.Assign, gast.If, gast.While, gast.For, gast.Expr, gast.Assert)
 
 
@@ -181,6 +182,10 @@ class _Fixer:
             flow.type(parent), Tensor | type(UNKNOWN)
         ):
             return isinstance(parent.ops[0], gast.Is | gast.IsNot) and is_number(flow.type(parent))
+        if beside is UNKNOWN and kind.dtype == "int64" and self._is_limit(parent, other):
+            for side in (node, other):  # float64 holds the count, and whatever kind the limit is
+                self.wrap(side, 'RT.number(_, "float64")')
+            return True
         if not (is_number(beside) or is_weak(beside)):
             return self._meet(node, kind, [other])
         if "array" in (kind.weak, getattr(beside, "weak", "")):
@@ -202,6 +207,14 @@ class _Fixer:
         if is_number(beside) and (wanted == "float64" or number_kind(beside) is bool):
             self.wrap(other, "RT.number(_, dtype)", dtype=tree.literal(wanted))
         return True
+
+    def _is_limit(self, comparison: Node, other: Node) -> bool:
+        """Whether it is the `n` of a condition `count < n`, of which a file says nothing."""
+        user = self.parents[comparison]
+        decides = tree.form(user) == "truth" or getattr(user, "test", None) is comparison
+        ordered = isinstance(getattr(comparison, "ops", [None])[0], _ORDERINGS)
+        steady = tree.is_path(other) and not tree.reads(other) & self.items
+        return self.job.target.door == "file" and decides and ordered and steady
 
     def _meet(self, node: Node, kind: Type, others: list[Node]) -> bool:
         """Give the value the dtype of the first of `others` that is a tensor."""

@@ -12,7 +12,8 @@ from transpile.check.suppression import Suppressions
 from transpile.passes import tree
 from transpile.passes.sites import Site
 from transpile.passes.tree import Node
-from transpile.rewriting.module import Module, Outcome
+from transpile.rewriting.decisions import Outcome, outcomes
+from transpile.rewriting.module import Module
 from transpile.rewriting.project import Project
 from transpile.runtime.errors import Problem
 
@@ -57,7 +58,7 @@ def check(
     module = Module(text, filename, framework, project)
     found: list[Finding] = []
     if rules - codes.HAZARDS.keys() - {codes.ERROR}:
-        found += (one for outcome in module.outcomes() for one in _of_outcome(module, outcome))
+        found += (one for outcome in outcomes(module) for one in _of_outcome(module, outcome))
     if rules & codes.HAZARDS.keys():
         hoisted = {(one.line, one.column) for one in found if one.code == "C103" in rules}
         for node, code, message, fix in hazards.find(module):

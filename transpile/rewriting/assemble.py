@@ -12,7 +12,8 @@ from transpile.passes.emit.emitter import import_line
 from transpile.passes.job import Job
 from transpile.passes.tree import Node
 from transpile.rewriting import splice
-from transpile.rewriting.module import Module, Outcome, first_line
+from transpile.rewriting.decisions import Outcome
+from transpile.rewriting.module import Module, first_line
 from transpile.rewriting.splice import Edit
 from transpile.runtime.errors import Problem, TranspileError
 

@@ -168,4 +168,4 @@ class _Bare(ast.NodeTransformer):
         for name, value in {"NAMES": (self.framework,), "PACKAGES": own}.items():
             if _bound(node) == [name] and self.framework in ast.unparse(node):
                 node.value = ast.parse(repr(value), mode="eval").body
-        return node
+        return self.generic_visit(node)

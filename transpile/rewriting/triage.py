@@ -127,6 +127,9 @@ class _Triager:
         shows_tensors = any(isinstance(kind, Tensor | Mixed) for kind in flow.types.values())
         shows_tensors |= bool(flow.frameworks and flow.callees)
         self.compiles = self.found.effect is None and (takes_tensors or shows_tensors)
+        joins = (call for call in flow.calls.values() if call.family in ("stack", "concat"))
+        self.joined = {tree.identifier(call.nodes["x"]) or call.nodes["x"] for call in joins}
+        """The lists that are stacked, and so hold tensors: their names, or their nodes."""
         pending = [(node, False) for node in function.body]
         while pending:
             node, in_loop = pending.pop()
@@ -165,6 +168,7 @@ class _Triager:
         body = node.body if type(node) in tree.LOOPS else node
         kinds = [flow.type(one) for one in tree.walk(body) if type(one) in _WORK]
         on_tensors = any(isinstance(kind, Tensor | Mixed) for kind in kinds)
+        on_tensors |= bool(self.joined) and not self.joined.isdisjoint([node, *tree.writes(node)])
         if layers := self._layers(node):
             self.found.kept[key] = "L106", f"it calls each of {tree.quote(layers)} in turn"
         elif on_tensors and (effect := self._effect(node)):
