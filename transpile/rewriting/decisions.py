@@ -183,7 +183,12 @@ class _Decider:
             if job.scope.lookup(name) != scope.lookup(name):
                 cause = f"`{name}` is imported inside a function"
                 fix = "import it at the top of the module"
-                raise StaysEager("F304", job.function.lineno, cause, fix)
+                error = StaysEager("F304", job.function.lineno, cause, fix)
+                error.sites = [
+                    dataclasses.replace(one, code="F304", strategy="kept", reason=cause)
+                    for one in job.sites.values()
+                ]
+                raise error
         clashes = {n for n, dotted in job.imports.items() if self.imports.get(n, dotted) != dotted}
         for name in clashes:  # one module with functions of both frameworks
             other = job.fresh(f"{name}_{job.framework}")
