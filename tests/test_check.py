@@ -60,6 +60,12 @@ def test_nothing_is_found_once_it_is_rewritten(cli, project):
     assert cli("check")[:2] == (0, b"")
 
 
+def test_a_rewrite_does_not_hide_a_hazard(cli, project):
+    project({"a.py": NOISY.replace("return x", "return tf.stack([tf.tanh(y) for y in x])")})
+    assert cli("a.py", "--in-place").status == 0
+    assert found(cli) == [("a.py", "H404")]
+
+
 def test_columns_count_characters_and_carets_their_width(cli, project):
     text = "# coding: gbk\n" + LOOP.replace("return tf", "结果 = tf") + "    return 结果\n"
     project({"模型.py": text.encode("gbk")})
@@ -288,8 +294,10 @@ HAZARDS = [
     (TF + jitted("y += time.time()"), "H405"),
     (TF + "n = 0\n" + jitted("global n; n += 1"), "H405"),
     (TF + jitted("out = []; out.append(y)"), ""),
-    (GRAPH_MODE + layer("self.count = 1; return x", *CELL), "H405"),
-    (GRAPH_MODE + layer("self.n = x", *CELL) + "    def g(self): self.n = ms.Parameter(0)\n", ""),
+    (TF + "class A:\n    @tf.function\n    def f(self, x):\n        self.n = x @ x\n", "H405"),
+    (GRAPH_MODE + layer("self.count = 1; return x", *CELL), ""),
+    (GRAPH_MODE + "LOG = []\n" + layer("LOG.append(1); return x", *CELL), "H405"),
+    (MS + layer("print(x); return x * ms.Tensor(0.5)", *CELL), "H402"),
     (TF + layer("return x + tf.ones((3,))"), "H406"),
     (MS + layer("k = ops.ones(3, ms.float32); return ops.tanh(x) * k", *CELL), "H406"),
     (TF + layer("return x + tf.ones((3,), x.dtype)"), ""),

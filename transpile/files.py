@@ -14,6 +14,7 @@ from transpile.rewriting.decisions import Outcome
 from transpile.rewriting.module import Module
 from transpile.rewriting.project import Project
 from transpile.runtime.errors import Problem, TranspileError
+from transpile.static import LOADER
 
 if TYPE_CHECKING:
     from transpile.rewriting.splice import Edit
@@ -72,7 +73,7 @@ class Rewritten:
         except RecursionError:
             cause, fix = "the code nests too deep", "split the longest expression"
             raise TranspileError(Problem(filename, 0, "", cause, fix)) from None
-        if "transpile" in code and (standalone or self._history):
+        if (standalone and "transpile" in code) or (self._history and LOADER in code):
             from transpile.rewriting.standalone import with_runtime
 
             code = with_runtime(code, filename, replace_imports=standalone)

@@ -60,12 +60,17 @@ def sets_graph_mode(module: Module) -> bool:
     return any(one.arg == "mode" and tree.stem(one.value) == "GRAPH_MODE" for one in keywords)
 
 
+def _is_ours(module: Module, function: Definition) -> bool:
+    """Our decorators run a function eagerly rather than let a hazard change its result."""
+    return any(name.startswith("transpile.") for name in module.decorators(function))
+
+
 def with_callees(module: Module, roots: list[Definition]) -> dict[Definition, None]:
     by_node = {one.node: one for one in module.functions} if roots else {}
     found: dict[Definition, None] = {}
     while roots:
         function = roots.pop()
-        if function not in found and not module.uses_transpile(function):
+        if function not in found and not _is_ours(module, function):
             found[function] = None
             analysis = module.analyse(function)
             callees = analysis.flow.callees.values() if isinstance(analysis, Analysis) else ()

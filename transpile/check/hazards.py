@@ -164,6 +164,8 @@ class _Finder:
         """A constant of a wide float dtype, beside a value whose dtype may be narrow."""
         if (dtype := self._fixed_dtype(call)) not in _WIDE:
             return
+        if self.is_mindspore and getattr(self.flow.type(call), "shape", None) == ():
+            return  # a scalar takes the other operand's dtype
         uses = [call]
         if name := tree.assigned_name(self.parents.get(call)):
             uses = tree.mentions(self.body, name) * (tree.stores(self.body).count(name) == 1)
@@ -206,6 +208,7 @@ class _Finder:
                     yield call, "H404", message, f"use {how}, or draw outside and pass it in"
 
     def side_effects(self) -> Iterator[Hazard]:
+        when = "only in the graph's own copy" if self.is_mindspore else _ONCE
         for call in (one for one in self.calls if not self._runs_once(one)):
             name, is_statement = self._api(call), type(self.parents[call]) is gast.Expr
             if name == "builtins.print" and not self.is_mindspore:  # whose graphs can print
@@ -214,13 +217,13 @@ class _Finder:
                 yield call, "H405", f"{tree.quote(call.func)} runs {_ONCE}", "move it to the caller"
             elif is_statement and tree.method_call(call)[1] in _CHANGERS:
                 if self._is_outer(call.func.value):
-                    message = f"{tree.quote(call.func.value)} is changed {_ONCE}"
+                    message = f"{tree.quote(call.func.value)} is changed {when}"
                     yield call, "H405", message, "return the value, and store it in the caller"
         for node in self.nodes:
             if type(getattr(node, "ctx", None)) is gast.Store and node in self.flow.effects:
                 if self._sets_python_state(node) and not self._runs_once(node):
                     fix = "keep the value in a Parameter or Variable, or return it"
-                    yield node, "H405", f"{tree.quote(node)} is set {_ONCE}", fix
+                    yield node, "H405", f"{tree.quote(node)} is set {when}", fix
 
     def _sets_python_state(self, target: Node) -> bool:
         if type(target) is gast.Name:
@@ -229,8 +232,7 @@ class _Finder:
             return isinstance(self.flow.type(target.value), Seq | Mapping) and self._is_outer(
                 target
             )
-        # In MindSpore's graphs, `self.step = value` updates a Parameter.
-        return self._is_outer(target.value) and not any(map(_makes_weight, self._made_by(target)))
+        return self._is_outer(target.value) and not self.is_mindspore  # whose graphs do set it
 
     def trivial(self, mark: Node) -> Iterator[Hazard]:
         if {one.arg for one in getattr(mark, "keywords", ())} & _FOR_OTHER_ENDS:

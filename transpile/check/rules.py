@@ -351,8 +351,8 @@ RULES = {
         """,
     ),
     "H405": _rule(
-        "Setting a global or an attribute, changing an outer container, reading the clock, and on"
-        " TensorFlow printing, happen while the graph is built, and not when it runs.",
+        "Setting a global, changing an outer container and reading the clock don't happen when a"
+        " graph runs. On TensorFlow, neither do printing and setting an attribute.",
         "move it into the caller, or keep the state in a Parameter or Variable",
         """
         losses = []
@@ -379,9 +379,9 @@ RULES = {
         """,
     ),
     "H406": _rule(
-        "The constant is float32 or float64 whatever the input is. Beside a float16 value MindSpore"
-        " widens the result, and TensorFlow raises an error. A Python number takes the other"
-        " operand's dtype.",
+        "The constant is float32 or float64 whatever the input is. Beside a float16 value"
+        " TensorFlow raises an error, and MindSpore widens the result unless the constant is a"
+        " scalar. A Python number takes the other operand's dtype.",
         "use a Python number, or give the constant the other operand's dtype",
         """
         class Halve(keras.layers.Layer):

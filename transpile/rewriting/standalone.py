@@ -34,8 +34,6 @@ def {LOADER}(framework, package, sources):
 
 def with_runtime(code: str, filename: str, *, replace_imports: bool) -> str:
     """Helpers that the module already carries are brought up to date with what it now uses."""
-    if not replace_imports and LOADER not in code:
-        return code
     module, lines = parsing.parse(code, filename), split_lines(code)
     found = [(node, *pair) for node in module.body if (pair := _binding(node, replace_imports))]
     if replace_imports:
