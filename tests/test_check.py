@@ -136,7 +136,9 @@ def test_github_annotations_are_one_line_each(cli, project):
 
 def test_text_holds_no_control_character_of_the_users(cli, project):
     project({ODD_NAME: NOISY.replace("rand()", "rand()  # \x1b[2J")})
-    text = cli("check").out.decode()
+    project({f"broken{ODD_NAME}": "def f(:"})
+    done = cli("check")
+    text = done.out.decode() + done.err
     assert "H404" in text and "\x1b" not in text and "\n::error" not in text
 
 

@@ -122,10 +122,12 @@ class _Run:
         written = set(self.changed)
         for _ in range(_MOST_PASSES):
             paths = {Path(os.path.abspath(name)) for name in written}
-            again = self.rewrite([source for source, done in results if done.modules & paths])
-            again = [(source, done) for source, done in again if done.before is not None]
+            importers = [source for source, done in results if done.modules & paths]
+            again = [pair for pair in self.rewrite(importers) if pair[1].before is not None]
+            if not again:
+                break
             for source, done in again:
-                terminal.report(done.report)
+                terminal.report([] if self.options.quiet else done.report)
                 self.deliver(source, done)
             written = {source.name for source, _ in again} & self.changed
 

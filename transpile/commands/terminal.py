@@ -11,6 +11,7 @@ from typing import TextIO
 from transpile.runtime.errors import Problem
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_BREAKS = re.compile(r"\n(?!  help: )")
 
 
 def printable(text: str) -> str:
@@ -33,7 +34,8 @@ def write(stream: TextIO, text: str) -> None:
 
 
 def report(lines: Iterable[str]) -> None:
-    write(sys.stderr, "".join(printable(line) + "\n" for line in lines))
+    """Each starts a line, and only its `help:` starts another."""
+    write(sys.stderr, "".join(_BREAKS.sub("\ufffd", printable(line)) + "\n" for line in lines))
 
 
 def errors(problems: Iterable[Problem]) -> None:
