@@ -216,3 +216,9 @@ def test_wrong_usage(cli, arguments):
 def test_exit_status_of_the_process(python):
     done = python("-m", "transpile", "missing.py")
     assert done.returncode == 2 and "missing.py" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_profile_gets_the_rest_of_the_arguments(python, tmp_path):
+    (tmp_path / "script.py").write_text("import sys\nprint(sys.argv[1:])\n")
+    done = python("-m", "transpile", "profile", "script.py", "--diff", "x")
+    assert done.returncode == 0 and "['--diff', 'x']" in done.stdout, done.stderr
