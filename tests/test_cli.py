@@ -2,12 +2,10 @@
 
 import codecs
 import textwrap
-from typing import NamedTuple
 
 import pytest
 
 from tests.oracle import assert_same, load
-from transpile.cli import main
 
 BEFORE = '''
 LIMIT   =   3  # odd spacing stays
@@ -39,26 +37,6 @@ NAMES = [ 'a',"b" ]
 """
 
 PROGRAM = BEFORE + FUNCTION + AFTER
-
-
-class Done(NamedTuple):
-    status: int
-    out: bytes
-    err: str
-
-
-@pytest.fixture
-def cli(capsysbinary):
-    def run(*arguments):
-        try:
-            status = main([str(one) for one in arguments])
-        except SystemExit as stop:
-            status = stop.code
-        out, err = capsysbinary.readouterr()
-        assert b"Traceback" not in err and b"transpile itself failed" not in err
-        return Done(status, out, err.decode())
-
-    return run
 
 
 @pytest.fixture
@@ -238,3 +216,9 @@ def test_wrong_usage(cli, arguments):
 def test_exit_status_of_the_process(python):
     done = python("-m", "transpile", "missing.py")
     assert done.returncode == 2 and "missing.py" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_profile_gets_the_rest_of_the_arguments(python, tmp_path):
+    (tmp_path / "script.py").write_text("import sys\nprint(sys.argv[1:])\n")
+    done = python("-m", "transpile", "profile", "script.py", "--diff", "x")
+    assert done.returncode == 0 and "['--diff', 'x']" in done.stdout, done.stderr

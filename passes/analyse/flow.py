@@ -20,6 +20,7 @@ from transpile.passes.analyse.types import (
     Function,
     Known,
     Mapping,
+    Method,
     Operator,
     Record,
     Seq,
@@ -100,12 +101,20 @@ class Flow(Calls):
     def enter(self, function: Function, arguments: Env) -> Flow:
         outer = {**function.enclosing.env, **arguments} if function.enclosing else arguments
         scope = function.scope or function.enclosing.scope
+        # A file's callees never change, so each is analysed once for all its callers.
+        known = getattr(self.facts, "flows", {}) if function.enclosing is None else {}
+        in_place = "mindspore" in (*self.facts.frameworks, self.facts.usual_framework)
+        key = (function, tuple(outer.items()), self.training, in_place)
+        if known and key in known:
+            return known[key]
         inner = Flow(function.node, outer, scope, self.facts, caller=self)
-        updates = "mindspore" in self.facts.frameworks and tree.contains(
-            function.node.body, gast.AugAssign
-        )
+        updates = in_place and tree.contains(function.node.body, gast.AugAssign)
         if updates or tree.mutated(function.node.body):
             aliases.check(function.node, inner, Liveness(function.node), (), in_place=updates)
+        for node, found in inner.effects.items():  # or they double with each level of calls
+            inner.effects[node] = list({id(one): one for one in found}.values())
+        if not self.recursive:
+            known[key] = inner
         return inner
 
     def effects_in(self, root: Node | Block, kinds: Collection[str]) -> list[Effect]:
@@ -141,11 +150,25 @@ class Flow(Calls):
         for variable in tree.writes(node):
             self.env[variable] = UNKNOWN
 
+    def _Call(self, node: Node) -> Type:
+        """What isn't catalogued is taken for an operator. With no values to go by, be warier."""
+        kind = super()._Call(node)
+        if type(kind) is Tensor and not self.facts.sees_values and node not in self.calls:
+            callee = self.type(node.func)
+            if isinstance(callee, Api | Operator) and effects.may_give_no_tensor(callee.name):
+                return UNKNOWN
+        return kind
+
     def _Pass(self, node: Node) -> None:
         """Nothing happens."""
 
     def _Expr(self, node: Node) -> None:
         self.evaluate(node.value)
+        callee = self.type(getattr(node.value, "func", None))
+        if isinstance(callee, Method) and callee.receiver is UNKNOWN and not self.facts.sees_values:
+            # Its result is dropped, so `seen.add(x)` and `logger.log(x)` are no tensor's methods.
+            if not any(one.kind in effects.IMPURE for one in self.effects.get(node.value, ())):
+                self.note(node.value, effects.PYTHON, "{} can't be analysed", node.value.func)
 
     def _Assign(self, node: Node) -> None:
         kind = self.evaluate(node.value)
@@ -329,7 +352,7 @@ class Flow(Calls):
             else:
                 self.env[variable] = Seq(list, join(owner.item, kind), owner.length)
         elif isinstance(owner, Mapping):
-            if owner.items is None or key is UNKNOWN:
+            if owner.items is None or key is UNKNOWN or not _is_key(key):
                 self.env[variable] = Mapping(join(owner.item, kind))
             else:
                 self.env[variable] = mapping({**dict(owner.items), key: kind}.items())
@@ -338,6 +361,10 @@ class Flow(Calls):
 
 
 _WRITABLE = (Tensor, Seq, Mapping)
+
+
+def _is_key(value: Any) -> bool:
+    return all(map(_is_key, value)) if type(value) is tuple else type(value) not in (list, slice)
 
 
 def appended(node: Node) -> tuple[str, Node] | None:
