@@ -8,7 +8,7 @@ import importlib.util
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from transpile.runtime.errors import TranspileError
 
@@ -143,8 +143,12 @@ def imported() -> list[str]:
     return [name for name in NAMES if sys.modules.get(name) is not None]
 
 
-@functools.lru_cache(maxsize=4096)
 def of_class(cls: type) -> Backend | None:
+    return _of_class(cast(Hashable, cls))
+
+
+@functools.lru_cache(maxsize=4096)
+def _of_class(cls: Any) -> Backend | None:
     for base in cls.__mro__:
         name = PACKAGES.get(
             str(base.__module__).removeprefix("transpile.runtime.").partition(".")[0]

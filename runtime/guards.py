@@ -80,7 +80,7 @@ def wrapped(function: Any, depth: int = 4) -> list[Any]:
         contents = [function._f]
     else:
         return []
-    found = []
+    found: list[Any] = []
     for held in filter(callable, contents if depth else ()):
         inner, backend = unwrap(getattr(held, "__func__", held)), backends.of_class(type(held))
         own = isinstance(inner, types.FunctionType) and not is_library(inner)

@@ -1,14 +1,14 @@
 """Tell whether two layers compute the same function, each of its own weights.
 
 They do if they are of one class, and alike in every attribute that can matter, all the way down.
-Whatever isn't understood is compared by identity, so a doubt splits two layers and never merges them.
+Whatever isn't understood is compared by identity, so a doubt keeps two layers apart.
 """
 
 from __future__ import annotations
 
 import hashlib
 import types
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Iterable, Set
 from typing import Any, NamedTuple
 
 from transpile.runtime import backends, signature
@@ -20,7 +20,7 @@ _PLAIN = (signature.PLAIN, signature.FLOAT)
 
 
 class Look(NamedTuple):
-    key: Hashable
+    key: Any
     """Equal for objects that are alike."""
     weights: tuple[Any, ...] = ()
     """Each weight once, in an order that objects which are alike share."""
@@ -34,8 +34,8 @@ class Likeness:
         self.code: dict[int, Any] = {}
         """The user's classes and functions that were met."""
         self._looks: dict[int, tuple[Any, Look]] = {}
-        self._numbers: dict[Hashable, int] = {}
-        self._layouts: dict[Hashable, tuple[int, list[str], list[str]]] = {}
+        self._numbers: dict[Any, int] = {}
+        self._layouts: dict[Any, tuple[int, list[str], list[str]]] = {}
         self._open: list[int] = []
         self._functions: list[types.FunctionType] = []
 
@@ -61,7 +61,7 @@ class Likeness:
         return look
 
     def difference(self, a: Any, b: Any) -> str:
-        """The path to the first attribute in which two objects differ. Empty if it is themselves."""
+        """The path to the first attribute in which two objects differ, if there is one."""
         if isinstance(a, dict) and isinstance(b, dict):
             pairs = [(f".{name}", a[name], b[name]) for name in a if name in b]
         elif type(a) is type(b) and id(a) in self._looks and hasattr(a, "__dict__"):
@@ -84,8 +84,8 @@ class Likeness:
             return Look((type(value), repr([*items])))
         return self._joined(type(value), items)
 
-    def _joined(self, tag: Hashable, parts: Iterable[Any]) -> Look:
-        keys: list[Hashable] = [tag]
+    def _joined(self, tag: Any, parts: Iterable[Any]) -> Look:
+        keys: list[Any] = [tag]
         weights: dict[int, tuple[int, Any]] = {}
         for part in parts:
             key, found = self.of(part)
@@ -147,7 +147,7 @@ class Likeness:
         return tag, sorted(data), others
 
 
-def _layout(value: Any) -> Hashable:
+def _layout(value: Any) -> Any:
     return type(value), tuple(vars(value)), tuple(map(type, vars(value).values()))
 
 
@@ -158,5 +158,5 @@ def _is_all_in_dict(value: Any) -> bool:
     return hasattr(value, "__dict__") and (bare or cls is types.SimpleNamespace)
 
 
-def _digest(array: Any) -> Hashable:
+def _digest(array: Any) -> Any:
     return array.dtype.str, array.shape, hashlib.blake2b(array.tobytes()).digest()

@@ -46,7 +46,7 @@ def load(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:
 
 
 def load_for_build(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:
-    """A module that can be imported only until the graph is built, so that it keeps nothing alive."""
+    """A module that is listed only until the graph is built, so that it keeps nothing alive."""
     module = load(stem, source, namespace)
     building.afterwards(functools.partial(_unload, module))
     return module

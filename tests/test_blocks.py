@@ -10,7 +10,7 @@ ONCE = "`Block` is compiled once for 4 layers"
 LOOPS = {
     "chain": models.CHAIN,
     "index": "for i in range(len(self.blocks)):\n    x = self.blocks[i](x)\nreturn x",
-    "named": "for i in range(4):\n    block = self.blocks[i]\n    x = block(x, shift=0.5)\nreturn x",
+    "named": "for i in range(4):\n    one = self.blocks[i]\n    x = one(x, shift=0.5)\nreturn x",
     "fan-out": "return $stack([block(x) for block in self.blocks])",
     "states": """
         states = ()

@@ -1,4 +1,4 @@
-"""A decorated model stays the user's: its class, weights, checkpoints, modes, hooks and lifetime."""
+"""A decorated model stays the user's: its class, weights, checkpoints, hooks and lifetime."""
 
 import copy
 import gc

@@ -7,12 +7,20 @@ if TYPE_CHECKING:
     from transpile.decorator import auto_graph
     from transpile.files import transpile_source
     from transpile.runtime.errors import FallbackWarning, TranspileError
+    from transpile.runtime.storms import RecompileWarning
 
-__all__ = ["FallbackWarning", "TranspileError", "auto_graph", "transpile_source"]
+__all__ = [
+    "FallbackWarning",
+    "RecompileWarning",
+    "TranspileError",
+    "auto_graph",
+    "transpile_source",
+]
 
 # Each is imported on first use: an emitted file needs no pass, and the command line no planner.
 _HOMES = {
     "FallbackWarning": "runtime.errors",
+    "RecompileWarning": "runtime.storms",
     "TranspileError": "runtime.errors",
     "auto_graph": "decorator",
     "transpile_source": "files",

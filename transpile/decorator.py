@@ -16,7 +16,8 @@ from transpile.runtime.guards import is_library, unwrap
 def auto_graph(target: Any = None, /, **options: Any) -> Any:
     """Run a function, method or model as a graph that compiles fast, and gives eager's result.
 
-    The options are `framework`, `strict`, `verify`, `strategy`, `constants`, `device` and `optimize`.
+    The options are `framework`, `strict`, `verify`, `strategy`, `constants`, `device` and
+    `optimize`.
     """
     chosen = settings.parse(options)
     if target is None:

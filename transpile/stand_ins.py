@@ -1,4 +1,4 @@
-"""The decorator's side of `passes/rewrite/layers.py`: it has the live layers, so it can compare them."""
+"""The decorator's side of `passes/rewrite/layers.py`: only it has live layers to compare."""
 
 from __future__ import annotations
 

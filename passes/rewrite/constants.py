@@ -138,8 +138,10 @@ def hoist(job: Job) -> None:
         job.declared[made] = Operator("form.constant", (("value", kind),))
         return tree.expression("f()", node, f=made)
 
+    before = len(job.prelude)
     tree.replace(job.function.body, change)
-    job.changed()
+    if len(job.prelude) > before:
+        job.changed()
 
 
 def forward_aliases(job: Job) -> None:

@@ -107,8 +107,9 @@ def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node])
     found = _element(job, node, parents)
     if found is None or not all(map(_is_object, kind.items)):
         return False
-    loop, variable, walked = found
-    uses = [] if variable is None else _reads(loop, variable)
+    loop, variable = found[:2]
+    walked: Node = found[2]
+    uses: list[Node] = [] if variable is None else _reads(loop, variable)
     calls = [one for one in uses if getattr(parents[one], "func", None) is one]
     outlives = variable in job.live.after[loop] or variable in job.live.captured
     twinned = len(calls) < len(uses) or outlives
@@ -193,7 +194,8 @@ def chains(job: Job) -> None:
 
 def _as_chain(loop: Node, variable: str) -> None:
     step = loop.body[0]
-    state, call = tree.assigned_name(step), getattr(step, "value", None)
+    call: Node = getattr(step, "value", None)
+    state = tree.assigned_name(step)
     if len(loop.body) > 1 or loop.orelse or not state or type(call) is not gast.Call:
         return
     rest = [*call.args[1:], *(keyword.value for keyword in call.keywords)]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable
 from typing import Any
 
 from mindspore import nn, ops
 
-from transpile.runtime.backends import Anatomy, Layer
 from transpile.runtime.anchors import KEPT
+from transpile.runtime.backends import Anatomy, Layer
 from transpile.runtime.guards import is_library, unwrap
 
 _SIMPLE = (bool, int, float, str, tuple)
@@ -80,11 +79,11 @@ def sublayers(value: Any) -> list[Any]:
 
 
 def anatomy(value: Any) -> Anatomy | None:
-    return _anatomy(type(value))
+    return _anatomy(value.__class__)
 
 
 @functools.lru_cache(maxsize=1024)
-def _anatomy(cls: type) -> Anatomy | None:
+def _anatomy(cls: Any) -> Anatomy | None:
     if issubclass(cls, ops.Primitive):
         return Anatomy(_OPERATOR_BOOKKEEPING, _LABELS) if is_library(cls) else None
     if not issubclass(cls, nn.Cell):
@@ -93,7 +92,7 @@ def _anatomy(cls: type) -> Anatomy | None:
     return Anatomy(_BOOKKEEPING - _TELLING, _LABELS, _BOOKKEEPING if direct else None)
 
 
-def weight_key(weight: Any) -> Hashable:
+def weight_key(weight: Any) -> Any:
     return type(weight), weight.shape, weight.dtype, weight.requires_grad
 
 

@@ -203,14 +203,14 @@ class _Method(ast.NodeTransformer):
         name = self._mangled(node.attr)
         member = inspect.getattr_static(type(owner), name, None)
         if isinstance(member, property) and not is_library(member.fget):
-            return _Property(types.MethodType(member.fget, owner))  # type: ignore[arg-type]
+            return _Property(types.MethodType(member.fget, owner))
         if not hasattr(owner, name):
             return _Missing()
         return getattr(owner, name)
 
     def _key(self, node: ast.AST) -> Any:
         try:
-            return ast.literal_eval(node)  # type: ignore[arg-type]
+            return ast.literal_eval(node)
         except ValueError:
             return None
 
@@ -289,7 +289,7 @@ class _Method(ast.NodeTransformer):
                 self.paired.add(one)
                 return
             if isinstance(parent, ast.Call) and name in _WALKERS and one in parent.args:
-                route += {"enumerate": [1], "zip": [parent.args.index(one)]}.get(name, [])  # type: ignore[arg-type]
+                route += {"enumerate": [1], "zip": [parent.args.index(one)]}.get(name, [])
             elif not (isinstance(parent, ast.Subscript) and parent.value is one):
                 break
             one, parent = parent, self.parents.get(parent)

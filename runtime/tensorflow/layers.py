@@ -17,13 +17,15 @@ from transpile.runtime.guards import is_library, unwrap
 
 _SIMPLE = (bool, int, float, str, type(None))
 _BOOKKEEPING = frozenset(
-    "_tracker _tracked _lock _auto_config _auto_config_error_args build quantize _called"
-    " _build_shapes_dict"
-    " _saved_model_inputs_spec _saved_model_arg_spec _inbound_nodes _outbound_nodes _call_signature"
-    " call_signature_parameters _call_has_context_arg _losses _loss_ids _losses_override _functional _input_tensor _self_setattr_tracking _self_update_uid"
-    " _self_unconditional_checkpoint_dependencies _self_unconditional_dependency_names"
-    " _self_unconditional_deferred_dependencies _self_name_based_restores"
-    f" _self_saveable_object_factories {KEPT}".split()
+    f"""
+    _tracker _tracked _lock _auto_config _auto_config_error_args build quantize _called
+    _build_shapes_dict _saved_model_inputs_spec _saved_model_arg_spec _inbound_nodes _outbound_nodes
+    _call_signature call_signature_parameters _call_has_context_arg _losses _loss_ids
+    _losses_override _functional _input_tensor _self_setattr_tracking _self_update_uid
+    _self_unconditional_checkpoint_dependencies _self_unconditional_dependency_names
+    _self_unconditional_deferred_dependencies _self_name_based_restores
+    _self_saveable_object_factories {KEPT}
+    """.split()
 )
 _LABELS = frozenset(
     "name _path _parent_path seed _initial_seed kernel_initializer bias_initializer"
@@ -80,11 +82,11 @@ def sublayers(value: Any) -> list[Any]:
 
 
 def anatomy(value: Any) -> Anatomy | None:
-    return _anatomy(type(value)) if "keras" in sys.modules else None
+    return _anatomy(value.__class__) if "keras" in sys.modules else None
 
 
 @functools.lru_cache(maxsize=1024)
-def _anatomy(cls: type) -> Anatomy | None:
+def _anatomy(cls: Any) -> Anatomy | None:
     keras: Any = sys.modules["keras"]
     if issubclass(cls, keras.initializers.Initializer | keras.random.SeedGenerator):
         return Anatomy(labels=_LABELS | {"_init_seed"})
@@ -101,7 +103,7 @@ def variable(weight: Any) -> Any:
     return weight if isinstance(weight, tf.Variable) else weight._value
 
 
-def weight_key(weight: Any) -> Hashable:
+def weight_key(weight: Any) -> Any:
     own = variable(weight)
     if type(own) is not ResourceVariable:  # a distributed one has a handle on each device
         return None

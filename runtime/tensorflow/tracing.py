@@ -28,7 +28,7 @@ class Trace:
         held = {"body": body, "call": call, "inputs": inputs}  # until the trace is made
 
         def flat(*tensors: Any) -> list[Any]:
-            given = dict(enumerate(held["inputs"])) | dict(zip(self.passed, tensors))  # type: ignore[arg-type]
+            given = dict(enumerate(held["inputs"])) | dict(zip(self.passed, tensors))
             outputs: list[Any] = []
 
             def fill(leaf: Any) -> Any:
@@ -41,7 +41,7 @@ class Trace:
                 return Input(len(outputs) - 1)
 
             args, kwargs = signature.rebuild(held["call"], fill)
-            self.template = signature.rebuild(held["body"](*args, **kwargs), slot)  # type: ignore[operator]
+            self.template = signature.rebuild(held["body"](*args, **kwargs), slot)
             return outputs
 
         flat.__name__ = body.__name__
@@ -88,7 +88,7 @@ def is_mostly_calls(graph: Any) -> bool:
 def without_grappler(concrete: Any) -> Callable[..., Any]:
     """`concrete._call_flat`, with TensorFlow's optimiser off for it and for its backward pass.
 
-    The optimiser infers shapes through every call of a function anew, which is half of a first call.
+    The optimiser infers shapes through every call of a function anew: half of a first call.
     """
     config = context.context().config
     config.allow_soft_placement = True
