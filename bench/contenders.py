@@ -31,6 +31,7 @@ FORCED = {
         Forced("select", "branch_map"),
         Forced("cond", "branch_steps"),
         Forced("parameter", "constant_list", option="constants"),
+        Forced("steps", "layer_chain", option="optimize"),
     )
 }
 
@@ -65,6 +66,12 @@ def graph_of(decorated: Any) -> Any:
     return next((method for method in methods if hasattr(method, "explain")), decorated)
 
 
+def account(graph: Any, args: Arguments) -> str:
+    """What became of each of a model's loops."""
+    loops = [site for site in graph.explain(*args).sites if site.kind == "loop"]
+    return "; ".join(dict.fromkeys(f"{site.strategy}: {site.reason}" for site in loops))
+
+
 def checked_strategies(contender: str, graph: Any, args: Arguments) -> tuple[str, ...]:
     """The strategies that ran, once it is sure that a graph ran and that a forced one is there."""
     eager_calls = graph.cache_info().eager_calls
@@ -72,6 +79,7 @@ def checked_strategies(contender: str, graph: Any, args: Arguments) -> tuple[str
     if not report.compiled or eager_calls:
         raise Rejected("it ran eagerly")
     strategies = tuple(dict.fromkeys(str(site.strategy) for site in report.sites))
-    if contender in FORCED and FORCED[contender].strategy not in strategies:
+    forced = FORCED.get(contender)
+    if forced and forced.option != "optimize" and forced.strategy not in strategies:
         raise Rejected(f"the forced strategy is not among the sites' strategies, {strategies}")
     return strategies

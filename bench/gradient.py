@@ -1,5 +1,6 @@
 """Turn a function into its forward and backward pass, in the same way for every contender."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from bench.frameworks import Framework
@@ -11,8 +12,10 @@ class NotDifferentiable(Exception):
     """The function has no float tensor among its arguments, or none among its results."""
 
 
-def with_gradient(framework: Framework, function: Function) -> Function:
-    """The gradients of the sum of `function`'s float outputs to its float tensor arguments.
+def with_gradient(
+    framework: Framework, function: Function, weights: Sequence[Any] = ()
+) -> Function:
+    """The gradients of the sum of `function`'s float outputs to its float arguments and `weights`.
 
     The gradient is taken eagerly, around whatever graph `function` calls. Plain `ms.jit` treats a
     list of tensors as constants and gives them zero gradients, so those cells read "wrong".
@@ -30,6 +33,6 @@ def with_gradient(framework: Framework, function: Function) -> Function:
             rebuilt = map_leaves(lambda x: next(watched) if framework.is_float(x) else x, args)
             return framework.total(floats(function(*rebuilt), "result"))
 
-        return framework.gradients(loss, floats(args, "argument"))
+        return framework.gradients(loss, floats(args, "argument"), weights)
 
     return differentiate

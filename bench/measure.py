@@ -16,8 +16,9 @@ from bench.records import Job, Measurement
 
 # The first call and the next are compared with eager. They get different arguments.
 CHECKED_CALLS = 2
-MAX_LATER_CALLS = 50
+MAX_LATER_CALLS = 100
 LATER_BUDGET_S = 0.3
+MODEL_BUDGET_S = 2.0
 
 Progress = tuple[Measurement, list[Outputs]]
 
@@ -52,12 +53,14 @@ def _calls(job: Job, expected: list[Outputs]) -> Iterator[Progress | None]:
     framework.seed()
     function, make_args = workloads.builders(job.framework, job.group)[job.workload](job.rounds)
     ours = contenders.is_ours(job.contender)
+    whole = job.group in workloads.WHOLE_MODELS
+    weights = framework.weights([function, *make_args(0)])
     reference: list[Outputs] = []
 
     def check(seed: int, outputs: Outputs) -> None:
         if job.contender == "eager":
             reference.append(outputs)
-        elif problem := difference(outputs, expected[seed]):
+        elif problem := difference(outputs, expected[seed], bool(weights) and job.gradient):
             raise Wrong(f"call {seed + 1}: {problem}")
 
     def compiles(decorated: Any) -> int:
@@ -71,7 +74,7 @@ def _calls(job: Job, expected: list[Outputs]) -> Iterator[Progress | None]:
 
     start = perf_counter()
     decorated = decorate(function)
-    call = with_gradient(framework, decorated) if job.gradient else decorated
+    call = with_gradient(framework, decorated, weights) if job.gradient else decorated
     outputs = to_host(framework, call(*args))
     first_s = perf_counter() - start
     peak_mib, first_compiles = _peak_mib() - memory_before, compiles(decorated)
@@ -81,7 +84,7 @@ def _calls(job: Job, expected: list[Outputs]) -> Iterator[Progress | None]:
     yield None if ours else (result, [])
 
     times: list[float] = []
-    deadline = perf_counter() + LATER_BUDGET_S
+    deadline = perf_counter() + (MODEL_BUDGET_S if whole else LATER_BUDGET_S)
     for seed in range(1, MAX_LATER_CALLS + 1):
         args = make_args(seed)
         start = perf_counter()
@@ -100,7 +103,8 @@ def _calls(job: Job, expected: list[Outputs]) -> Iterator[Progress | None]:
     if ours:
         graph = contenders.graph_of(decorated)
         strategies = contenders.checked_strategies(job.contender, graph, args)
-        result = replace(result, strategies=strategies)
+        note = contenders.account(graph, args) if job.group == "real" else ""
+        result = replace(result, strategies=strategies, note=note)
     yield result, reference
 
 

@@ -39,6 +39,7 @@ def parser() -> argparse.ArgumentParser:
         nargs="+",
         type=_size,
         help=f"default: {' '.join(map(str, plan.ROUNDS))}, "
+        f"{plan.ROUNDS_PER_BLOCK} for each block of a model of several depths, "
         f"and only {plan.HEADLINE_ROUNDS} for gradients and forced strategies",
     )
     add(
@@ -46,7 +47,8 @@ def parser() -> argparse.ArgumentParser:
         type=_seconds,
         default=30.0,
         metavar="SECONDS",
-        help=f"for one call of a peer (default: 30); eager and ours get {plan.PATIENCE} times that",
+        help=f"for one call of a peer (default: 30); "
+        f"eager, ours and whole models get {plan.PATIENCE} times that",
     )
     add("--out", type=Path, default=Path(__file__).parent / "results", help="a folder for results")
     add(

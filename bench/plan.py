@@ -6,11 +6,13 @@ from itertools import product
 
 from bench.contenders import FORCED, MAIN, is_ours
 from bench.records import Job, Results
-from bench.workloads import DEFAULT_GROUPS
+from bench.workloads import WHOLE_MODELS, WITH_HAND_REWRITES
 
 MODES = ("forward", "gradient")
 ROUNDS = (20, 200, 2000)
 HEADLINE_ROUNDS = 200
+ROUNDS_PER_BLOCK = 8
+DEPTHS = (6, 12, 25, 48, 96)
 # Eager is the reference and ours is the subject, so the limit on peers must not cut them short.
 PATIENCE = 10
 
@@ -29,13 +31,23 @@ def jobs(
 ) -> Iterator[Job]:
     """Smaller sizes come first, and at each size eager, which the others are checked against."""
     modes = [mode for mode in MODES if mode in selection.modes]
-    sizes = sorted(set(selection.rounds or ROUNDS))
-    for mode, (group, name), rounds in product(modes, workloads, sizes):
+    cells = [
+        (mode, group, name, rounds)
+        for mode, (group, name) in product(modes, workloads)
+        for rounds in sorted(set(selection.rounds or _usual_sizes(group, name)))
+    ]
+    for mode, group, name, rounds in cells:
         eager = Job(framework, device, mode, group, name, rounds, "eager")
         candidates = [replace(eager, contender=contender) for contender in (*MAIN, *FORCED)]
         wanted = [job for job in candidates if _is_wanted(job, selection)]
         if wanted:
             yield from dict.fromkeys([eager, *wanted])
+
+
+def _usual_sizes(group: str, name: str) -> Sequence[int]:
+    if name == "layer_chain":
+        return [ROUNDS_PER_BLOCK * depth for depth in DEPTHS]
+    return [HEADLINE_ROUNDS] if group in WHOLE_MODELS else ROUNDS
 
 
 def _is_wanted(job: Job, selection: Selection) -> bool:
@@ -47,11 +59,12 @@ def _is_wanted(job: Job, selection: Selection) -> bool:
     if forced:
         fits = job.workload == forced.workload and job.framework in forced.frameworks
         return fits and job.mode == ("forward" if "forward" in selection.modes else "gradient")
-    return job.contender != "hand" or job.group in DEFAULT_GROUPS
+    return job.contender != "hand" or job.group in WITH_HAND_REWRITES
 
 
 def limit_for(job: Job, limit_s: float) -> float:
-    return limit_s * PATIENCE if job.contender == "eager" or is_ours(job.contender) else limit_s
+    patient = job.contender == "eager" or is_ours(job.contender) or job.group in WHOLE_MODELS
+    return limit_s * PATIENCE if patient else limit_s
 
 
 def reason_to_skip(job: Job, results: Results, limit_s: float) -> str | None:

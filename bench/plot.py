@@ -1,4 +1,4 @@
-"""Plot the first call against rounds, one panel a workload."""
+"""Plot the first call against rounds, one panel a workload, and a model's costs against depth."""
 
 from math import ceil
 from pathlib import Path
@@ -6,7 +6,9 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bench.plan import ROUNDS_PER_BLOCK
 from bench.records import Results
+from bench.workloads import WHOLE_MODELS
 
 COLOURS = {"eager": "#999999", "jit": "#D55E00", "hand": "#009E73", "ours": "#0072B2"}
 COLUMNS = 5
@@ -17,7 +19,8 @@ def plot(results: Results, path: Path) -> None:
     mode = "forward" if any(not job.gradient for job in results) else "gradient"
     panels: dict[str, Results] = {}
     for job, result in results.items():
-        if job.mode == mode and job.contender in COLOURS and (result.first_s or result.cap_s):
+        shows = job.mode == mode and job.contender in COLOURS and job.group not in WHOLE_MODELS
+        if shows and (result.first_s or result.cap_s):
             panels.setdefault(f"{job.workload}\n{job.framework}, {job.device}", {})[job] = result
     if not panels:
         path.unlink(missing_ok=True)
@@ -33,6 +36,37 @@ def plot(results: Results, path: Path) -> None:
     figure.legend([lines[name] for name in shown], shown, loc="outside upper center", ncols=4)
     figure.supxlabel("rounds (▲: stopped at the time limit)")
     figure.supylabel(f"first call, {mode}, s")
+    figure.savefig(path, dpi=110)
+
+
+def plot_depth(results: Results, path: Path) -> None:
+    """The first call, later calls and memory of `layer_chain`, in a row for each framework."""
+    rows: dict[str, Results] = {}
+    for job, result in results.items():
+        if job.workload == "layer_chain" and not job.gradient and result.later_s:
+            rows.setdefault(f"{job.framework}, {job.device}", {})[job] = result
+    if not rows:
+        path.unlink(missing_ok=True)
+        return
+    costs = {
+        "first_s": "first call, s",
+        "later_s": "later calls, s",
+        "peak_mib": "peak memory, MiB",
+    }
+    figure = Figure(figsize=(10, 2.7 * len(rows) + 0.8), layout="constrained")
+    for (title, row), panels in zip(rows.items(), figure.subplots(len(rows), 3, squeeze=False)):
+        for (cost, label), axes in zip(costs.items(), panels):
+            for contender in ("jit", "ours"):
+                jobs = [job for job in row if job.contender == contender]
+                depths = [job.rounds // ROUNDS_PER_BLOCK for job in jobs]
+                values = [getattr(row[job], cost) for job in jobs]
+                axes.plot(depths, values, "o-", color=COLOURS[contender], label=contender)
+            axes.set_title(f"{label}\n{title}", fontsize=10)
+            axes.set_xticks(sorted({job.rounds // ROUNDS_PER_BLOCK for job in row}))
+            axes.set_ylim(bottom=0)
+            axes.grid(alpha=0.3)
+    figure.axes[0].legend()
+    figure.supxlabel("blocks")
     figure.savefig(path, dpi=110)
 
 

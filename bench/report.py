@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from bench import summary, tables
-from bench.plot import plot
+from bench.plot import plot, plot_depth
 from bench.records import Results
 
 
@@ -24,7 +24,7 @@ def describe_machine() -> str:
 
 
 def write(out: Path, machine: list[str], results: Results) -> str:
-    """Write the three files into `out`, and return the Markdown."""
+    """Write the table, the JSON and the plots into `out`, and return the Markdown."""
     figures = list(summary.figures(results))
     data = {
         "machine": machine,
@@ -35,4 +35,5 @@ def write(out: Path, machine: list[str], results: Results) -> str:
     (out / "results.json").write_text(json.dumps(data, indent=1) + "\n", encoding="utf-8")
     (out / "results.md").write_text(markdown, encoding="utf-8")
     plot(results, out / "first_call.png")
+    plot_depth(results, out / "depth.png")
     return markdown

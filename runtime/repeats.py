@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from transpile.runtime import backends
-from transpile.runtime.guards import Watch
+from transpile.runtime.guards import Watch, is_library
 from transpile.runtime.likeness import Likeness
 
 Rewrite = Callable[[Any, tuple[Any, ...], dict[str, Any], bool], Callable[..., Any]]
@@ -75,6 +75,8 @@ class Repeats:
         level = list(layers)
         while level:
             level = [one for one in level if len(self.weights(one)) >= weights]
+            if weights > 1:  # batch norm has four weights, and is one operator
+                level = [one for one in level if self.sublayers(one) or not is_library(type(one))]
             for one in level:
                 if not self._is_exposed(one):
                     found[self.key(one)][id(one)] = one

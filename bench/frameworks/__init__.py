@@ -40,8 +40,13 @@ class Framework(Protocol):
     def total(self, tensors: Sequence[Any]) -> Any:
         """The sum of every element of every tensor."""
 
-    def gradients(self, loss: Function, tensors: Sequence[Any]) -> list[Any]:
-        """The gradient of `loss(*tensors)` to each tensor; zeros for one that it ignores."""
+    def weights(self, values: Sequence[Any]) -> list[Any]:
+        """The trainable weights of the models among `values`."""
+
+    def gradients(
+        self, loss: Function, tensors: Sequence[Any], weights: Sequence[Any]
+    ) -> list[Any]:
+        """The gradient of `loss(*tensors)` to each tensor and weight; zeros if it ignores one."""
 
 
 def load(name: str) -> Framework:

@@ -8,6 +8,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 from mindspore.graph.api import ms_compile_cache
 
+from bench.trees import leaves
 from bench.workloads import Function
 
 VERSION = ms.__version__
@@ -66,6 +67,9 @@ def total(tensors: Sequence[Tensor]) -> Tensor:
     return ops.concat([t.reshape(-1).astype(ms.float32) for t in tensors]).sum()
 
 
-def gradients(loss: Function, tensors: Sequence[Tensor]) -> list[Tensor]:
-    result = ms.grad(loss, grad_position=tuple(range(len(tensors))))(*tensors)
-    return list(result) if isinstance(result, tuple) else [result]
+def weights(values: Sequence[Any]) -> list[Any]:
+    return [one for cell in values if isinstance(cell, nn.Cell) for one in cell.trainable_params()]
+
+
+def gradients(loss: Function, tensors: Sequence[Tensor], weights: Sequence[Any] = ()) -> list[Any]:
+    return list(leaves(ms.grad(loss, tuple(range(len(tensors))), weights or None)(*tensors)))

@@ -61,9 +61,14 @@ def total(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
     return tf.reduce_sum(tf.concat([tf.cast(tf.reshape(t, [-1]), tf.float32) for t in tensors], 0))
 
 
-def gradients(loss: Function, tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+def weights(values: Sequence[Any]) -> list[Any]:
+    layers = [one for one in values if isinstance(one, keras.layers.Layer)]
+    return [one for layer in layers for one in layer.trainable_variables]
+
+
+def gradients(loss: Function, tensors: Sequence[Any], weights: Sequence[Any] = ()) -> list[Any]:
     with tf.GradientTape() as tape:
         tape.watch(tensors)
         value = loss(*tensors)
-    found = tape.gradient(value, tensors, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+    found = tape.gradient(value, [*tensors, *weights], unconnected_gradients="zero")
     return [tf.convert_to_tensor(gradient) for gradient in found]

@@ -10,13 +10,17 @@ MakeArguments = Callable[[int], Arguments]
 Workload = tuple[Function, MakeArguments]
 Builder = Callable[[int], Workload]
 
-GROUPS = ("first", "carried", "ragged", "models", "programs")
-DEFAULT_GROUPS = ("first", "carried", "ragged")
+GROUPS = ("first", "carried", "ragged", "models", "programs", "real")
+WITH_HAND_REWRITES = ("first", "carried", "ragged")
+DEFAULT_GROUPS = (*WITH_HAND_REWRITES, "models")
+WHOLE_MODELS = ("models", "real")
 
 
 def builders(framework: str, group: str) -> dict[str, Builder]:
     """A group's builders by name. This imports the framework."""
-    if group == "programs":
+    if group == "real":
+        module = import_module(f"bench.workloads.{framework}_real")
+    elif group == "programs":
         module = import_module(f"bench.programs.{framework}_programs")
     else:
         module = import_module(f"bench.workloads.{framework}_workloads")

@@ -6,6 +6,7 @@ does too, as long as nothing else that is read later refers to the same object o
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -14,7 +15,15 @@ import gast
 from transpile.passes import tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.liveness import Liveness
-from transpile.passes.analyse.types import UNKNOWN, Mapping, Seq, Tensor, is_python, may_be_tensor
+from transpile.passes.analyse.types import (
+    UNKNOWN,
+    Mapping,
+    Operator,
+    Seq,
+    Tensor,
+    is_python,
+    may_be_tensor,
+)
 from transpile.passes.tree import Block, Node
 
 Roots = frozenset[Any]
@@ -25,6 +34,8 @@ _NONE: Roots = frozenset()
 _OUTSIDE: Roots = frozenset(["<outside>"])
 _VIEWS = frozenset("reshape transpose swap expand squeeze split unstack cast constant".split())
 _COPIES = frozenset(("copy", "clone", "deepcopy", "list", "dict", "tile", "arange", "linspace"))
+_COMPUTES = re.compile(r"\.(Conv[123]|\w+Norm|\w+Pool|Dense|Embedding)\w*$")
+"""The frameworks' layers that never hand their input back."""
 
 
 def check(
@@ -164,6 +175,8 @@ class _Checker:
             copies = tree.stem(node.func) in _COPIES or (call and call.family not in _VIEWS)
             if call and call.name in ("identity", "stop_gradient"):
                 copies = False
+            callee = self.flow.type(node.func)
+            copies = copies or (isinstance(callee, Operator) and _COMPUTES.search(callee.name))
             if not copies and (roots := self._everything(inner, state)):
                 return roots | {node}, roots
         elif isinstance(node, gast.IfExp | gast.BoolOp | gast.Starred | gast.UnaryOp):

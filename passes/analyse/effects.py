@@ -35,6 +35,7 @@ _GRAPH_CODE = re.compile(
     r"|grad|value_and_grad|jvp|vjp|Parameter)\b"
     r"|keras\.(src\.)?(ops|layers|activations|losses|random|backend|models|optimizers|metrics"
     r"|Variable|Sequential|Model|Layer)\b"
+    r"|keras_hub\.(src\.)?(layers|models|utils\.keras_utils)\b"
     r"|tensorflow\.(?!(python\.)?(io|data|summary|config|train|saved_model|profiler|test|lite"
     r"|autograph)\b)"
 )

@@ -110,7 +110,7 @@ def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node])
     loop, variable = found[:2]
     walked: Node = found[2]
     uses: list[Node] = [] if variable is None else _reads(loop, variable)
-    calls = [one for one in uses if getattr(parents[one], "func", None) is one]
+    calls: list[Node] = [one for one in uses if getattr(parents[one], "func", None) is one]
     outlives = variable in job.live.after[loop] or variable in job.live.captured
     twinned = len(calls) < len(uses) or outlives
     if variable is not None and (not calls or tree.stores(loop).count(variable) > 1):

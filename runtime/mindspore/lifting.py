@@ -202,7 +202,7 @@ class _Method(ast.NodeTransformer):
             return _ABSENT
         name = self._mangled(node.attr)
         member = inspect.getattr_static(type(owner), name, None)
-        if isinstance(member, property) and not is_library(member.fget):
+        if isinstance(member, property) and member.fget and not is_library(member.fget):
             return _Property(types.MethodType(member.fget, owner))
         if not hasattr(owner, name):
             return _Missing()
