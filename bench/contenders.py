@@ -54,7 +54,7 @@ def prepare(job: Job, framework: Framework) -> Callable[[Function], Any]:
         rewrite = hand.find(job.framework, job.workload, job.gradient)
         return lambda function: rewrite(job.rounds)
     auto_graph = import_module("transpile").auto_graph
-    import_module(f"transpile.runtime.{job.framework}")
+    import_module(f"transpile.runtime.{job.framework}.backend")
     forced = FORCED.get(job.contender)
     options = {forced.option: forced.strategy} if forced else {}
     return lambda function: auto_graph(function, **options)

@@ -14,7 +14,7 @@ from transpile import sources
 from transpile.live import MISSING, LiveFacts
 from transpile.passes import pipeline, tree
 from transpile.passes.analyse.flow import Env
-from transpile.passes.emit import printer
+from transpile.passes.emit import printer, spelling  # noqa: F401 - now, and not in a first call
 from transpile.passes.emit.emitter import import_line
 from transpile.passes.job import Job, Target
 from transpile.passes.sites import Plan, Site
