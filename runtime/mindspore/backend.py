@@ -33,6 +33,7 @@ FORWARD = "construct"
 _EAGER, _GRADIENT = Context(), Context(gradient=True)
 _FEW = 16
 _numbers = itertools.count()
+_dead: list[str] = []
 
 
 def classify(cls: type) -> str | None:
@@ -190,15 +191,18 @@ class _Graph:
         phase = self.jitted.compile("entry", *recipe.inputs)
         for name in [name for name in vars(module) if name.startswith(("body", "value_"))]:
             delattr(module, name)  # MindSpore keeps `entry`, which mustn't keep the model
-        weakref.finalize(self, _release, self.jitted._graph_executor, phase).atexit = False
+        self.release = weakref.finalize(self, _dead.append, phase)
 
     def __call__(self, *inputs: Any) -> Any:
+        if _dead:
+            _release(self.jitted._graph_executor)
         try:
             result = self.jitted(*inputs)
-        except RuntimeError as error:
+        except Exception as error:
+            self.release.detach()  # its kernels may still be running
             # The first run under a gradient builds the backward graph. If that has wiped the tape,
             # no lower rung could give the caller a gradient, and the error must reach them.
-            if self.retries and _pynative_executor.requires_grad():
+            if isinstance(error, RuntimeError) and self.retries and context().gradient:
                 raise BuildError from error
             raise
         self.retries = False
@@ -221,9 +225,12 @@ class _Graph:
         return structure.rebuild(result, copy)
 
 
-def _release(executor: Any, phase: str) -> None:
-    ms_compile_cache.discard(phase)
-    executor.del_net_res(None, {phase})
+def _release(executor: Any) -> None:
+    """Free the graphs that were collected. In the collector, or under a tape, that isn't safe."""
+    if not _pynative_executor.requires_grad():
+        phases = {_dead.pop() for _ in range(len(_dead))}
+        ms_compile_cache.difference_update(phases)
+        executor.del_net_res(None, phases)
 
 
 def _address(tensor: Any) -> int:
