@@ -116,7 +116,7 @@ def _shared(group: Group, repeats: Repeats) -> Any:
 
 
 def _dispatcher(lift: Lift, group: Group) -> Callable[..., Any]:
-    """MindSpore merges all the calls of a `no_inline` function, even if their constants differ."""
+    """One function for each set of shapes and Python values, whatever the tensors hold."""
     functions: dict[str, Any] = {}
 
     def choose(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
