@@ -55,7 +55,7 @@ def unwrap(function: Any) -> Any:
     """The Python function under our own wrapper, `ms.jit` or `tf.function`."""
     while True:
         own = getattr(function, "__dict__", {})
-        if own.get(ORIGINAL, (_ABSENT,))[0] is function:
+        if ORIGINAL in own and own[ORIGINAL][0] is function:
             function = own[ORIGINAL][1]
         elif (
             isinstance(function, types.FunctionType)
