@@ -78,9 +78,11 @@ def _wrap(function: Any, options: settings.Options, method: bool) -> Any:
     planner = Planner(original, options)
 
     def extras(bound: tuple[Any, ...]) -> dict[str, Any]:
+        explain = functools.partial(planner.explain, *bound)
+        vars(explain)["autograph_info__"] = None  # or a `tf.function` would convert the planner
         return {
             "eager": types.MethodType(original, *bound) if bound else original,
-            "explain": functools.partial(planner.explain, *bound),
+            "explain": explain,
             "cache_info": planner.cache_info,
         }
 
