@@ -51,6 +51,8 @@ _SEVERAL = frozenset(
 )
 _ABOUT_TENSORS = frozenset("is_tensor is_floating_point rank size numel dim ndimension".split())
 _HOST_READS = frozenset("numpy asnumpy tolist eval".split())
+_CROSS_REPLICA = frozenset(("run", "merge_call"))
+"""Methods of what `get_strategy` and `get_replica_context` give."""
 _TRANSFORMS = frozenset("grad value_and_grad vmap jit function partial recompute_grad".split())
 _STATEFUL_CLASSES = frozenset(("tensor_array", "gradient_tape", "name_scope"))
 _CASTS = {"float": "float32", "half": "float16", "double": "float64", "bool": "bool"}
@@ -357,6 +359,8 @@ class Calls(Expressions):
     ) -> Type:
         name = callee.name
         x = callee.receiver if isinstance(callee.receiver, Tensor) else Tensor()
+        if name in _CROSS_REPLICA:
+            return self._refuse(node, "{} runs a function across replicas, which can't be analysed")
         if name in _HOST_READS:
             return self._refuse(node, "{} reads a tensor's value into Python")
         if name == "item" and not args and x.dtype:

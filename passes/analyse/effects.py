@@ -53,6 +53,10 @@ _STATE = re.compile(
     r"assign.*|(scatter|inplace|apply|sparse_?apply|fused).*|index_?add|batch_?norm.*|instance_?norm.*"
     r"|all_?(reduce|gather|to_?all).*|allto?all.*|reduce_?scatter.*|barrier|i?send|i?recv|receive"
     r"|depend|adam.*|sgd|momentum|update_state|get_replica_context|get_strategy"
+    r"|collective_?.*|nccl.*|broadcast|neighbor_?exchange.*|distributed_?grad_?reducer"
+)
+_WRITING_COLLECTIVES = re.compile(
+    r"mindspore\.(mint\.distributed|ops\.communication)\.(\w+\.)*(?!get_|is_)[a-z_]+"
 )
 _CHECKS = re.compile(r"assert.*|check_numerics")
 _PARTIAL = re.compile(r"gather.*|embedding.*|take.*|index_select")
@@ -82,9 +86,11 @@ def of_library_call(name: str) -> Effect | None:
         return Effect(PYTHON, "{} creates a weight on every call")
     if not _GRAPH_CODE.match(name) or _PYTHON_ONLY.fullmatch(leaf):
         return Effect(PYTHON, "{} runs in Python, outside any graph")
+    if _WRITING_COLLECTIVES.fullmatch(name):
+        return Effect(PYTHON, "{} changes a tensor in place")
     if _RANDOM.fullmatch(leaf) or re.search(r"\.random(_ops)?\.(?!stateless)", name):
         return Effect(RANDOM, "{} draws random numbers")
-    if re.search(r"\.(communication|distributed?|optim|optimizers|metrics)\.", name) or (
+    if re.search(r"\.(communication|comm_ops|distributed?|optim|optimizers|metrics)\.", name) or (
         _STATE.fullmatch(leaf) and name != "tensorflow.scatter_nd"
     ):
         return Effect(STATE, "{} updates state")
