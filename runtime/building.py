@@ -19,6 +19,7 @@ PLAIN = "plain"
 
 LOCK = threading.RLock()
 _modes = [ADAPTIVE]
+_thread = threading.local()
 _scopes: list[contextlib.ExitStack] = []
 
 
@@ -46,7 +47,7 @@ def afterwards(tidy: Callable[[], object]) -> None:
 
 @contextlib.contextmanager
 def mode(chosen: str) -> Iterator[None]:
-    with LOCK:
+    with LOCK, thread_mode(None):
         _modes.append(chosen)
         try:
             yield
@@ -54,8 +55,18 @@ def mode(chosen: str) -> Iterator[None]:
             _modes.pop()
 
 
+@contextlib.contextmanager
+def thread_mode(chosen: str | None) -> Iterator[None]:
+    """A mode for this thread alone, which may wait for others and so must not take the lock."""
+    usual, _thread.mode = getattr(_thread, "mode", None), chosen
+    try:
+        yield
+    finally:
+        _thread.mode = usual
+
+
 def current() -> str:
-    return _modes[-1]
+    return getattr(_thread, "mode", None) or _modes[-1]
 
 
 def give_up(reason: str) -> bool:

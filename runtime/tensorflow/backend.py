@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.distribute import values_util
 from tensorflow.python.eager import record
 
-from transpile.runtime import signature as structure
-from transpile.runtime.backends import Context, Input, Recipe
+from transpile.runtime import building
+from transpile.runtime.backends import Context, Recipe
 from transpile.runtime.errors import BuildError
+from transpile.runtime.replicas import Inline
 from transpile.runtime.tensorflow.layers import (
     anatomy,
     has_mask,
@@ -28,6 +31,8 @@ NAME = "tensorflow"
 FORWARD = "call"
 
 _EAGER = Context()
+_WAITED = "`merge_call` called while defining a new graph"
+"""How TensorFlow refuses a replica that would wait for the others. It does so before waiting."""
 _WIDEST = 256
 """The first eager run of an operator takes time in proportion to its inputs and outputs."""
 
@@ -123,8 +128,10 @@ def call_as_written(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def build(recipe: Recipe) -> Callable[..., Any]:
     try:
-        return _inline(recipe) if recipe.context.replica else _Graph(recipe)
+        return _Replicas(recipe) if recipe.context.replica else _Graph(recipe)
     except Exception as error:
+        if recipe.context.replica and _WAITED in str(error):
+            return Inline(recipe, error)
         raise BuildError from error
 
 
@@ -155,14 +162,25 @@ class _Graph:
         return self.trace.result(outputs)
 
 
-def _inline(recipe: Recipe) -> Callable[..., Any]:
-    """A replica's optimizer waits for the others, which it can't do from a graph of its own."""
-    body, call = recipe.body, (recipe.args, recipe.kwargs)
+class _Replicas:
+    """A graph for each replica, since it holds that replica's variables and its number."""
 
-    def run(*inputs: Any) -> Any:
-        args, kwargs = structure.rebuild(
-            call, lambda leaf: inputs[leaf.position] if type(leaf) is Input else leaf
-        )
-        return body(*args, **kwargs)
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.mode = dataclasses.replace(recipe, inputs=[]), building.current()
+        self.graphs = {_replica(): _Graph(recipe)}
 
-    return run
+    def __call__(self, *inputs: Any) -> Any:
+        replica = _replica()
+        if replica not in self.graphs:
+            try:
+                with building.mode(self.mode):
+                    self.graphs[replica] = _Graph(
+                        dataclasses.replace(self.recipe, inputs=[*inputs])
+                    )
+            except Exception as error:
+                raise BuildError from error
+        return self.graphs[replica](*inputs)
+
+
+def _replica() -> Hashable:
+    return tf.distribute.get_strategy(), values_util.get_current_replica_id_as_int()
