@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from transpile import sources, verify
+from transpile import sources, verify, waits
 from transpile.generate import Generated, generate, placed
 from transpile.live import LiveFacts
 from transpile.options import Options
@@ -148,7 +148,8 @@ class Planner(Boundary):
             busy = target.gradient or job.differentiates or job.xla or changes_weights
             reuse.repeats.read_only = not busy and target.device == "cpu"
             try:
-                self._build(entry, values, generated, facts, xla)
+                if not self._build(entry, values, generated, facts, xla):
+                    continue
             except BuildError as error:
                 _step_down(generated, plan, error)
                 continue
@@ -156,13 +157,15 @@ class Planner(Boundary):
             sites = placed(reuse.sites(job.sites))
             uses_xla = xla and job.xla and job.framework == "tensorflow" and not target.gradient
             report = Report(generated.source, True, sites, notes=["compiled with XLA"] * uses_xla)
+            report.notes.extend(waits.notes(entry.compiled))
             entry.details = Details(report, generated, plan, uses_xla)
             self.compiles += 1
             return
 
     def _build(
         self, entry: Entry, values: list[Any], generated: Generated, facts: LiveFacts, xla: bool
-    ) -> None:
+    ) -> bool:
+        """Whether the plan stands."""
         job, backend = generated.job, backends.load(generated.job.framework)
         context = backend.context()
         fetch = self._fetcher(generated, facts)
@@ -184,8 +187,11 @@ class Planner(Boundary):
         recipe.records_as_tuples = True
         with building.mode(building.STRICT):
             compiled.run = backend.build(recipe)
+        if waits.rule_out(generated, job.plan, compiled.run):
+            return False
         entry.compiled = compiled
         entry.fetch = fetch if captured else None
+        return True
 
     def _fetcher(self, generated: Generated, facts: LiveFacts) -> Callable[[list[Any]], list[Any]]:
         built = {
