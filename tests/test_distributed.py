@@ -84,6 +84,7 @@ def test_a_mirrored_strategy(tf_kit, tmp_path):
     for name, outcome in cases.items():
         check(seen[name], *outcome)
     assert INLINE in seen["step_in_a_graph"]["report"]
+    assert "none is shared" in seen["fit"]["report"]
     assert INLINE not in seen["eager_step_around_a_model"]["report"]
 
 

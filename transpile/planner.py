@@ -157,7 +157,8 @@ class Planner(Boundary):
             sites = placed(reuse.sites(job.sites))
             uses_xla = xla and job.xla and job.framework == "tensorflow" and not target.gradient
             report = Report(generated.source, True, sites, notes=["compiled with XLA"] * uses_xla)
-            report.notes.extend(waits.notes(entry.compiled))
+            if any(context.replica for context in relevant):
+                report.notes.extend(waits.notes(entry.compiled))
             entry.details = Details(report, generated, plan, uses_xla)
             self.compiles += 1
             return
