@@ -172,6 +172,16 @@ def tf_kit(tmp_path):
     yield from _kit("tensorflow", tmp_path)
 
 
+@pytest.fixture(params=[False, True], ids=["unseeded", "seeded"])
+def any_seed(request, kit, monkeypatch):
+    """Runs a test without and with the framework's global seed, which doesn't outlast it."""
+    if request.param and kit.framework == "mindspore":
+        monkeypatch.setattr("mindspore.common.seed._GLOBAL_SEED", 1)
+    elif request.param:
+        kit.library.random.set_seed(1)
+        request.addfinalizer(lambda: kit.library.random.set_seed(None))
+
+
 @pytest.fixture(params=["decorator", "source"])
 def door(request):
     return request.param

@@ -198,8 +198,7 @@ def test_a_change_to_one_block_is_noticed(kit):
     assert models.reuses(kit, model, x) == ["`Block` is compiled once for 3 layers"]
 
 
-@pytest.mark.parametrize("seeded", [False, True])
-def test_dropout_differs_by_block_and_by_call(kit, seeded):
+def test_dropout_differs_by_block_and_by_call(kit, any_seed):
     text = """
     class Noisy(Block):
         def __init__(self):
@@ -211,8 +210,6 @@ def test_dropout_differs_by_block_and_by_call(kit, seeded):
     """
     dropout = kit.pick("nn.Dropout(p=0.5)", "keras.layers.Dropout(0.5)")
     m = models.program(kit, text.replace("$dropout", dropout), LOOPS["fan-out"])
-    if seeded:
-        kit.pick(lambda: m.ms.set_seed(1), lambda: m.keras.utils.set_random_seed(1))()
     model, x = m.Stack([m.Noisy() for _ in range(3)]), kit.normal(32, 4)
     model(x)
     run = kit.pick(lambda: model.set_train()(x), lambda: model(x, training=True))

@@ -121,7 +121,7 @@ def test_strict_refuses_before_any_effect(kit):
 
 @pytest.mark.parametrize("draw", ["dropout", "uniform"])
 @pytest.mark.parametrize("strategy", [None, "vmap"])
-def test_each_round_and_call_draws_again(kit, draw, strategy):
+def test_each_round_and_call_draws_again(kit, any_seed, draw, strategy):
     term = {
         "dropout": kit.pick("ops.dropout(x, 0.5)", "tf.nn.dropout(x, 0.5)"),
         "uniform": kit.spell("x * $rand((64,))"),

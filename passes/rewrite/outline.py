@@ -69,7 +69,9 @@ class _Outline:
             self.inputs = branches.inputs(job, node, node.body + node.orelse)
             return
         self.state, self.carried = ladder.state_of(job, node), job.live.carried(node)
-        self.ordered = bool(job.flow.effects_in(node, (effects.RANDOM, effects.STATE)))
+        # MindSpore runs an ordered loop's first round apart, and a seeded copy repeats its draws.
+        ordering = (effects.STATE, *[effects.RANDOM] * (job.framework != "mindspore"))
+        self.ordered = bool(job.flow.effects_in(node, ordering))
         if self.rung == "vmap" and job.framework == "mindspore":
             self._lower_for_vmap()
 
