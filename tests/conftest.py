@@ -176,7 +176,7 @@ def tf_kit(tmp_path):
 def any_seed(request, kit, monkeypatch):
     """Runs a test without and with the framework's global seed, which doesn't outlast it."""
     if request.param and kit.framework == "mindspore":
-        monkeypatch.setattr("mindspore.common.seed._GLOBAL_SEED", 1)
+        monkeypatch.setattr(importlib.import_module("mindspore.common.seed"), "_GLOBAL_SEED", 1)
     elif request.param:
         kit.library.random.set_seed(1)
         request.addfinalizer(lambda: kit.library.random.set_seed(None))

@@ -33,6 +33,13 @@ def test_each_way_to_walk_layers(kit, name):
     assert models.check(kit, model, kit.normal(2, 4), gradients=gradients) == [ONCE]
 
 
+def test_a_long_chain_keeps_its_order_and_arguments(kit):
+    m = models.program(kit, body="for one in self.blocks:\n    x = one(x, shift=0.5)\nreturn x")
+    model = m.Stack([m.Block(0.3 if k == 2 else 0.1) for k in range(21)])
+    reasons = models.check(kit, model, kit.normal(2, 4), gradients=True)
+    assert reasons == ["`Block` is compiled once for 20 layers"]
+
+
 def test_a_container_of_the_frameworks_own(kit):
     m = models.program(kit, "def make(blocks):\n    return $Sequential(blocks)")
     model = m.make([m.Block() for _ in range(4)])

@@ -105,12 +105,12 @@ class _Maker:
     def note_sites(self, layer: Type) -> None:
         self.repeats.with_sites.add(self.repeats.key(_instance(layer)))
 
-    def for_each(self, name: str, key: Key, layers: Seq, forced: bool) -> str | None:
+    def for_each(self, name: str, key: Key, layers: Seq, forced: bool, chained: bool) -> str | None:
         values = [_instance(one) for one in layers.items or ()]
         groups = self.repeats.find(values, forced)
         if not groups:
             return self.repeats.why_not(values)
-        made = self._made(key, groups, values, lambda b: b.stand_ins(values, self.repeats))
+        made = self._made(key, groups, values, lambda b: b.stand_ins(values, self.repeats, chained))
         kind = sequence(tuple, (OneOf((one,)) for one in layers.items or ()))
         return self._define(name, made, Operator("form.constant", (("value", kind),)))
 

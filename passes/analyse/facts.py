@@ -30,8 +30,11 @@ class StandIns(Protocol):
     def note_sites(self, layer: Type) -> None:
         """The layer's own code has a loop or a branch."""
 
-    def for_each(self, name: str, key: Any, layers: Seq, forced: bool) -> str | None:
-        """Define `name` as a function that gives a stand-in for each layer, or say why not."""
+    def for_each(self, name: str, key: Any, layers: Seq, forced: bool, chained: bool) -> str | None:
+        """Define `name` as a function that gives a stand-in for each layer, or say why not.
+
+        They are `chained` if the loop walks them all, and only calls each on the last one's result.
+        """
 
     def for_one(self, name: str, key: Any, kind: Type, forced: bool) -> str | None:
         """Define `name` as the stand-in for a layer or a function, or say why not."""

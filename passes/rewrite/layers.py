@@ -9,6 +9,7 @@ as a `Sequential`, is treated as the loop that it hides.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import gast
@@ -117,7 +118,8 @@ def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node])
         return False
     if (twinned and walked is None) or not _may_reuse(job, loop, loop):
         return False
-    name = _make(job, maker.for_each, loop, node, kind)
+    chained = loop.iter is node and not twinned and _is_chain(loop)
+    name = _make(job, functools.partial(maker.for_each, chained=chained), loop, node, kind)
     if not name:
         return False
     stand_ins = tree.expression("f()", node, f=name)
@@ -186,23 +188,22 @@ def _element(
 
 
 def chains(job: Job) -> None:
-    """A loop that does `x = block(x, mask)` and nothing else can be rolled."""
-    for node in tree.walk(job.function.body) if job.reused else ():
-        if type(node) is gast.For and job.reused.get(sites.key_of(node)):
-            _as_chain(node, node.target.id)
+    """TensorFlow can roll a chain."""
+    for loop in tree.walk(job.function.body) if job.reused else ():
+        if type(loop) is gast.For and job.reused.get(sites.key_of(loop)) and _is_chain(loop):
+            (step,) = loop.body
+            step.value.func = tree.expression("RT.chain()", step).func
+            step.value.args.insert(0, loop.iter)
+            tree.become(loop, step)
 
 
-def _as_chain(loop: Node, variable: str) -> None:
-    step = loop.body[0]
-    call: Node = getattr(step, "value", None)
-    state = tree.assigned_name(step)
-    if len(loop.body) > 1 or loop.orelse or not state or type(call) is not gast.Call:
-        return
+def _is_chain(loop: Node) -> bool:
+    """Whether the loop does `x = block(x, mask)`, and nothing else."""
+    state, variable = tree.assigned_name(loop.body[0]), tree.identifier(loop.target)
+    call: Node = getattr(loop.body[0], "value", None)
+    if len(loop.body) > 1 or loop.orelse or not (state and variable) or type(call) is not gast.Call:
+        return False
     rest = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
     steady = all(tree.is_path(one) or type(one) is gast.Constant for one in rest)
-    if tree.identifier(call.func) != variable or tree.reads(rest) & {state, variable}:
-        return
-    if steady and call.args and tree.identifier(call.args[0]) == state:
-        call.func = tree.expression("RT.chain()", call).func
-        call.args.insert(0, loop.iter)
-        tree.become(loop, step)
+    ends = [tree.identifier(one) for one in (call.func, *call.args[:1])]
+    return steady and ends == [variable, state] and not tree.reads(rest) & {state, variable}

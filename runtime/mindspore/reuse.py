@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import math
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,11 +12,14 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn
 
+from transpile.runtime import modules
 from transpile.runtime.guards import is_library, unwrap, wrapped
 from transpile.runtime.mindspore import layers, nesting, shelf, staging
 from transpile.runtime.mindspore.lifting import HANDED_ON, Lifter, items_of
 from transpile.runtime.mindspore.shelf import FUNCTIONS
 from transpile.runtime.repeats import CannotShare, Group, Repeats
+
+_LONG_RUN = 16
 
 Lift = nesting.Specialise
 """Gives the function that takes weights first, for the other arguments of a call."""
@@ -34,15 +39,32 @@ def _called(lifter: Lifter, target: Any) -> str:
     return lifter.forwarding("{}({}, ".format(*lifter.callee(target)))
 
 
-def stand_ins(targets: Sequence[Any], repeats: Repeats) -> Callable[[], Any]:
-    lifter = _outer(repeats)
-    names = [
-        _called(lifter, one) if lifter.concerns(one) else lifter.bind(one, "cell")
-        for one in targets
-    ]
+def stand_ins(targets: Sequence[Any], repeats: Repeats, chained: bool) -> Callable[[], Any]:
+    lifter, names = _outer(repeats), list[str]()
+    for group, run in itertools.groupby(targets, repeats.group):
+        cells = list(run)
+        if chained and group and len(cells) >= _LONG_RUN and _shared(group, repeats):
+            size = math.isqrt(len(cells))
+            several = lifter.bind(_in_a_row(group.shared, size), "blocks")
+            while len(cells) >= size:
+                weights = lifter.bind(tuple(map(repeats.weights, cells[:size])), "weights")
+                names.append(lifter.forwarding(f"{several}({weights}, "))
+                del cells[:size]
+        names += [
+            _called(lifter, one) if lifter.concerns(one) else lifter.bind(one, "cell")
+            for one in cells
+        ]
     items = "".join(f"        {name},\n" for name in names)
     lifter.definitions.append(f"def stand_ins():\n    return (\n{items}    )")
     return lifter.load("stand_ins")
+
+
+def _in_a_row(block: Callable[..., Any], size: int) -> Callable[..., Any]:
+    """One function for several blocks. A step's overhead grows with the square of a graph's calls."""
+    calls = "".join(f"    x = block(weights[{k}], x, *args, **kwargs)\n" for k in range(size))
+    source = f"def blocks(weights, x, *args, **kwargs):\n{calls}    return x\n"
+    blocks = modules.load_for_build("lifted", source, {"block": block}).blocks
+    return _dispatcher(lambda *_: blocks, Group())
 
 
 def _function(function: Any, repeats: Repeats) -> Callable[..., Any]:

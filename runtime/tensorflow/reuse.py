@@ -130,7 +130,7 @@ def stand_in(target: Any, repeats: Repeats) -> Callable[..., Any]:
     return StandIn(target, repeats)
 
 
-def stand_ins(targets: Sequence[Any], repeats: Repeats) -> Callable[[], Any]:
+def stand_ins(targets: Sequence[Any], repeats: Repeats, chained: bool) -> Callable[[], Any]:
     made = tuple(StandIn(target, repeats) for target in targets)
     return lambda: made
 
