@@ -272,6 +272,16 @@ def test_steps_leaves_a_recurrence_unrolled_where_rolling_is_slower(kit):
     assert kit.strategies(f, *args) == [kit.pick("kept", "scan")]
 
 
+def test_a_model_that_never_ran_eagerly_and_has_an_unused_layer(ms_kit):
+    m, x = models.program(ms_kit), ms_kit.normal(2, 4)
+    model = m.Stack([m.Block() for _ in range(3)])
+    model.unused = m.nn.Dense(4, 4)
+    results = [auto_graph(model)(x), model(x), model(x)]
+    oracle.assert_same(results, [model.construct.eager(x)] * 3)
+    model(x)
+    assert model.construct.cache_info() == (3, 1, 0)
+
+
 def test_keep_leaves_the_layers_alone(kit):
     m = models.program(kit, body=models.CHAIN.replace(":", ":  # transpile: keep", 1))
     assert models.check(kit, m.Stack([m.Block() for _ in range(3)]), kit.normal(2, 4)) == []

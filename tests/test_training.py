@@ -244,6 +244,28 @@ def test_recomputation_survives(kit):
     assert kit.strategies(models.forward(kit, model), x) == ["kept"]
 
 
+def test_a_tape_inside_a_layer_sees_the_blocks_under_it(tf_kit):
+    text = """
+    class Slopes(keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.stack = Stack([Block() for _ in range(4)])
+
+        def call(self, x, mask=None):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(self.stack(x) ** 2)
+            return tape.gradient(loss, self.stack.blocks[3].up.kernel)
+
+    def f(layer, x):
+        return layer(x) * 2
+    """
+    m, x = models.program(tf_kit, text), tf_kit.normal(2, 4)
+    layer, f = m.Slopes(), auto_graph(m.f)
+    expected = f.eager(layer, x)
+    oracle.assert_same(f(layer, x), expected, slack=10)
+    assert "reuse" in tf_kit.strategies(f, layer, x)
+
+
 def test_second_derivatives(kit):
     m, x = models.program(kit), kit.normal(2, 4)
     model = m.Stack([m.Block() for _ in range(3)])

@@ -419,6 +419,7 @@ class Calls(Expressions):
         if callee.enclosing is not None or key not in self._summaries:
             inner = self.enter(callee, arguments)
             self.frameworks |= inner.frameworks
+            self.differentiates |= inner.differentiates
             found = [one for listed in inner.effects.values() for one in listed]
             tests = (one.test for one in inner.arms if hasattr(one, "test"))
             branches = inner.dynamic or any(map(inner.tests_tensor, tests))

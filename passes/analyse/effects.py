@@ -27,8 +27,9 @@ RECORD = "record"
 IMPURE = frozenset((PYTHON, RANDOM, STATE))
 ANY = IMPURE | {PARTIAL, COSTLY, FOREIGN}
 
-FRAMEWORKS = {"mindspore": "mindspore", "tensorflow": "tensorflow", "keras": "tensorflow"}
-FRAMEWORKS["keras_hub"] = "tensorflow"
+FRAMEWORKS = {"mindspore": "mindspore"} | dict.fromkeys(
+    ("tensorflow", "keras", "keras_hub"), "tensorflow"
+)
 
 _GRAPH_CODE = re.compile(
     r"mindspore\.(ops|mint|nn|numpy|scipy|amp|common|communication|Tensor|tensor|mutable|vmap"

@@ -53,12 +53,12 @@ def _filled(value: Any, model: Any) -> Any:
 
 
 @decides
-def _is_symbolic(condition: Any) -> bool:
+def is_symbolic(condition: Any) -> bool:
     return isinstance(condition, Abstract)
 
 
 def cond(condition: Any, if_true: Arm, if_false: Arm, *inputs: Any) -> Any:
-    if not (_is_symbolic(condition) and has_unset(inputs)):
+    if not (is_symbolic(condition) and has_unset(inputs)):
         return plain.cond(condition, if_true, if_false, inputs)
     # Only the shapes of these two calls are used, so they never run.
     blank_yes, blank_no = _blank(if_true(*inputs)), _blank(if_false(*inputs))

@@ -15,10 +15,10 @@ from mindspore import Tensor, ops
 
 from transpile.runtime import building, plain
 from transpile.runtime.mindspore import whiles
-from transpile.runtime.mindspore.branches import alike
+from transpile.runtime.mindspore.branches import alike, is_symbolic
 from transpile.runtime.mindspore.shelf import FUNCTIONS
 from transpile.runtime.mindspore.stacks import are_like, is_fixed, look, rows
-from transpile.runtime.mindspore.staging import Abstract, decides, in_graph, is_tensor, python
+from transpile.runtime.mindspore.staging import decides, in_graph, is_tensor, python
 from transpile.runtime.mindspore.values import truth
 
 Step = Callable[..., Any]
@@ -242,11 +242,6 @@ def scan(
 
 
 @decides
-def _is_symbolic(value: Any) -> bool:
-    return isinstance(value, Abstract)
-
-
-@decides
 def _is_eager() -> bool:
     return not in_graph() and building.current() != building.PLAIN
 
@@ -255,7 +250,7 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
     if _is_eager():
         return plain.repeat(test, step, state)
     going = test(*state)
-    if not _is_symbolic(going):
+    if not is_symbolic(going):
         if not going:
             return plain.whole(state)
         # A round that is sure to run may change the state's types.

@@ -60,7 +60,7 @@ def stand_ins(targets: Sequence[Any], repeats: Repeats, chained: bool) -> Callab
 
 
 def _in_a_row(block: Callable[..., Any], size: int) -> Callable[..., Any]:
-    """One function for several blocks. A step's overhead grows with the square of a graph's calls."""
+    """One call for several blocks. A step's overhead grows with the square of a graph's calls."""
     calls = "".join(f"    x = block(weights[{k}], x, *args, **kwargs)\n" for k in range(size))
     source = f"def blocks(weights, x, *args, **kwargs):\n{calls}    return x\n"
     blocks = modules.load_for_build("lifted", source, {"block": block}).blocks

@@ -15,6 +15,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import record
 from tensorflow.python.ops.resource_variable_ops import variable_accessed
 
 from transpile.runtime import signature
@@ -144,7 +145,8 @@ def chain(blocks: Sequence[StandIn], x: Any, /, *args: Any, **kwargs: Any) -> An
     for group, (first, *rest) in itertools.groupby(blocks, group_of):
         before, x = _specs(x), first(x, *args, **kwargs)
         steady = before is not None and before == _specs(x)
-        if group and len(rest) > 1 and steady and first.shared and first.repeats.read_only:
+        untaped = first.repeats.read_only and not record.could_possibly_record()
+        if group and len(rest) > 1 and steady and first.shared and untaped:
             x = _rolled(rest, x, args, kwargs)
         else:
             for block in rest:
