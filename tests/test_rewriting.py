@@ -404,4 +404,16 @@ def test_our_conversion_of_a_tree_is_gasts():
 
 def test_the_corpus_run_passes_the_examples(tmp_path):
     row = corpus.measure("examples", corpus.ROOT / "examples", corpus.Command(tmp_path))
-    assert (row.rewritten, row.faults) == (2, [])
+    assert (row.rewritten, row.faults) == (4, [])
+
+
+def test_an_f_string_keeps_its_text_around_a_rewritten_part(kit, capsys):
+    text = """
+        def f(xs, label):
+            out = $stack([$tanh(x) for x in xs])
+            print(f"{label!r:>6} {'up' if $sum(out) > 0 else 'down'}")
+            return out
+    """
+    for module in (kit.emit(text), kit.load(text)):
+        module.f(kit.tensor([[1.0], [2.0]]), "a")
+    assert capsys.readouterr().out == "   'a' up\n" * 2

@@ -234,6 +234,9 @@ class _Expander:
             if self.ordered and position < last and part is not getattr(node, "func", None):
                 if isinstance(part, gast.keyword | gast.Starred):
                     part.value = self._spill(part.value, out)
+                elif isinstance(part, gast.FormattedValue):
+                    text = tree.locate(gast.JoinedStr([tree.detach(part)]), part)
+                    part.value, part.conversion, part.format_spec = self._spill(text, out), -1, None
                 elif not isinstance(part, gast.Slice):
                     lowered[part] = self._spill(lowered[part], out)
         return tree.replace(node, lambda one: None if one is node else lowered.get(one, one))
