@@ -411,9 +411,9 @@ def test_an_f_string_keeps_its_text_around_a_rewritten_part(kit, capsys):
     text = """
         def f(xs, label):
             out = $stack([$tanh(x) for x in xs])
-            print(f"{label!r:>6} {'up' if $sum(out) > 0 else 'down'}")
+            print(f"{label!r:>6} {(label := label + 'b')}")
             return out
     """
     for module in (kit.emit(text), kit.load(text)):
         module.f(kit.tensor([[1.0], [2.0]]), "a")
-    assert capsys.readouterr().out == "   'a' up\n" * 2
+    assert capsys.readouterr().out == "   'a' ab\n" * 2
