@@ -134,7 +134,7 @@ class Kit:
             differentiate = self.library.grad(
                 lambda *args: (function(*args) ** 2).sum(), None, weights
             )
-            return list(differentiate(*args))
+            return list(oracle.despite_backend_fault(lambda: differentiate(*args)))
         with self.library.GradientTape() as tape:
             loss = self.library.reduce_sum(function(*args) ** 2)
         return tape.gradient(loss, weights)

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 FRAMEWORKS = ("mindspore", "tensorflow")
+RETRIES = 3
 
 # Relative and absolute at once. Reassociating a few hundred operations stays well inside these.
 TOLERANCES = {"bfloat16": 1e-1, "float16": 2e-2, "float32": 1e-4, "float64": 1e-8}
@@ -115,7 +116,7 @@ def gradients(framework, function, args):
     if not inputs:
         return []
     differentiate = _mindspore_gradients if framework == "mindspore" else _tensorflow_gradients
-    found = differentiate(function, args, inputs)
+    found = despite_backend_fault(lambda: differentiate(function, args, inputs))
     return [
         tensor(framework, np.zeros_like(to_numpy(leaf))) if gradient is None else gradient
         for leaf, gradient in zip(inputs, found, strict=True)
@@ -134,6 +135,18 @@ def _settle_softmax():
     for dtype, rank in itertools.product(("float16", "float32", "float64"), range(1, 5)):
         x = tensor("mindspore", np.zeros((2,) * rank, dtype))
         to_numpy(ms.grad(lambda x: ms.ops.softmax(x, -1))(x))
+
+
+def despite_backend_fault(differentiate):
+    """Try again after the intermittent MindSpore error that docs/differences.md describes."""
+    texts = ("find device context", "find top cell", "pointer[actor] is null")
+    for _ in range(RETRIES):
+        try:
+            return differentiate()
+        except RuntimeError as error:
+            if not any(text in str(error) for text in texts):
+                raise
+    return differentiate()
 
 
 def _mindspore_gradients(function, args, inputs):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import hypothesis
 
+from tests import oracle
 from tests.generator.check import DOORS, Failure, NearTie, check
 from tests.generator.families import FAMILIES
 from tests.generator.program import Program
@@ -142,6 +143,7 @@ def summarise(counts, causes):
 
 def main():
     options = parse_arguments()
+    oracle.RETRIES = 0  # the long mode counts every fault
     if options.replay:
         return replay(options.replay, options.door, options.gradients)
     return search(options)
