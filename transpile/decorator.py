@@ -46,9 +46,8 @@ def _install(model: Any, attributes: dict[str, Any], name: str, options: setting
 
     anchor = attributes.pop(anchors.KEPT, None) or anchors.Anchor()
     anchor.on_copy = on_copy
-    attributes[anchors.KEPT] = (
-        anchor  # last, so that it is copied after the method that it replaces
-    )
+    # It goes last, so that it is copied after the method that it replaces.
+    attributes[anchors.KEPT] = anchor
     return anchor
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from transpile import sources
@@ -110,9 +110,11 @@ class _Maker:
         groups = self.repeats.find(values, forced)
         if not groups:
             return self.repeats.why_not(values)
-        made = self._made(key, groups, values, lambda b: b.stand_ins(values, self.repeats, chained))
-        kind = sequence(tuple, (OneOf((one,)) for one in layers.items or ()))
-        return self._define(name, made, Operator("form.constant", (("value", kind),)))
+        items = sequence(tuple, (OneOf((one,)) for one in layers.items or ()))
+        kind = Operator("form.constant", (("value", items),))
+        return self._define(
+            name, kind, key, groups, values, lambda b: b.stand_ins(values, self.repeats, chained)
+        )
 
     def for_one(self, name: str, key: Key, kind: Type, forced: bool) -> str | None:
         target = _instance(kind) if not isinstance(kind, Function) else kind.scope.function
@@ -122,10 +124,20 @@ class _Maker:
         groups = [] if later else repeats.find(repeats.sublayers(layer), forced)
         if not (groups or later or any(map(repeats.has_sites, repeats.frontier(layer)))):
             return "no block in it repeats"
-        made = self._made(key, groups, [target], lambda b: b.stand_in(target, repeats))
-        return self._define(name, made, OneOf((kind,)))
+        return self._define(
+            name, OneOf((kind,)), key, groups, [target], lambda b: b.stand_in(target, repeats)
+        )
 
-    def _made(self, key: Key, groups: list[Group], roots: Iterable[Any], make: Any) -> Any:
+    def _define(
+        self,
+        name: str,
+        kind: Type,
+        key: Key,
+        groups: list[Group],
+        roots: Iterable[Any],
+        make: Callable[[backends.Backend], Any],
+    ) -> str | None:
+        """Have the framework's package make the stand-in, or say why it can't."""
         (framework,) = self.facts.frameworks or {self.facts.usual_framework}
         if framework == "mindspore" and self.repeats.optimize == "steps" and groups:
             self.repeats.groups.clear()
@@ -138,10 +150,5 @@ class _Maker:
             return groups[0].refusal
         self.reuse.groups[key] = groups
         self.reuse.roots += roots
-        return made
-
-    def _define(self, name: str, made: Any, kind: Type) -> str | None:
-        if isinstance(made, str):
-            return made
         self.facts.define(name, made, kind)
         return None
