@@ -33,6 +33,10 @@ class Target:
     gradient: bool = True
     """Whether a gradient may be taken of the result."""
     device: str = "cpu"
+    deterministic: bool = False
+    """Whether a sum or product of floats must keep the order of the source."""
+    memory: int | None = None
+    """The user's budget, in bytes, for what a batched loop holds at once."""
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,8 @@ class Recipe:
     """Whether the body reads the fields of named tuples and dataclasses by position, if it must."""
     pure: bool = False
     """Whether running the graph twice is harmless."""
+    open_shapes: dict[int, tuple[int | None, ...]] = field(default_factory=dict)
+    """By position, the shapes of the inputs that have dynamic axes, which are None."""
 
 
 class Input:

@@ -9,7 +9,7 @@ import argparse
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,9 @@ commands:
   transpile check [PATH...]      list what would be rewritten, and the hazards of graph mode
   transpile rule CODE            explain one rule, with its before and after
   transpile profile SCRIPT ...   run a script, and show what compiled, why and for how long
+  transpile export FILE:NAME     write a function's graph as MindIR, a SavedModel or .tflite
+  transpile tune                 measure the strategies on this machine, for the planner to use
+  transpile cache info|clear     show or empty the cache on disk
 
 Exit status: 0 when done, 1 on findings or when --diff shows changes, 2 on an error."""
 
@@ -182,11 +185,17 @@ def _profile(arguments: Sequence[str]) -> int:
     return int(importlib.import_module("transpile.profile.command").main(list(arguments)))
 
 
+def _self_contained(name: str) -> Callable[[Sequence[str]], int]:
+    """A command whose module parses its own arguments."""
+    return lambda arguments: importlib.import_module(f"transpile.commands.{name}").main(arguments)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     if arguments[:1] == ["profile"]:  # the script's own errors and interrupts are not ours to catch
         return _profile(arguments[1:])
-    command = {"check": _check, "rule": _rule}.get(arguments[0] if arguments else "")
+    commands = {name: _self_contained(name) for name in ("export", "tune", "cache")}
+    command = (commands | {"check": _check, "rule": _rule}).get(arguments[0] if arguments else "")
     try:
         status = command(arguments[1:]) if command else _rewrite(arguments)
         sys.stdout.flush()

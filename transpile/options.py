@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from transpile.passes.sites import STRATEGIES
+from transpile.runtime import shapes, sizes
 from transpile.runtime.backends import NAMES
 from transpile.runtime.errors import TranspileError
+from transpile.runtime.shapes import Shapes
 
 _CHOICES: dict[str, Sequence[Any]] = {
     "framework": (None, *NAMES),
@@ -19,8 +21,9 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "constants": ("stack", "parameter"),
     "device": (None, "cpu", "gpu", "ascend"),
     "optimize": ("balanced", "first_call", "steps"),
+    "precision": ("origin", "fp32", "fp16", "mixed_fp16", "mixed_bf16"),
 }
-_RESERVED = ("dynamic", "buckets", "precision")
+_FREE = ("dynamic", "buckets", "keep_float32", "memory")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Options:
     constants: str = "stack"
     device: str | None = None
     optimize: str = "balanced"
+    shapes: Shapes = dataclasses.field(default_factory=Shapes)
+    precision: str = "origin"
+    keep_float32: tuple[str, ...] = ()
+    memory: int | None = None
+    """The most bytes that batching a loop may take."""
 
 
 def suggestion(word: object, choices: Sequence[Any]) -> str:
@@ -41,18 +49,32 @@ def suggestion(word: object, choices: Sequence[Any]) -> str:
 
 
 def check(name: str, value: Any) -> None:
-    if name in _RESERVED:
-        raise TranspileError(f"this version doesn't have the option `{name}`\n  help: leave it out")
     if name not in _CHOICES:
-        raise TranspileError(f"unknown option `{name}`\n  help: {suggestion(name, list(_CHOICES))}")
+        hint = suggestion(name, [*_CHOICES, *_FREE])
+        raise TranspileError(f"unknown option `{name}`\n  help: {hint}")
     if not any(type(value) is type(choice) and value == choice for choice in _CHOICES[name]):
         hint = suggestion(value, _CHOICES[name])
         raise TranspileError(f"`{name}` can't be {value!r}\n  help: {hint}")
 
 
 def parse(given: dict[str, Any]) -> Options:
-    for name, value in given.items():
+    chosen = {name: value for name, value in given.items() if name not in _FREE}
+    for name, value in chosen.items():
         check(name, value)
     if given.get("strategy") == "parameter":
-        given = {"constants": "parameter", **given}
-    return Options(**given)
+        chosen.setdefault("constants", "parameter")
+    return Options(
+        **chosen,
+        shapes=shapes.parse(given.get("dynamic"), given.get("buckets")),
+        keep_float32=_operators(given.get("keep_float32", ())),
+        memory=None if given.get("memory") is None else sizes.parse("memory", given["memory"]),
+    )
+
+
+def _operators(names: Any) -> tuple[str, ...]:
+    if not isinstance(names, list | tuple) or not all(isinstance(one, str) for one in names):
+        raise TranspileError(
+            f"`keep_float32` can't be {names!r}\n"
+            '  help: list the names of operators, as in ["Softmax"]'
+        )
+    return tuple(names)

@@ -18,7 +18,7 @@ from transpile.passes.analyse import effects
 from transpile.passes.job import Job, Target
 from transpile.passes.sites import Plan, Site, StaysEager
 from transpile.report import Definition, Report
-from transpile.runtime import backends, building, changes, signature
+from transpile.runtime import backends, building, changes, settings, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.boundary import Boundary, Entry, disabled
 from transpile.runtime.compiled import Compiled
@@ -131,6 +131,8 @@ class Planner(Boundary):
             replays=not any(context.nested for context in relevant),
             device=self.options.device
             or (backends.load(framework).device() if framework else "cpu"),
+            deterministic=settings.current.deterministic,
+            memory=self.options.memory,
         )
         while True:
             reuse = Reuse(entry.watch, target.gradient, self.options)

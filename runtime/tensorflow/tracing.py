@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,12 @@ from transpile.runtime.backends import Input
 
 class Trace:
     def __init__(
-        self, body: Callable[..., Any], call: Any, inputs: Sequence[Any], **options: Any
+        self,
+        body: Callable[..., Any],
+        call: Any,
+        inputs: Sequence[Any],
+        open_shapes: Mapping[int, Any] | None = None,
+        **options: Any,
     ) -> None:
         """`call` is `(args, kwargs)`, in which each `Input` stands for one of the inputs.
 
@@ -45,7 +50,10 @@ class Trace:
             return outputs
 
         flat.__name__ = body.__name__
-        specs = [tf.TensorSpec(inputs[k].shape, inputs[k].dtype) for k in self.passed]
+        shapes = open_shapes or {}
+        specs = [
+            tf.TensorSpec(shapes.get(k, inputs[k].shape), inputs[k].dtype) for k in self.passed
+        ]
         self.concrete = tf.function(flat, autograph=False, **options).get_concrete_function(*specs)
         held.clear()
 

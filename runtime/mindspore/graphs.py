@@ -1,0 +1,155 @@
+"""Compile a recipe with MindSpore, and run the graph."""
+
+from __future__ import annotations
+
+import time
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, nn, ops
+from mindspore.graph.api import _JitExecutor, _pynative_executor, ms_compile_cache
+
+from transpile.runtime import modules
+from transpile.runtime import signature as structure
+from transpile.runtime.backends import Input, Recipe
+from transpile.runtime.errors import BuildError, TranspileError
+from transpile.runtime.mindspore.values import differentiable
+
+_dead: list[str] = []
+
+
+def build(recipe: Recipe) -> Callable[..., Any]:
+    if int(np.__version__.partition(".")[0]) > 1:
+        raise TranspileError(
+            f"MindSpore {ms.__version__} fails in eager mode with NumPy {np.__version__}\n"
+            '  help: pip install "numpy<2"'
+        )
+    try:
+        if recipe.context.second_order:
+            raise TypeError("MindSpore can't differentiate a compiled graph twice")
+        return _Graph(recipe)
+    except Exception as error:
+        raise BuildError from error
+
+
+def _entry(recipe: Recipe) -> types.ModuleType:
+    """A module whose `entry` takes the tensors one by one.
+
+    Tensors in a list argument would be constants, and each new value of them another compile.
+    """
+    namespace: dict[str, Any] = {"body": recipe.body}
+
+    def source(value: Any) -> str:
+        kind = structure.kind_of(value)
+        if type(value) is Input:
+            return f"input_{value.position}"
+        if kind == structure.SEQUENCE and any(map(_holds_input, value)):
+            items = "".join(f"{source(item)}, " for item in value)
+            return f"({items})" if isinstance(value, tuple) else f"[{items}]"
+        if kind == structure.MAPPING:
+            return "{" + ", ".join(f"{source(k)}: {source(v)}" for k, v in value.items()) + "}"
+        if kind == structure.RECORD:
+            if not recipe.records_as_tuples:
+                raise TypeError(f"a MindSpore graph can't take a {type(value).__name__}")
+            return source(tuple(getattr(value, name) for name in structure.fields(value)))
+        namespace[f"value_{len(namespace)}"] = value
+        return f"value_{len(namespace) - 1}"
+
+    args = recipe.args
+    if args and isinstance(args[0], nn.Cell) and recipe.body.__code__.co_varnames[0] == "self":
+        namespace["body"], args = types.MethodType(recipe.body, args[0]), args[1:]
+    given = [source(value) for value in args]
+    given += [f"**{source(recipe.kwargs)}"] if recipe.kwargs else []
+    parameters = ", ".join(f"input_{k}" for k in range(len(recipe.inputs)))
+    call = f"body({', '.join(given)})"
+    if recipe.context.gradient:
+        namespace["differentiable"], call = differentiable, f"differentiable({call})"
+    text = f"def entry({parameters}):\n    return {call}\n"
+    return modules.load_for_build("entry", text, namespace)
+
+
+def _holds_input(value: Any) -> bool:
+    found: list[bool] = []
+    structure.rebuild(value, lambda leaf: found.append(type(leaf) is Input))
+    return any(found) or structure.kind_of(value) == structure.RECORD
+
+
+def _signature(recipe: Recipe) -> tuple[Any, ...] | None:
+    if not recipe.open_shapes:
+        return None
+    shapes = recipe.open_shapes
+    return tuple(
+        Tensor(shape=shapes[k], dtype=one.dtype) if k in shapes else one
+        for k, one in enumerate(recipe.inputs)
+    )
+
+
+class _Graph:
+    def __init__(self, recipe: Recipe) -> None:
+        module = _entry(recipe)
+        # What the lax syntax hands to Python at run time has a gradient of zero.
+        syntax = "STRICT" if recipe.context.gradient else "LAX"
+        config = ms.JitConfig(jit_level="O0", jit_syntax_level=syntax, options="{}")
+        # `ms.jit` makes one of these on every call, and has no way to compile without running.
+        self.jitted = _JitExecutor(module.entry, time.time_ns(), _signature(recipe), None, config)
+        self.retries = recipe.pure and recipe.context.gradient
+        self.first: list[Any] | None = None
+        self.shares: bool | None = None
+        """Whether a result is a constant of the graph, which a caller's write would corrupt."""
+        phase = self.jitted.compile("entry", *recipe.inputs)
+        for name in [name for name in vars(module) if name.startswith(("body", "value_"))]:
+            delattr(module, name)  # MindSpore keeps `entry`, which mustn't keep the model
+        self.release = weakref.finalize(self, _dead.append, phase)
+
+    def __call__(self, *inputs: Any) -> Any:
+        if _dead:
+            _release(self.jitted._graph_executor)
+        try:
+            result = self.jitted(*inputs)
+        except Exception as error:
+            self.release.detach()  # its kernels may still be running
+            # The first run under a gradient builds the backward graph. If that has wiped the tape,
+            # no lower rung could give the caller a gradient, and the error must reach them.
+            if (
+                isinstance(error, RuntimeError)
+                and self.retries
+                and _pynative_executor.requires_grad()
+            ):
+                raise BuildError from error
+            raise
+        self.retries = False
+        if self.shares is False:
+            return result
+        tensors: list[Any] = []
+        structure.flatten(result, tensors, arrays=False)
+        if self.shares is None and self.first is None:
+            self.first = tensors
+        elif self.shares is None:
+            pairs = zip(self.first or (), tensors)
+            self.shares = any(_address(a) == _address(b) for a, b in pairs)
+            self.first = None
+        given = {_address(one) for one in inputs if one.size}
+
+        def copy(value: Any) -> Any:
+            own = structure.kind_of(value) == structure.TENSOR and value.size
+            return ops.deepcopy(value) if own and _address(value) not in given else value
+
+        return structure.rebuild(result, copy)
+
+
+def _release(executor: Any) -> None:
+    """Free the graphs that were collected. In the collector, or under a tape, that isn't safe."""
+    if not _pynative_executor.requires_grad():
+        phases = {_dead.pop() for _ in range(len(_dead))}
+        ms_compile_cache.difference_update(phases)
+        executor.del_net_res(None, phases)
+
+
+def _address(tensor: Any) -> int:
+    if ms.get_context("device_target") != "CPU":
+        return int(tensor.data_ptr())
+    return int((tensor.float() if tensor.dtype == ms.bfloat16 else tensor).asnumpy().ctypes.data)

@@ -1,0 +1,81 @@
+"""Trace a recipe with TensorFlow, and run the graph."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.distribute import values_util
+
+from transpile.runtime import building
+from transpile.runtime.backends import Recipe
+from transpile.runtime.errors import BuildError
+from transpile.runtime.replicas import Inline
+from transpile.runtime.tensorflow.tracing import Trace, is_mostly_calls, without_grappler
+
+_WAITED = "`merge_call` called while defining a new graph"
+"""How TensorFlow refuses a replica that would wait for the others. It does so before waiting."""
+
+
+def build(recipe: Recipe) -> Callable[..., Any]:
+    try:
+        return _Replicas(recipe) if recipe.context.replica else _Graph(recipe)
+    except Exception as error:
+        if recipe.context.replica and _WAITED in str(error):
+            return Inline(recipe, error)
+        raise BuildError from error
+
+
+class _Graph:
+    def __init__(self, recipe: Recipe) -> None:
+        # A tape outside a compiled loop can't take its gradient.
+        self.xla = recipe.xla and not recipe.context.gradient
+        call = recipe.args, recipe.kwargs
+        self.trace = Trace(
+            recipe.body, call, recipe.inputs, recipe.open_shapes, jit_compile=self.xla or None
+        )
+        self.concrete = self.trace.concrete
+        self.all_passed = len(self.trace.passed) == len(recipe.inputs)
+        self.ran = False
+        taped = recipe.context.gradient and not recipe.context.nested
+        self.run = self.concrete._call_flat
+        if taped and is_mostly_calls(self.concrete.graph):
+            self.run = without_grappler(self.concrete)
+
+    def __call__(self, *inputs: Any) -> Any:
+        tensors = list(inputs) if self.all_passed else [inputs[k] for k in self.trace.passed]
+        try:
+            outputs = self.run(tensors, self.concrete.captured_inputs)
+        except Exception as error:
+            # XLA compiles on the first run, and a tape builds the backward graph just before it.
+            if not self.ran and (self.xla or not isinstance(error, tf.errors.OpError)):
+                raise BuildError from error
+            raise
+        self.ran = True
+        return self.trace.result(outputs)
+
+
+class _Replicas:
+    """A graph for each replica, since it holds that replica's variables and its number."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.mode = dataclasses.replace(recipe, inputs=[]), building.current()
+        self.graphs = {_replica(): _Graph(recipe)}
+
+    def __call__(self, *inputs: Any) -> Any:
+        replica = _replica()
+        if replica not in self.graphs:
+            try:
+                with building.mode(self.mode):
+                    self.graphs[replica] = _Graph(
+                        dataclasses.replace(self.recipe, inputs=[*inputs])
+                    )
+            except Exception as error:
+                raise BuildError from error
+        return self.graphs[replica](*inputs)
+
+
+def _replica() -> Hashable:
+    return tf.distribute.get_strategy(), values_util.get_current_replica_id_as_int()
