@@ -14,10 +14,13 @@ from typing import Any
 from transpile.runtime import backends, building, signature, wrappers
 from transpile.runtime.boundary import Boundary, Entry
 from transpile.runtime.compiled import Compiled, Finisher, is_like_list
+from transpile.runtime.disk.start import Start
 from transpile.runtime.errors import BuildError, Problem, summary
 from transpile.runtime.guards import Watch, codes, is_library, unwrap
 
 _RUNGS = ((building.ADAPTIVE, True), (building.ADAPTIVE, False), (building.PLAIN, False))
+_START: type[Start] | None = Start
+"""None in a standalone file, which doesn't carry the cache."""
 
 
 def decorator(framework: str) -> Callable[..., Any]:
@@ -95,6 +98,7 @@ class _Emitted(Boundary):
         ]
         compiled = Compiled(self.backend, stacked=stacked, written=self.writes, arrays=False)
         cause = failed[1] if failed else None
+        start = _START() if _START else None
         for rung in range(failed[0].details + 1 if failed else int(not self.xla), len(_RUNGS)):
             recipe = compiled.recipe(values, self.function, self.backend.context())
             call = inspect.BoundArguments(self.signature, dict(zip(self.names, recipe.args)))
@@ -102,7 +106,9 @@ class _Emitted(Boundary):
             mode, recipe.xla = _RUNGS[rung]
             try:
                 with building.mode(mode):
-                    compiled.run = self.backend.build(recipe)
+                    compiled.run = (
+                        start.build(self.backend, recipe) if start else self.backend.build(recipe)
+                    )
             except BuildError as error:
                 cause = error
                 continue

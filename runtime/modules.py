@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import itertools
 import linecache
@@ -11,6 +12,7 @@ import shutil
 import sys
 import tempfile
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from transpile.runtime import building
@@ -30,6 +32,19 @@ def _folder() -> str:
 def _remove(owner: int, folder: str) -> None:
     if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def scratch(data: bytes, suffix: str) -> Iterator[str]:
+    """The path of a private file with these contents, for a reader that takes nothing else."""
+    path = os.path.join(_folder(), f"scratch_{next(_numbers)}{suffix}")
+    try:
+        with open(path, "wb") as file:
+            file.write(data)
+        yield path
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(path)
 
 
 def load(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:

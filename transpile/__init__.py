@@ -6,23 +6,29 @@ TYPE_CHECKING = False  # importing `typing` for this would slow every start of t
 if TYPE_CHECKING:
     from transpile.decorator import auto_graph
     from transpile.files import transpile_source
+    from transpile.runtime.disk.store import CacheWarning
     from transpile.runtime.errors import FallbackWarning, TranspileError
+    from transpile.runtime.settings import configure
     from transpile.runtime.storms import RecompileWarning
 
 __all__ = [
+    "CacheWarning",
     "FallbackWarning",
     "RecompileWarning",
     "TranspileError",
     "auto_graph",
+    "configure",
     "transpile_source",
 ]
 
 # Each is imported on first use: an emitted file needs no pass, and the command line no planner.
 _HOMES = {
+    "CacheWarning": "runtime.disk.store",
     "FallbackWarning": "runtime.errors",
     "RecompileWarning": "runtime.storms",
     "TranspileError": "runtime.errors",
     "auto_graph": "decorator",
+    "configure": "runtime.settings",
     "transpile_source": "files",
 }
 

@@ -100,10 +100,10 @@ class _Graph:
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
-        phase = self.jitted.compile("entry", *recipe.inputs)
+        self.phase = self.jitted.compile("entry", *recipe.inputs)
         for name in [name for name in vars(module) if name.startswith(("body", "value_"))]:
             delattr(module, name)  # MindSpore keeps `entry`, which mustn't keep the model
-        self.release = weakref.finalize(self, _dead.append, phase)
+        self.release = weakref.finalize(self, _dead.append, self.phase)
 
     def __call__(self, *inputs: Any) -> Any:
         if _dead:

@@ -24,6 +24,9 @@ from transpile.runtime.repeats import CannotShare, Group, Repeats
 from transpile.runtime.tensorflow import layers
 from transpile.runtime.tensorflow.tracing import Trace
 
+ROWS = "transpile_rows"
+"""Where a table of handles lists them, so that another process can make one of its own."""
+
 
 class StandIn:
     def __init__(self, target: Any, repeats: Repeats) -> None:
@@ -160,15 +163,21 @@ def _specs(value: Any) -> Hashable:
     return signature.flatten(value, []) if plain else None
 
 
+def table(handles: list[list[Any]]) -> Any:
+    stacked = tf.raw_ops.Pack(values=[tf.raw_ops.Pack(values=row) for row in handles])
+    setattr(stacked, ROWS, handles)
+    return stacked
+
+
 def _rolled(blocks: Sequence[StandIn], x: Any, args: Any, kwargs: Any) -> Any:
     """The loop walks a table of the variables' handles, so no weight is ever copied."""
     model, weights = blocks[0], blocks[0].repeats.weights
     with tf.init_scope():
         handles = [[layers.variable(w).handle for w in weights(one.target)] for one in blocks]
-        table = tf.stack([tf.stack(row) for row in handles])
+        rows = table(handles)
 
     def body(index: Any, x: Any) -> Any:
-        model.handles = tf.unstack(table[index], len(handles[0]))
+        model.handles = tf.unstack(rows[index], len(handles[0]))
         try:
             return index + 1, model(x, *args, **kwargs)
         finally:

@@ -70,15 +70,20 @@ class Trace:
         return cls(body, call, tensors, experimental_attributes=attributes)
 
     def result(self, outputs: Sequence[Any]) -> Any:
-        if type(self.template) is Input:
-            return outputs[0]
+        return filled(self.template, outputs)
 
-        def fill(leaf: Any) -> Any:
-            if type(leaf) is Input:
-                return outputs[leaf.position]
-            return leaf.copy() if type(leaf) is np.ndarray else leaf
 
-        return signature.rebuild(self.template, fill)
+def filled(template: Any, outputs: Sequence[Any]) -> Any:
+    """A function's result, from its graph's outputs."""
+    if type(template) is Input:
+        return outputs[0]
+
+    def fill(leaf: Any) -> Any:
+        if type(leaf) is Input:
+            return outputs[leaf.position]
+        return leaf.copy() if type(leaf) is np.ndarray else leaf
+
+    return signature.rebuild(template, fill)
 
 
 def is_mostly_calls(graph: Any) -> bool:

@@ -1,0 +1,133 @@
+"""Keep a MindSpore graph on disk as MindIR, in which the weights have become inputs.
+
+A later process compiles a function that calls that graph with the live weights. Parsing and type
+inference, which are most of a compile, find little to do. MindSpore's own cache can't serve: it
+finds a graph by its turn in the process, in a folder that is fixed at the first compile.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Set
+from typing import Any
+
+import mindspore as ms
+from mindspore import _c_expression as core
+from mindspore import nn, ops
+from mindspore.train.mind_ir_pb2 import AttributeProto, ModelProto, TensorProto
+
+from transpile.runtime import modules, results
+from transpile.runtime.backends import Input, Recipe
+from transpile.runtime.disk.code import Uncacheable
+from transpile.runtime.disk.key import Key
+from transpile.runtime.disk.store import Record
+from transpile.runtime.mindspore import graphs, layers
+
+HOOKS = frozenset(("construct", "bprop"))
+
+_CONTEXT = ("mode", "device_target", "deterministic", "jit_syntax_level", "max_call_depth")
+_FLAGS = frozenset(("_func_graph_flags", "_flags", "_phase"))
+_MEMOS = frozenset(("grad_fn", "fn", "weights_id", "grad_position", "pynative_", "vmap_fn"))
+_IN_PYTHON = ("PyExecute", "PyInterpret", "PyFunc", "Custom", "HookBackward", "CellBackwardHook")
+_OUTWARD = {
+    "side_effect_hidden": "draws random numbers",
+    "seed": "draws random numbers",
+    "side_effect_io": "has an effect outside the graph",
+    "group": "talks to other processes",
+}
+
+
+def state() -> Any:
+    if ms.get_auto_parallel_context("parallel_mode") != "stand_alone":
+        raise Uncacheable("MindSpore is in a parallel mode")
+    if os.environ.get("MS_COMPILER_CACHE_ENABLE") == "1":
+        raise Uncacheable("MindSpore's own compile cache is on, and may give a stale graph")
+    if core.amp.get_curr_amp_strategy() is not None:
+        raise Uncacheable("it is called under MindSpore's automatic mixed precision")
+    context = core.MSContext.get_instance()
+    chosen = [str(context.get_param(getattr(core.ms_ctx_param, name))) for name in _CONTEXT]
+    variables = sorted(pair for pair in os.environ.items() if pair[0].startswith("MS_"))
+    return ms.__version__, chosen, variables
+
+
+def summary(value: Any) -> Any:
+    if isinstance(value, ms.Parameter):
+        return value.name, value.shape, str(value.dtype), value.requires_grad
+    return str(value) if isinstance(value, ms.Type) else None
+
+
+def is_transparent(value: Any) -> bool:
+    return isinstance(value, nn.Cell | ops.Primitive | core.MetaFuncGraph_)
+
+
+def is_idle(value: Any, name: str) -> bool:
+    if isinstance(value, core.MetaFuncGraph_):
+        return name in _MEMOS
+    anatomy = layers.anatomy(value)
+    if anatomy is None or name in _FLAGS:
+        return False
+    return name in anatomy.bookkeeping or name in ("weight_init", "bias_init")
+
+
+def check_names(names: Set[str]) -> None:
+    """A graph can't read a weight while it is built."""
+
+
+def save(graph: Any, result: Any, key: Key) -> Record:
+    _check_result(result)
+    executor = graph.jitted._graph_executor
+    model = ModelProto.FromString(executor.get_func_graph_proto(graph.phase, "mind_ir", True))
+    _check_operators(model)
+    live, weights = executor.get_params(graph.phase), []
+    for parameter in model.graph.parameter:
+        name = parameter.name.partition(":")[2]
+        if id(live.get(name)) not in key.numbers:
+            raise Uncacheable(f"it isn't known how the code reaches the weight `{name}`")
+        weights.append(key.numbers[id(live[name])])
+        parameter.ClearField("raw_data")
+        model.graph.input.add(name=parameter.name).tensor.append(parameter)
+    del model.graph.parameter[:]
+    return Record({"framework": "mindspore", "weights": weights}, model.SerializeToString())
+
+
+def _check_result(value: Any) -> None:
+    if results.mark_of(value) == results.STASHED:
+        raise Uncacheable("it returns Python data, which MindIR doesn't keep")
+    if type(value) in (tuple, list):
+        for item in value:
+            _check_result(item)
+    elif not isinstance(value, ms.Tensor | int | None):
+        raise Uncacheable(f"it returns a `{type(value).__name__}`, which MindIR doesn't keep")
+
+
+def _check_operators(model: Any) -> None:
+    for primitive in model.primitives:
+        name = primitive.op_type
+        if name in _IN_PYTHON:
+            raise Uncacheable(f"its graph calls back into Python, through `{name}`")
+        for attribute in primitive.attribute:
+            unset = attribute.type == AttributeProto.BOOL and not attribute.i
+            if attribute.name in _OUTWARD and not unset:
+                if attribute.name != "group" or attribute.type == AttributeProto.STRING:
+                    raise Uncacheable(f"`{name}` {_OUTWARD[attribute.name]}")
+
+
+def load(record: Record, recipe: Recipe, key: Key) -> Callable[..., Any]:
+    with modules.scratch(record.graph, ".mindir") as path:
+        namespace = {"graph": core.load_mindir(path)}
+    if namespace["graph"] is None:
+        raise ValueError("MindSpore can't read the MindIR that it wrote")
+    inputs = [f"input_{k}" for k in range(len(recipe.inputs))]
+    weights = {f"weight_{k}": key.objects[k] for k in record.header["weights"]}
+    source = f"def stored({', '.join(inputs)}):\n    return graph({', '.join([*inputs, *weights])})\n"
+    module = modules.load_for_build("stored", source, namespace | weights)
+    args = [Input(k) for k in range(len(inputs))]
+    return graphs.build(
+        Recipe(
+            module.stored, args, {}, recipe.inputs, recipe.context, open_shapes=recipe.open_shapes
+        )
+    )
+
+
+def polish(record: Record) -> Record:
+    return record

@@ -1,0 +1,161 @@
+"""Keep a TensorFlow graph on disk as a library of functions, which a later process runs untraced.
+
+What the function captured are its last arguments, so the live variables take their places.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Set
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework import config, ops
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+from tensorflow.python.util import _pywrap_util_port
+
+from transpile.runtime.backends import Recipe
+from transpile.runtime.disk import values
+from transpile.runtime.disk.code import Uncacheable
+from transpile.runtime.disk.key import Key
+from transpile.runtime.disk.store import Record
+from transpile.runtime.tensorflow import layers, libraries, reuse, tracing
+
+HOOKS = frozenset(("call", "__tf_tensor__"))
+
+_HISTORY = frozenset(
+    "train_function test_function predict_function history _nodes _initial_seed _inbound_nodes"
+    " _outbound_nodes _tracker _auto_config _lock _distribute_strategy _distribution_strategy"
+    .split()
+)
+_KERAS_SETTINGS = ("floatx", "epsilon", "image_data_format", "is_flash_attention_enabled")
+
+
+def state() -> Any:
+    scopes = ("stateless_scope", "symbolic_scope", "remat_scope_stack")
+    if tf.distribute.has_strategy() or any(map(layers._global, scopes)):
+        raise Uncacheable("it is called under a strategy, or in one of Keras' scopes")
+    eager, keras = context.context(), sys.modules.get("keras")
+    return (
+        (tf.__version__, tf.__git_version__, _pywrap_util_port.IsMklEnabled(), _processor()),
+        eager.config.SerializeToString(deterministic=True),
+        (tuple(eager.devices()), eager.device_name, context.global_seed()),
+        tf.config.experimental.tensor_float_32_execution_enabled(),
+        (config.is_op_determinism_enabled(), tf.config.functions_run_eagerly()),
+        (ops._numpy_style_slicing, str(ops.get_dtype_conversion_mode())),
+        sorted(pair for pair in os.environ.items() if _steers(pair[0])),
+        keras and (keras.__version__, str(layers.call_context())),
+        keras and [getattr(keras.config, name)() for name in _KERAS_SETTINGS],
+    )
+
+
+def _steers(variable: str) -> bool:
+    return variable.startswith(("TF_", "XLA_", "ONEDNN_")) and not variable.startswith("TF_CPP_")
+
+
+def _processor() -> str:
+    """Grappler fuses operators into kernels that not every processor has."""
+    try:
+        with open("/proc/cpuinfo") as file:
+            return next((line for line in file if line.startswith(("flags", "Features"))), "")
+    except OSError:
+        return ""
+
+
+def summary(value: Any) -> Any:
+    if type(value) is ResourceVariable:
+        shape = value.shape
+        dims = None if shape.rank is None else shape.dims and tuple(shape)
+        return value.name, dims, value.dtype.name, value.trainable, value.device, value.constraint
+    if isinstance(value, tf.Variable):
+        raise Uncacheable(f"a `{type(value).__name__}` has no one handle")
+    return repr(value) if isinstance(value, tf.DType | tf.TensorShape | tf.TensorSpec) else None
+
+
+def is_transparent(value: Any) -> bool:
+    return False
+
+
+def is_idle(value: Any, name: str) -> bool:
+    anatomy = layers.anatomy(value)
+    if anatomy is not None and name in anatomy.bookkeeping:
+        return True
+    is_keras = any(base.__module__.startswith("keras.") for base in type(value).__mro__)
+    return is_keras and (name in _HISTORY or name.endswith("_initializer"))
+
+
+def check_names(names: Set[str]) -> None:
+    if "init_scope" in names:
+        raise Uncacheable("under `init_scope`, it may read a weight while it is traced")
+
+
+def save(graph: Any, result: Any, key: Key) -> Record:
+    library = libraries.of(graph.concrete)
+    handles = {id(one.handle): k for k, one in enumerate(key.objects) if _is_variable(one)}
+
+    def number(handle: Any) -> int:
+        if id(handle) not in handles:
+            raise Uncacheable("it uses a variable or a table that its code doesn't lead to")
+        return handles[id(handle)]
+
+    def captured(tensor: Any) -> Any:
+        if tensor.dtype != tf.resource:
+            known = id(tensor) in key.numbers
+            return ["tensor", values.encode(tensor if known else tensor.numpy(), key)]
+        rows = getattr(tensor, reuse.ROWS, None)
+        return ["table", [[*map(number, row)] for row in rows]] if rows else ["handle", number(tensor)]
+
+    header = {
+        "framework": "tensorflow",
+        "captured": [*map(captured, graph.concrete.captured_inputs)],
+        "result": values.encode(graph.trace.template, key),
+        "xla": graph.xla,
+        "rough": libraries.can_optimise(library),
+    }
+    return Record(header, library.SerializeToString())
+
+
+def _is_variable(value: Any) -> bool:
+    return type(value) is ResourceVariable
+
+
+def polish(record: Record) -> Record:
+    library = libraries.optimised(FunctionDefLibrary.FromString(record.graph))
+    return Record(record.header | {"rough": False, "optimised": True}, library.SerializeToString())
+
+
+def load(record: Record, recipe: Recipe, key: Key) -> Callable[..., Any]:
+    return _Stored(record, recipe, key)
+
+
+class _Stored:
+    def __init__(self, record: Record, recipe: Recipe, key: Key) -> None:
+        header, library = record.header, FunctionDefLibrary.FromString(record.graph)
+        self.passed = [k for k, one in enumerate(recipe.inputs) if isinstance(one, tf.Tensor)]
+        self.template = values.decode(header["result"], key)
+        self.captured = [_captured(*pair, key) for pair in header["captured"]]
+        self.variables = [*filter(_is_variable, key.objects)]
+        """A handle outlives its variable, but not the variable's memory."""
+        options = libraries.config(optimise=not header.get("optimised"))
+        self.functions = libraries.Added(library, options)
+        self.outputs = len(library.function[0].signature.output_arg)
+        self.attributes = ("executor_type", "", "config_proto", options)
+        self.attributes += ("_XlaMustCompile", True) * header["xla"]
+
+    def __call__(self, *inputs: Any) -> Any:
+        tensors = [inputs[k] for k in self.passed] + self.captured
+        outputs = execute.execute(
+            self.functions.main, self.outputs, tensors, self.attributes, context.context()
+        )
+        return tracing.filled(self.template, outputs)
+
+
+def _captured(kind: str, what: Any, key: Key) -> Any:
+    if kind == "handle":
+        return key.objects[what].handle
+    if kind == "table":
+        return reuse.table([[key.objects[k].handle for k in row] for row in what])
+    return tf.convert_to_tensor(values.decode(what, key))
