@@ -9,7 +9,6 @@ import linecache
 import os
 import sys
 import types
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from transpile.runtime.guards import codes, is_library
@@ -65,14 +64,16 @@ def _constant(value: Any) -> Any:
     return "code" if isinstance(value, types.CodeType) else value
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _names(code: types.CodeType) -> set[str]:
+    found = set(code.co_names)
     for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
-        for one in constant if isinstance(constant, tuple | frozenset) else [constant]:
-            if isinstance(one, str):
-                yield one
+        if type(constant) is str:
+            found.add(constant)
+        elif type(constant) is types.CodeType:
+            found |= _names(constant)
+        elif type(constant) in (tuple, frozenset):
+            found.update(one for one in constant if type(one) is str)
+    return found
 
 
 def _text(code: types.CodeType) -> list[str]:
@@ -95,7 +96,7 @@ def names_in(cls: type) -> frozenset[str]:
     for member in vars(cls).values():
         member = member.fget if isinstance(member, property) else member
         while isinstance(member, types.FunctionType):
-            found.update(_names(member.__code__))
+            found |= _names(member.__code__)
             member = vars(member).get("__wrapped__")
     return frozenset(found)
 

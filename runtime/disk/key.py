@@ -18,7 +18,9 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from transpile.runtime import backends, signature
 from transpile.runtime.disk import code
@@ -47,8 +49,31 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     logging.Logger: ("name",),
     logging.RootLogger: ("name",),
 }
+_HEAP_TYPE = 1 << 9
 _WRAPPER_OPTIONS = ("options", "stack", "writes", "xla")
 _JIT_OPTIONS = ("input_signature", "_jit_compile", "_autograph", "_attributes")
+
+
+@dataclass
+class _Unnamed:
+    """Members that count only if some code names them, and the objects that have them."""
+
+    names: list[str]
+    holders: list[tuple[Any, Mapping[str, Any]]]
+    found: list[str] = field(default_factory=list)
+    done: int = 0
+    """How many of the holders have had those that were found described."""
+
+
+class _Layout(NamedTuple):
+    """The attributes of objects that have the same ones, by how they are described."""
+
+    number: int
+    data: list[str]
+    containers: list[str]
+    others: list[str]
+    slots: list[str]
+    unnamed: _Unnamed
 
 
 class Key:
@@ -65,9 +90,9 @@ class Key:
         self._words: list[str] = []
         self._queue: collections.deque[tuple[Any, str]] = collections.deque()
         self._names: set[str] = set()
-        self._unnamed: list[tuple[int, dict[str, Any]]] = []
-        """The members of each object that no code has named so far."""
-        self._layouts: dict[Any, tuple[int, list[str], list[str], list[str]]] = {}
+        self._unnamed: list[_Unnamed] = []
+        self._layouts: dict[Any, _Layout] = {}
+        self._weights: dict[Any, _Unnamed] = {}
         self._describers: dict[type, Callable[[Any], None]] = {}
         self._label = ""
 
@@ -78,7 +103,7 @@ class Key:
                 value, self._label = self._queue.popleft()
                 self._describe(value)
             self._add_named()
-        return hashlib.sha256(ascii(self._words).encode()).hexdigest()
+        return hashlib.sha256("\0".join(self._words).encode("utf-8", "surrogatepass")).hexdigest()
 
     def _add(self, value: Any) -> None:
         cls = type(value)
@@ -106,40 +131,42 @@ class Key:
             self._words.append(f".{self._label}")
             self._add(members[self._label])
 
-    def _later(self, owner: Any, members: dict[str, Any]) -> None:
-        if members:
-            self._unnamed.append((self.numbers[id(owner)], members))
+    def _later(self, owner: Any, members: Mapping[str, Any], names: Iterable[str]) -> None:
+        self._unnamed.append(_Unnamed([*names], [(owner, members)]))
 
     def _add_named(self) -> None:
         if not _CONSTRUCTS.isdisjoint(self._names):
             self._names |= _CONSTRUCTORS
         names, every = self._names, not _ANY_NAME.isdisjoint(self._names)
-        for number, members in self._unnamed:
+        for group in self._unnamed:
             # The property `phase` is how code reads `_phase`.
             found = [
                 name
-                for name in members
-                if name in names or name[1:] in names or (every and self._is_open(number, name))
+                for name in group.names
+                if name in names
+                or (name[:1] == "_" and name[1:] in names)
+                or (every and self._is_open(group.holders[0][0], name))
             ]
-            if found:
-                self._words.append(f"in #{number}")
+            if found != group.found:
+                group.found, group.done = found, 0
+            for owner, members in group.holders[group.done :] if found else ():
+                self._words.append(f"in #{self.numbers[id(owner)]}")
                 self._members(members, found)
-                for name in found:
-                    del members[name]
+            group.done = len(group.holders)
 
-    def _is_open(self, number: int, name: str) -> bool:
+    def _is_open(self, owner: Any, name: str) -> bool:
         """Whether a name that code computes can be expected to lead here."""
-        return not name.startswith("__") and not self.archive.is_idle(self.objects[number], name)
+        return not name.startswith("__") and not self.archive.is_idle(owner, name)
 
     def _describe(self, value: Any) -> None:
         self._words.append("=")
+        cls = type(value)
         if id(value) in self._stand_ins:
             self._items(("stand-in", *self._stand_ins[id(value)]))
-            return
-        cls = type(value)
-        if cls not in self._describers:
-            self._describers[cls] = self._describer(value)
-        self._describers[cls](value)
+        elif cls in self._describers:
+            self._describers[cls](value)
+        else:
+            self._describers.setdefault(cls, self._describer(value))(value)
 
     def _describer(self, value: Any) -> Callable[[Any], None]:
         """How to describe the values of this one's class."""
@@ -198,7 +225,7 @@ class Key:
         self._items((function.__defaults__, function.__kwdefaults__))
         # A mark such as `no_inline` is for the framework to read.
         self._members(own, [name for name in own if type(own[name]) in _DATA])
-        self._later(function, {k: one for k, one in own.items() if type(one) not in _DATA})
+        self._later(function, own, [name for name in own if type(own[name]) not in _DATA])
 
     def _own_function(self, function: types.FunctionType) -> None:
         reading, space = code.read(function.__code__), function.__globals__
@@ -248,7 +275,7 @@ class Key:
             self._library(module.__name__, "")
         else:
             self._names.add("__getattr__")
-            self._later(module, dict(vars(module)))
+            self._later(module, vars(module), vars(module))
 
     def _constructed(self, cls: type) -> None:
         """A class that code can call. Of one that is only an object's, `__init__` is over."""
@@ -280,7 +307,7 @@ class Key:
                 ]
                 self._add(cls.__qualname__)
                 self._members(members, now)
-                self._later(mro, {k: one for k, one in members.items() if k not in now})
+                self._later(mro, members, [name for name in members if name not in now])
             self._items([self._class(base) for base in cls.__bases__])
             if not _is_library(type(cls)):
                 self._items(self._class(type(cls)))
@@ -288,9 +315,13 @@ class Key:
         return (f"class {self.numbers[id(mro)]}",)
 
     def _summarised(self, value: Any) -> None:
-        self._items((*self._class(type(value)), self.archive.summary(value)))
+        self._words += (*self._class(type(value)), repr(self.archive.summary(value)))
         own = getattr(value, "__dict__", {})
-        self._later(value, {k: one for k, one in own.items() if not k.startswith("_")})
+        shape = type(value), *own
+        if shape not in self._weights:
+            self._weights[shape] = _Unnamed([name for name in own if name[:1] != "_"], [])
+            self._unnamed.append(self._weights[shape])
+        self._weights[shape].holders.append((value, own))
 
     def _array(self, value: Any) -> None:
         import numpy
@@ -311,45 +342,56 @@ class Key:
     def _container(self, value: Any) -> None:
         cls = type(value)
         self._words += self._class(cls)
-        if isinstance(value, Mapping):
-            self._items(value.items())
-            self._add(getattr(value, "default_factory", None) if is_library(cls) else None)
+        if isinstance(value, dict | types.MappingProxyType):
+            self._items(chain.from_iterable(value.items()))
+            self._add(value.default_factory if isinstance(value, collections.defaultdict) else None)
         elif isinstance(value, set | frozenset) and not _DATA.issuperset(map(type, value)):
             raise Uncacheable(f"`{self._label}` is a set of objects, which has no fixed order")
         else:
             self._items(value)
-        if not is_library(cls) and hasattr(value, "__dict__"):
+        if hasattr(value, "__dict__") and not is_library(cls):
             self._members(vars(value), vars(value))
 
     def _object(self, value: Any) -> None:
+        """A model has hundreds, so what goes for all of one layout is worked out once."""
         cls, every = type(value), getattr(value, "__dict__", {})
-        layout = cls, tuple(every), tuple(map(type, every.values()))
-        found = self._layouts.get(layout)
-        if found is None:
-            found = self._layouts[layout] = self._sort_attributes(value, every)
-        number, data, others, unread = found
-        self._words.append(f"{number}{[every[name] for name in data]}")
-        self._members(every, others)
-        self._later(value, {name: every[name] for name in unread})
-        for name in _slots(cls):
-            self._items([getattr(value, name)] if hasattr(value, name) else [])
+        shape = cls, *every, *map(type, every.values())
+        layout = self._layouts.get(shape)
+        if layout is None:
+            layout = self._layouts[shape] = self._layout(value, every)
+        read, words = every.__getitem__, self._words
+        words.append(f"{layout.number}{[*map(read, layout.data)]}")
+        for self._label in layout.containers:
+            items = read(self._label)
+            if type(items) is not dict and _DATA.issuperset(map(type, items)):
+                words.append(repr([*items]))
+            else:
+                self._add(items or None)
+        for self._label in layout.others:
+            self._add(read(self._label))
+        for self._label in layout.slots:
+            self._items([getattr(value, self._label)] if hasattr(value, self._label) else [])
+        layout.unnamed.holders.append((value, every))
 
-    def _sort_attributes(
-        self, value: Any, every: dict[str, Any]
-    ) -> tuple[int, list[str], list[str], list[str]]:
-        """The plain data and the rest that count in any case, and those that count if named."""
+    def _layout(self, value: Any, every: dict[str, Any]) -> _Layout:
         cls = type(value)
         whole = is_library(cls) or signature.kind_of(value) == signature.RECORD
         whole = whole and not cls.__name__.endswith("Namespace")
         read = every.keys() if whole else _read_by_libraries(cls) | self.archive.HOOKS
         now = [name for name in every if name in read and not self.archive.is_idle(value, name)]
-        data = [name for name in now if type(every[name]) in _DATA]
-        self._items((*self._class(cls), *data))
-        others = [name for name in now if name not in data]
-        return len(self._layouts), data, others, [name for name in every if name not in now]
+        kinds = {name: type(every[name]) for name in now}
+        data = [name for name in now if kinds[name] in _DATA]
+        containers = [name for name in now if _is_bare_container(kinds[name])]
+        others = [name for name in now if name not in data and name not in containers]
+        self._items((*self._class(cls), *data, 0, *containers, 0, *others))
+        self._items([kinds[name].__name__ for name in containers])
+        self._unnamed.append(_Unnamed([name for name in every if name not in kinds], []))
+        return _Layout(len(self._layouts), data, containers, others, _slots(cls), self._unnamed[-1])
 
 
-_HEAP_TYPE = 1 << 9
+def _is_bare_container(cls: type) -> bool:
+    """Whether its items are all that there is to it."""
+    return cls is dict or (issubclass(cls, list | tuple | set) and is_library(cls))
 
 
 def _is_library(cls: type) -> bool:

@@ -67,9 +67,9 @@ def _processor() -> str:
 
 def summary(value: Any) -> Any:
     if type(value) is ResourceVariable:
-        shape = value.shape
-        dims = None if shape.rank is None else shape.dims and tuple(shape)
-        return value.name, dims, value.dtype.name, value.trainable, value.device, value.constraint
+        if value.constraint is not None:
+            raise Uncacheable(f"the variable `{value.name}` has a constraint")
+        return value.name, value.shape._dims, value.dtype._type_enum, value.trainable, value.device
     if isinstance(value, tf.Variable):
         raise Uncacheable(f"a `{type(value).__name__}` has no one handle")
     return repr(value) if isinstance(value, tf.DType | tf.TensorShape | tf.TensorSpec) else None
@@ -84,7 +84,7 @@ def is_idle(value: Any, name: str) -> bool:
     if anatomy is not None and name in anatomy.bookkeeping:
         return True
     is_keras = any(base.__module__.startswith("keras.") for base in type(value).__mro__)
-    return is_keras and (name in _HISTORY or name.endswith("_initializer"))
+    return is_keras and (name in _HISTORY or name.endswith("_initializer") or name[:6] == "_self_")
 
 
 def check_names(names: Set[str]) -> None:

@@ -104,7 +104,8 @@ def optimised(library: Any) -> Any:
     call.attr["Tout"].list.type.extend(one.type for one in main.output_arg)
     for position, argument in enumerate(main.input_arg):
         call.input.append(f"input_{position}")
-        graph.node.add(name=call.input[-1], op="Placeholder").attr["dtype"].type = argument.type
+        given = graph.node.add(name=call.input[-1], op="Placeholder").attr
+        given["dtype"].type, given["shape"].shape.unknown_rank = argument.type, True
     meta.collection_def["train_op"].node_list.value.append("call")
     chosen = context.context().config
     chosen.graph_options.rewrite_options.min_graph_nodes = -1
