@@ -16,8 +16,8 @@ from transpile.runtime.guards import codes, is_library
 _STEADY = frozenset(
     """
     __future__ _abc _bisect _collections _functools _heapq _operator abc argparse bisect builtins
-    cmath collections contextlib copy dataclasses enum fractions functools heapq itertools keyword
-    math numbers operator re reprlib statistics string textwrap types typing warnings
+    cmath collections contextlib copy dataclasses enum fractions functools heapq inspect itertools
+    keyword math numbers operator re reprlib statistics string textwrap types typing warnings
     """.split()
 )
 """The parts of Python's library that give every process the same answers."""
@@ -47,15 +47,17 @@ def read(code: types.CodeType) -> Reading:
         for one in every
     ]
     loaded = tuple(dict.fromkeys(name for one in every for name in one.co_names))
-    imports = []
-    for one in every:
+    # A dataclass's methods compare `__class__` and call `hash`, and nothing comes of either.
+    by_dataclass = code.co_filename == "<string>" and code.co_name.startswith("__")
+    names, imports = _names(code) - ({"__class__"} if by_dataclass else set()), []
+    for one in () if by_dataclass else every:
         if _IMPORT in one.co_code[::2] or not _UNSTEADY_BUILTINS.isdisjoint(one.co_names):
             for step in dis.get_instructions(one):
                 if step.opname == "LOAD_GLOBAL" and step.argval in _UNSTEADY_BUILTINS:
                     raise Uncacheable(f"`{code.co_name}` uses `{step.argval}`")
                 imports += [step.argval] * (step.opcode == _IMPORT)
     digest = hashlib.sha256(ascii((parts, _text(code))).encode()).hexdigest()
-    return Reading(digest, loaded, frozenset(_names(code)), tuple(imports))
+    return Reading(digest, loaded, frozenset(names), tuple(imports))
 
 
 def _constant(value: Any) -> Any:
@@ -112,9 +114,11 @@ def require_steady(module: str | None) -> None:
 def is_published(function: Any) -> bool:
     """Whether a library's function is the one that its name leads to."""
     found = sys.modules.get(function.__module__)
+    if found is None or not is_library(found):  # a library's wrapper around the user's function
+        return False
     for name in function.__qualname__.split("."):
         found = getattr(found, "__dict__", {}).get(name)
-    return getattr(found, "__func__", found) is function and is_library(function)
+    return getattr(found, "__func__", found) is function
 
 
 @functools.cache

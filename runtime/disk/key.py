@@ -1,9 +1,9 @@
 """Describe everything that a graph can bake in, in words that mean the same to every process.
 
 The walk goes from a function to its globals, closure cells and defaults, and on through functions,
-classes and objects. A member of the user's own class, object or module counts only if some code that
-was reached names it. Weights count by shape and dtype, and are numbered so that another process
-can find its own. Whatever isn't understood raises `Uncacheable`.
+classes and objects. A member of the user's own class, object or module counts only if some code
+that was reached names it. Weights count by shape and dtype, and are numbered so that another
+process can find its own. Whatever isn't understood raises `Uncacheable`.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     logging.Logger: ("name",),
     logging.RootLogger: ("name",),
 }
-_HEAP_TYPE = 1 << 9
+_HEAP_TYPE, _SLOT_WRAPPER = 1 << 9, types.WrapperDescriptorType
 _WRAPPER_OPTIONS = ("options", "stack", "writes", "xla")
 _JIT_OPTIONS = ("input_signature", "_jit_compile", "_autograph", "_attributes")
 
@@ -171,6 +171,8 @@ class Key:
     def _describer(self, value: Any) -> Callable[[Any], None]:
         """How to describe the values of this one's class."""
         cls, kind = type(value), signature.kind_of(value)
+        if any(base.__name__ == "ObjectProxy" for base in cls.__mro__) and is_library(cls):
+            return lambda one: self._add(one.__wrapped__)  # how TensorFlow tracks a dict or tuple
         if isinstance(value, type):
             return self._constructed
         if isinstance(value, types.ModuleType):
@@ -242,7 +244,9 @@ class Key:
         reached = [*(space[name] for name in used), *map(sys.modules.get, reading.imports)]
         self._library_members(reached, reading.loaded, set())
 
-    def _library_members(self, reached: Iterable[Any], names: Iterable[str], seen: set[int]) -> None:
+    def _library_members(
+        self, reached: Iterable[Any], names: Iterable[str], seen: set[int]
+    ) -> None:
         """What code takes from a library's modules, any of which the program may have replaced."""
         for module in reached:
             if isinstance(module, types.ModuleType) and is_library(module):
@@ -251,7 +255,7 @@ class Key:
                     self._add(module)
                     space = vars(module)
                     used = [name for name in names if name in space]
-                    self._members(space, [name for name in used if _is_replaceable(space[name])])
+                    self._members({name: _member(space[name]) for name in used}, used)
                     inner = [space[name] for name in used if _is_inside(space[name], module)]
                     self._library_members(inner, names, seen)
 
@@ -293,11 +297,12 @@ class Key:
             label, members = self._label, vars(cls)
             if _is_library(cls):
                 self._library(cls.__module__, cls.__qualname__)
-                patched = [k for k, one in members.items() if _is_own_function(one)]
-                self._members(members, patched)
+                functions = [k for k, one in members.items() if type(one) is types.FunctionType]
+                made = "<locals>" in cls.__qualname__  # it may have closed over the user's values
+                self._members(members, [k for k in functions if made or not is_library(members[k])])
             else:
-                if not cls.__flags__ & _HEAP_TYPE:
-                    raise Uncacheable(f"`{cls.__name__}` isn't written in Python")
+                if not cls.__flags__ & _HEAP_TYPE or _SLOT_WRAPPER in map(type, members.values()):
+                    raise Uncacheable(f"the class `{cls.__name__}` isn't written in Python")
                 read = _read_by_libraries(cls) | self.archive.HOOKS | {"_fields"}
                 now = [
                     name
@@ -403,28 +408,25 @@ def _read_by_libraries(cls: type) -> frozenset[str]:
     return frozenset().union(*map(code.names_in, bases))
 
 
-@functools.lru_cache(maxsize=1024)
 def _slots(cls: type) -> list[str]:
     declared = [vars(base) for base in cls.__mro__ if "__slots__" in vars(base)]
     return [k for one in declared for k in one if isinstance(one[k], types.MemberDescriptorType)]
 
 
 def _is_transparent(cls: type) -> bool:
-    """Whether all of an object's state is in attributes, and none in a base that is written in C."""
+    """Whether all of an object's state is in attributes, and none in a base written in C."""
     pointers = len(_slots(cls)) + (cls.__weakrefoffset__ > 0) + (cls.__dictoffset__ > 0)
     bare = cls.__basicsize__ == object.__basicsize__ + tuple.__itemsize__ * pointers
     return bare and not cls.__itemsize__
 
 
-def _is_own_function(value: Any) -> bool:
-    return isinstance(value, types.FunctionType) and not is_library(value)
-
-
-def _is_replaceable(member: Any) -> bool:
-    """A library's own objects go with its version. So do its functions, if they have their name."""
+def _member(member: Any) -> Any:
+    """What counts of a member of a library's module. The library's own go with its version."""
     if isinstance(member, types.FunctionType):
-        return not is_library(member) or code.is_published(member)
-    return type(member) in _DATA or isinstance(member, type) or not is_library(type(member))
+        own = is_library(member) and is_library(types.ModuleType(str(member.__module__)))
+        return f"{member.__module__}:{member.__qualname__}" if own else member
+    whole = type(member) in _DATA or isinstance(member, type | functools.partial)
+    return member if whole or not _is_library(type(member)) else type(member).__name__
 
 
 def _is_inside(value: Any, module: types.ModuleType) -> bool:

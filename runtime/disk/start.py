@@ -105,10 +105,8 @@ class Start:
         record = self._store.read(name)
         if record is not None and "error" in record.header:
             return _fail_again(record.header, path)
-        if record is not None and (graph := attempt.load(record, recipe)) is not None:
-            return graph
         try:
-            graph = backend.build(recipe)
+            graph = (record and attempt.load(record, recipe)) or backend.build(recipe)
         except BuildError as error:
             self._failures |= _failure(name, error, path, late=False)
             raise
@@ -117,7 +115,7 @@ class Start:
             self._store.write(*self._failures.popitem())
         if recipe.context.gradient:
             self.refusal = "a gradient is being recorded around it"
-        return graph if self.refusal else _FirstRun(graph, attempt, path, recipe.xla)
+        return graph if self.loaded or self.refusal else _FirstRun(graph, attempt, path, recipe.xla)
 
 
 @dataclasses.dataclass
@@ -209,6 +207,8 @@ def _described(recipe: Recipe, backend: Backend) -> list[Any]:
     """Every field of a recipe, with the shape and dtype of a tensor in place of its values."""
     if recipe.context.nested or recipe.context.replica:
         raise Uncacheable("it is part of another graph, or of a distributed step")
+    if any(getattr(one, "const_arg", False) for one in recipe.inputs):
+        raise Uncacheable("an argument is marked `const_arg`, so its values are in the graph")
     inputs = [
         (one,)
         if signature.kind_of(one) == signature.VARIABLE

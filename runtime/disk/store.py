@@ -90,7 +90,7 @@ class Store:
             with open(path, "rb") as file:
                 magic, version, checksum, length = _START.unpack(file.read(_START.size))
                 body = file.read() if (magic, version) == (_MAGIC, VERSION) else b""
-            if checksum != _checksum(key, body):
+            if checksum != _checksum(key, body) or length > len(body):
                 return None
             record = Record(json.loads(body[:length]), body[length:])
         except (OSError, ValueError, struct.error):

@@ -14,9 +14,9 @@ from typing import Any
 import mindspore as ms
 from mindspore import _c_expression as core
 from mindspore import nn, ops
-from mindspore.train.mind_ir_pb2 import AttributeProto, ModelProto, TensorProto
+from mindspore.train.mind_ir_pb2 import AttributeProto, ModelProto
 
-from transpile.runtime import modules, results
+from transpile.runtime import errors, modules, results
 from transpile.runtime.backends import Input, Recipe
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
@@ -53,7 +53,7 @@ def state() -> Any:
 def summary(value: Any) -> Any:
     if isinstance(value, ms.Parameter):
         return value.name, value.shape, str(value.dtype), value.requires_grad
-    return str(value) if isinstance(value, ms.Type) else None
+    return str(value) if isinstance(value, ms.Type | core.MixedPrecisionType) else None
 
 
 def is_transparent(value: Any) -> bool:
@@ -63,6 +63,8 @@ def is_transparent(value: Any) -> bool:
 def is_idle(value: Any, name: str) -> bool:
     if isinstance(value, core.MetaFuncGraph_):
         return name in _MEMOS
+    if isinstance(value, ms.Parameter):
+        return name in ("param_info", "init", "init_mode", "inited_param")
     anatomy = layers.anatomy(value)
     if anatomy is None or name in _FLAGS:
         return False
@@ -74,9 +76,11 @@ def check_names(names: Set[str]) -> None:
 
 
 def save(graph: Any, result: Any, key: Key) -> Record:
-    _check_result(result)
-    executor = graph.jitted._graph_executor
-    model = ModelProto.FromString(executor.get_func_graph_proto(graph.phase, "mind_ir", True))
+    executor, outline = graph.jitted._graph_executor, _outline(result)
+    try:
+        model = ModelProto.FromString(executor.get_func_graph_proto(graph.phase, "mind_ir", True))
+    except RuntimeError as error:
+        raise Uncacheable(f"MindIR can't express it ({errors.summary(error)})") from None
     _check_operators(model)
     live, weights = executor.get_params(graph.phase), []
     for parameter in model.graph.parameter:
@@ -87,17 +91,28 @@ def save(graph: Any, result: Any, key: Key) -> Record:
         parameter.ClearField("raw_data")
         model.graph.input.add(name=parameter.name).tensor.append(parameter)
     del model.graph.parameter[:]
-    return Record({"framework": "mindspore", "weights": weights}, model.SerializeToString())
+    header = {"framework": "mindspore", "weights": weights, "result": outline}
+    return Record(header, model.SerializeToString())
 
 
-def _check_result(value: Any) -> None:
+def _outline(value: Any) -> Any:
+    """Where a result has lists, which MindIR turns into tuples. None if it has none."""
     if results.mark_of(value) == results.STASHED:
         raise Uncacheable("it returns Python data, which MindIR doesn't keep")
     if type(value) in (tuple, list):
-        for item in value:
-            _check_result(item)
-    elif not isinstance(value, ms.Tensor | int | None):
-        raise Uncacheable(f"it returns a `{type(value).__name__}`, which MindIR doesn't keep")
+        items = [*map(_outline, value)]
+        return [type(value) is list, *items] if type(value) is list or any(items) else None
+    if not isinstance(value, ms.Tensor | int):
+        what = "None" if value is None else f"a `{type(value).__name__}`"
+        raise Uncacheable(f"it returns {what}, which MindIR doesn't keep")
+    return None
+
+
+def _rebuilt(outline: Any, source: str) -> str:
+    if outline is None:
+        return source
+    items = "".join(f"{_rebuilt(one, f'{source}[{k}]')}, " for k, one in enumerate(outline[1:]))
+    return f"[{items}]" if outline[0] else f"({items})"
 
 
 def _check_operators(model: Any) -> None:
@@ -105,6 +120,8 @@ def _check_operators(model: Any) -> None:
         name = primitive.op_type
         if name in _IN_PYTHON:
             raise Uncacheable(f"its graph calls back into Python, through `{name}`")
+        if name.startswith("Sequence") or name in ("TensorToList", "ListAppend"):
+            raise Uncacheable(f"`{name}` handles a sequence whose length isn't fixed")
         for attribute in primitive.attribute:
             unset = attribute.type == AttributeProto.BOOL and not attribute.i
             if attribute.name in _OUTWARD and not unset:
@@ -119,7 +136,11 @@ def load(record: Record, recipe: Recipe, key: Key) -> Callable[..., Any]:
         raise ValueError("MindSpore can't read the MindIR that it wrote")
     inputs = [f"input_{k}" for k in range(len(recipe.inputs))]
     weights = {f"weight_{k}": key.objects[k] for k in record.header["weights"]}
-    source = f"def stored({', '.join(inputs)}):\n    return graph({', '.join([*inputs, *weights])})\n"
+    source = (
+        f"def stored({', '.join(inputs)}):\n"
+        f"    result = graph({', '.join([*inputs, *weights])})\n"
+        f"    return {_rebuilt(record.header['result'], 'result')}\n"
+    )
     module = modules.load_for_build("stored", source, namespace | weights)
     args = [Input(k) for k in range(len(inputs))]
     return graphs.build(

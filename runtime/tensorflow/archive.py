@@ -13,6 +13,9 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
 from tensorflow.python.eager import context, execute
+from tensorflow.python.eager.polymorphic_function.polymorphic_function import (
+    UnliftedInitializerVariable,
+)
 from tensorflow.python.framework import config, ops
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 from tensorflow.python.util import _pywrap_util_port
@@ -26,11 +29,14 @@ from transpile.runtime.tensorflow import layers, libraries, reuse, tracing
 
 HOOKS = frozenset(("call", "__tf_tensor__"))
 
-_HISTORY = frozenset(
-    "train_function test_function predict_function history _nodes _initial_seed _inbound_nodes"
-    " _outbound_nodes _tracker _auto_config _lock _distribute_strategy _distribution_strategy"
-    .split()
+_IDLE = frozenset(
+    """
+    train_function test_function predict_function history _nodes _initial_seed _inbound_nodes
+    _outbound_nodes _tracker _auto_config _lock _distribute_strategy _distribution_strategy
+    _trainable_variables_indices _compile_config
+    """.split()
 )
+"""What Keras' objects hold that tracing doesn't read, or that only repeats another attribute."""
 _KERAS_SETTINGS = ("floatx", "epsilon", "image_data_format", "is_flash_attention_enabled")
 
 
@@ -66,7 +72,7 @@ def _processor() -> str:
 
 
 def summary(value: Any) -> Any:
-    if type(value) is ResourceVariable:
+    if _is_variable(value):
         if value.constraint is not None:
             raise Uncacheable(f"the variable `{value.name}` has a constraint")
         return value.name, value.shape._dims, value.dtype._type_enum, value.trainable, value.device
@@ -84,7 +90,7 @@ def is_idle(value: Any, name: str) -> bool:
     if anatomy is not None and name in anatomy.bookkeeping:
         return True
     is_keras = any(base.__module__.startswith("keras.") for base in type(value).__mro__)
-    return is_keras and (name in _HISTORY or name.endswith("_initializer") or name[:6] == "_self_")
+    return is_keras and (name in _IDLE or name.endswith("_initializer") or name[:6] == "_self_")
 
 
 def check_names(names: Set[str]) -> None:
@@ -106,20 +112,21 @@ def save(graph: Any, result: Any, key: Key) -> Record:
             known = id(tensor) in key.numbers
             return ["tensor", values.encode(tensor if known else tensor.numpy(), key)]
         rows = getattr(tensor, reuse.ROWS, None)
-        return ["table", [[*map(number, row)] for row in rows]] if rows else ["handle", number(tensor)]
+        if rows is None:
+            return ["handle", number(tensor)]
+        return ["table", [[*map(number, row)] for row in rows]]
 
     header = {
         "framework": "tensorflow",
         "captured": [*map(captured, graph.concrete.captured_inputs)],
         "result": values.encode(graph.trace.template, key),
-        "xla": graph.xla,
         "rough": libraries.can_optimise(library),
     }
     return Record(header, library.SerializeToString())
 
 
 def _is_variable(value: Any) -> bool:
-    return type(value) is ResourceVariable
+    return type(value) in (ResourceVariable, UnliftedInitializerVariable)
 
 
 def polish(record: Record) -> Record:
@@ -136,14 +143,13 @@ class _Stored:
         header, library = record.header, FunctionDefLibrary.FromString(record.graph)
         self.passed = [k for k, one in enumerate(recipe.inputs) if isinstance(one, tf.Tensor)]
         self.template = values.decode(header["result"], key)
-        self.captured = [_captured(*pair, key) for pair in header["captured"]]
+        self.captured = [_captured(kind, what, key) for kind, what in header["captured"]]
         self.variables = [*filter(_is_variable, key.objects)]
         """A handle outlives its variable, but not the variable's memory."""
         options = libraries.config(optimise=not header.get("optimised"))
         self.functions = libraries.Added(library, options)
         self.outputs = len(library.function[0].signature.output_arg)
         self.attributes = ("executor_type", "", "config_proto", options)
-        self.attributes += ("_XlaMustCompile", True) * header["xla"]
 
     def __call__(self, *inputs: Any) -> Any:
         tensors = [inputs[k] for k in self.passed] + self.captured

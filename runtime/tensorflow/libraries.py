@@ -40,7 +40,8 @@ def _check(node: Any) -> None:
         raise Uncacheable(f"its graph calls back into Python, through `{node.op}`")
     if "seed2" in node.attr and (node.attr["seed"].i or node.attr["seed2"].i):
         raise Uncacheable(f"`{node.op}` has a seed, which depends on what was traced before it")
-    if "shared_name" in node.attr and node.attr["shared_name"].s or node.op.startswith("Collective"):
+    named = "shared_name" in node.attr and node.attr["shared_name"].s
+    if named or node.op.startswith("Collective"):
         raise Uncacheable(f"`{node.op}` shares state by a name that another process may not have")
 
 
@@ -93,7 +94,8 @@ def optimised(library: Any) -> Any:
     graph, main = meta.graph_def, library.function[0].signature
     graph.versions.producer = tf.version.GRAPH_DEF_VERSION
     graph.library.CopyFrom(library)
-    graph.library.function[0].attr["_noinline"].b = True
+    for flag in ("_noinline", "_nospecialize"):
+        graph.library.function[0].attr[flag].b = True
     for node in _nodes(graph.library):
         node.device = _CPU
         if _LOWER in node.attr:  # a lowered loop is for the executor, and not for a definition

@@ -1,0 +1,413 @@
+"""A graph from disk is the graph that would have been built, with the live model's weights.
+
+Most tests load a program twice. The two modules share nothing but the folder, as processes do.
+"""
+
+import importlib
+import json
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import transpile
+from tests import oracle
+from transpile import auto_graph, transpile_source
+from transpile.passes.emit import printer
+from transpile.runtime import backends, settings
+from transpile.runtime.backends import Context, Input, Recipe
+from transpile.runtime.disk import code, start
+from transpile.runtime.disk.key import Key
+from transpile.runtime.errors import BuildError
+
+MAP = """
+    SCALE = 2.0
+
+    def f(xs, w):
+        return [$tanh(x * w) * SCALE for x in xs]
+"""
+
+MODEL = """
+    class Block($Layer):
+        def __init__(self):
+            super().__init__()
+            self.up, self.down = $Dense(3, 5), $Dense(5, 3)
+            self.scales, self.table = (0.5,), {"gain": 2.0}
+
+        def $forward(self, x):
+            return x + self.down($tanh(self.up(x))) * self.scales[0] * self.table["gain"]
+
+    class Model($Layer):
+        def __init__(self):
+            super().__init__()
+            self.blocks = $List([Block() for _ in range(4)])
+
+        def $forward(self, x):
+            for block in self.blocks:
+                x = block(x)
+            return x
+"""
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(settings, "current", settings.Settings())
+    monkeypatch.setattr(start, "_unpolished", {})
+    monkeypatch.delenv("TRANSPILE_CACHE_DIR", raising=False)
+    transpile.configure(cache_dir=tmp_path / "cache")
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def builds(kit, monkeypatch):
+    """The name of each function that the framework is asked to build."""
+    backend, asked = backends.load(kit.framework), []
+    build = backend.build
+    monkeypatch.setattr(backend, "build", lambda one: asked.append(one.body.__name__) or build(one))
+    return asked
+
+
+def load(kit, text, **more):
+    """Keras numbers its layers' names, from one in each process."""
+    if kit.framework == "tensorflow":
+        importlib.import_module("keras.src.utils.naming").reset_uids()
+    return kit.load(text, **more)
+
+
+def is_loaded(function, *args):
+    """Checks a call against eager too."""
+    oracle.assert_same(function(*args), function.eager(*args))
+    report = function.explain(*args)
+    assert report.compiled and not function.cache_info().eager_calls
+    assert not any("not kept" in note for note in report.notes), report.notes
+    return start.LOADED in report.notes
+
+
+def test_nothing_is_kept_unless_a_folder_is_set(kit, cache):
+    transpile.configure(cache_dir=None)
+    args = [kit.normal(3)] * 4, kit.normal(3)
+    assert not any(is_loaded(auto_graph(load(kit, MAP).f), *args) for _ in range(2))
+    assert not cache.exists()
+
+
+def test_second_load_builds_nothing(kit, door, builds):
+    for _ in range(3):
+        args = [kit.normal(3) for _ in range(4)], kit.normal(3)
+        f = kit.through(door, MAP).f
+        oracle.assert_same(f(*args), kit.load(MAP).f(*args))
+        kit.assert_compiled(f)
+        start.polish()
+    assert builds == ["f"]
+
+
+def test_standalone_file_leaves_the_cache_out(kit, cli, cache, tmp_path):
+    (tmp_path / "in.py").write_text(kit.source(MAP))
+    text = cli(tmp_path / "in.py", "--standalone").out.decode()
+    args = [kit.normal(3)] * 4, kit.normal(3)
+    f = oracle.load(text, tmp_path).f
+    oracle.assert_same(f(*args), kit.load(MAP).f(*args))
+    kit.assert_compiled(f)
+    assert "Uncacheable" not in text and not cache.exists()
+
+
+REACH = """
+    import contextlib, dataclasses, enum, functools, types
+    import helpers
+
+    class Mode(enum.Enum):
+        LOW = 1.0
+
+    @dataclasses.dataclass(frozen=True)
+    class Config:
+        gain: float = 2.0
+
+    class Base:
+        shift = 3.0
+
+        def __getitem__(self, k):
+            return 4.0
+
+    class Table(Base):
+        __slots__ = ["slot"]
+
+        def __init__(self):
+            self.used, self.unused, self.slot = 5.0, 0.25, 6.0
+
+        @property
+        def twice(self):
+            return self.used * 7.0
+
+    def closure(k):
+        return lambda x: x * k
+
+    def callee(x, power=8.0, *, named=9.0):
+        return x * power * named + GLOBAL
+
+    @contextlib.contextmanager
+    def wrapped_by_a_library():
+        yield 21.0
+
+    def unreached():
+        return 0.75
+
+    GLOBAL, ITEMS, ARRAY = 10.0, [{"a": (11.0,)}], np.array([12.0])
+    TENSOR, WEIGHT = $tensor([13.0]), $Variable($tensor([0.5] * 14), name="w")
+    config, table, scaled = Config(), Table(), closure(15.0)
+    partial, space = functools.partial(callee, named=16.0), types.SimpleNamespace(a=17.0)
+    layer, activation = $Dense(18, 19), $tanh
+
+    def f(x):
+        y = callee(x) + scaled(x) + partial(x) + helpers.helper(x) + activation(x) + layer(x)
+        y = y + table.twice + table.shift + table[0] + table.slot + config.gain + Mode.LOW.value
+        # transpile: keep
+        for item in ITEMS:
+            y = y + item["a"][0] + ARRAY + TENSOR + WEIGHT + space.a + 20.0
+        with wrapped_by_a_library() as z:
+            return y + z
+"""
+
+
+def test_edit_to_anything_that_the_code_reaches_changes_the_key(kit, monkeypatch):
+    archive = importlib.import_module(f"transpile.runtime.{kit.framework}.archive")
+
+    def key(old="", new="", helper="def helper(x):\n    return x * K\nK = 1\nUNUSED = 2\n"):
+        assert old in REACH + helper
+        helpers = oracle.load(helper.replace(old, new), kit.folder)
+        monkeypatch.setitem(sys.modules, "helpers", helpers)
+        return Key(archive).of(load(kit, REACH.replace(old, new)).f)
+
+    numbers = [(f" {k}.0", " 99.0") for k in (1, 2, 3, 4, 5, 6, 7, 10, 20, 21)]
+    numbers += [(f"{k}.0", "99.0") for k in (8, 9, 11, 12, 13, 15, 16, 17)]
+    edits = [
+        *numbers,
+        ("* 14", "* 1"),
+        ("18, 19", "18, 1"),
+        ("19), $tanh", "19), $sqrt"),
+        ("x * k", "x + k"),
+        ("x * K", "x + K"),
+        ("K = 1", "K = 1.0"),
+        ("transpile: keep", "transpile: vmap"),
+    ]
+    keys = [key(), *(key(*edit) for edit in edits)]
+    assert len(set(keys)) == len(keys)
+    for harmless in [("0.25", "0.5"), ("0.75", "0.5"), ("[0.5]", "[1.5]"), ("D = 2", "D = 3")]:
+        assert key(*harmless) == keys[0], harmless
+
+
+def test_function_put_into_a_library_is_part_of_the_key(kit, monkeypatch):
+    archive = importlib.import_module(f"transpile.runtime.{kit.framework}.archive")
+    f, home = load(kit, MAP).f, kit.pick(lambda: kit.library.ops, lambda: kit.library)()
+    keys = {Key(archive).of(f)}
+    for other in (home.sqrt, lambda x: x, lambda x: -x):
+        monkeypatch.setattr(home, "tanh", other)
+        keys.add(Key(archive).of(f))
+    assert len(keys) == 4
+
+
+def test_open_axis_serves_other_sizes(kit):
+    backend, body = backends.load(kit.framework), load(kit, "def f(x):\n    return x * 2\n").f
+    for size, warm in ((3, False), (5, True)):
+        begun, x = start.Start(), kit.normal(size, 2)
+        recipe = Recipe(body, [Input(0)], {}, [x], Context(), open_shapes={0: (None, 2)})
+        graph = begun.build(backend, recipe)
+        for one in (x, kit.normal(7, 2)):
+            oracle.assert_same(graph(one), one * 2)
+        assert begun.loaded == warm
+        start.polish()
+
+
+def test_edit_to_the_call_or_its_surroundings_is_a_miss(kit, monkeypatch):
+    xs, w = kit.normal(4, 3), kit.normal(3)
+
+    def loaded(*args, text=MAP, **options):
+        return is_loaded(auto_graph(load(kit, text).f, **options), *(args or (xs, w)))
+
+    assert not loaded() and loaded()
+    assert not loaded(text=MAP.replace("2.0", "3.0"))
+    assert not loaded(kit.normal(5, 3), w)
+    assert not loaded(kit.tensor(np.ones((4, 3)), "float64"), kit.tensor(np.ones(3), "float64"))
+    assert not loaded(optimize="first_call")
+    assert not loaded(device="gpu")
+    to_text = printer.to_text
+
+    def with_comment(*args):
+        printed = to_text(*args)
+        printed.add("# from another printer")
+        return printed
+
+    changes = [
+        (printer, "to_text", with_comment),  # the generated code alone
+        (settings.current, "deterministic", True),
+        (kit.library, "__version__", "99"),
+        (np, "__version__", "1.99"),
+        (sys, "version", "3.99"),
+        (code, "own_version", lambda: "another"),
+    ]
+    for change in changes:
+        with monkeypatch.context() as patch:
+            patch.setattr(*change)
+            assert not loaded(), change
+    monkeypatch.setenv(kit.pick("MS_SOME_SWITCH", "TF_SOME_SWITCH"), "1")
+    assert not loaded()
+    monkeypatch.delenv(kit.pick("MS_SOME_SWITCH", "TF_SOME_SWITCH"))
+    assert loaded()
+
+
+def test_weights_come_from_the_live_model(kit, cache):
+    x, sites = kit.normal(2, 3), []
+    for turn in range(3):
+        model = load(kit, MODEL).Model()
+        model(x)
+        weights = model.weights if kit.framework == "tensorflow" else model.trainable_params()
+        forward = getattr(auto_graph(model), kit.pick("construct", "call"))
+        for _ in range(2):
+            values = [kit.normal(*one.shape) for one in weights]
+            for weight, value in zip(weights, values):
+                backends.load(kit.framework).assign(weight, value)
+            assert is_loaded(forward, x) == (turn > 0)
+        (site,) = forward.explain(x).sites
+        assert site.file == sys.modules[type(model).__module__].__file__
+        sites.append((site.line, site.strategy, site.reason))
+        (stored,) = (cache / "graphs").iterdir()
+        assert all(oracle.to_numpy(one).tobytes() not in stored.read_bytes() for one in values)
+        if turn:
+            start.polish()
+    assert sites[0][1] == "reuse" and len(set(sites)) == 1
+
+
+def test_tied_weights_are_another_graph_and_updates_reach_the_live_ones(kit):
+    text = """
+        a = $Variable($tensor([$first]), name="w")
+        b = $second
+
+        def f(x):
+            before = b * 1.0
+            $assign(a, a + x)
+            return before, b * x
+    """
+    other = kit.spell('$Variable($tensor([5.0]), name="$name")', name=kit.pick("v", "w"))
+    cases = [(1.0, other, False, 5.0), (2.0, "a", False, 4.0), (3.0, other, True, 5.0)]
+    for first, second, warm, after in [*cases, (4.0, "a", True, 6.0)]:
+        module, x = load(kit, text, first=first, second=second), kit.tensor([2.0])
+        f, before = auto_graph(module.f, strict=True), oracle.to_numpy(module.b).item()
+        assert [oracle.to_numpy(one).item() for one in f(x)] == [before, after * 2]
+        assert oracle.to_numpy(module.a).item() == first + 2
+        assert (start.LOADED in f.explain(x).notes) == warm
+        start.polish()
+
+
+def test_results_keep_their_containers(kit):
+    text = """
+        import collections
+        Pair = collections.namedtuple("Pair", "low high")
+
+        def f(xs):
+            ys = $stack([$tanh(x) for x in xs])
+            return [ys, (ys * 2, [ys + 1]), 3, True]$more
+    """
+    more = kit.pick("", ', {"pair": Pair(ys, 0.1), "none": None, "array": np.arange(2)}')
+    for warm in (False, True):
+        assert is_loaded(auto_graph(load(kit, text, more=more).f), kit.normal(4, 3)) == warm
+
+
+def test_loop_that_carries_state_comes_back(kit):
+    text = """
+        def f(xs, h):
+            for x in xs:
+                h = $tanh(h * 0.5 + x)
+            return h
+    """
+    for warm in (False, True):
+        f = auto_graph(load(kit, text).f)
+        assert is_loaded(f, kit.normal(30, 3), kit.normal(3)) == warm
+        start.polish()
+
+
+def test_rung_that_failed_is_not_built_again(kit, builds, monkeypatch):
+    backend, args = backends.load(kit.framework), (kit.normal(4, 3), kit.normal(3))
+    build = backend.build
+
+    def fail_once(recipe):
+        monkeypatch.setattr(backend, "build", build)
+        raise BuildError from TypeError("no kernel for this")
+
+    monkeypatch.setattr(backend, "build", fail_once)
+    reasons = []
+    for warm in (False, True):
+        f = auto_graph(load(kit, MAP).f)
+        assert is_loaded(f, *args) == warm
+        reasons += [site.reason for site in f.explain(*args).sites]
+    assert builds == ["f"] and reasons[0] == reasons[1]
+    assert "failed to build: TypeError: no kernel for this" in reasons[1]
+
+
+def test_gradient_after_a_warm_start_is_eagers(kit):
+    args = kit.normal(4, 3), kit.normal(3)
+    assert not is_loaded(auto_graph(load(kit, MAP).f), *args)
+    f = auto_graph(load(kit, MAP).f)
+    assert is_loaded(f, *args)
+    kit.check_gradients(f, f.eager, *args)
+
+
+def test_damaged_entry_is_built_and_stored_again(kit, cache):
+    args = kit.normal(4, 3), kit.normal(3)
+    assert not is_loaded(auto_graph(load(kit, MAP).f), *args)
+    (stored,) = (cache / "graphs").iterdir()
+    stored.write_bytes(stored.read_bytes()[:-9])
+    assert [is_loaded(auto_graph(load(kit, MAP).f), *args) for _ in range(2)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "body, why",
+    [
+        ("held.lock", "`lock` holds a `lock`"),
+        ("os.environ", "`os`"),
+        ("open('x')", "`open`"),
+        ("np.random.rand()", "`numpy.random"),
+        ("import json", "`json`"),
+        ("import tests.oracle", "imports `tests.oracle`"),
+    ],
+)
+def test_what_has_no_steady_description_is_refused(kit, body, why):
+    module = kit.load(f"import os, types\nheld = types.SimpleNamespace()\ndef f():\n    {body}\n")
+    module.held.lock = threading.Lock()
+    archive = importlib.import_module(f"transpile.runtime.{kit.framework}.archive")
+    with pytest.raises(code.Uncacheable, match=why):
+        Key(archive).of(module.f)
+
+
+def test_report_says_why_a_graph_is_not_kept(kit):
+    draw = kit.pick("ops.rand(3)", "tf.random.uniform([3], seed=1)")
+    for _ in range(2):
+        f = auto_graph(load(kit, f"def f(x):\n    return x + {draw}\n").f, strict=True)
+        f(x := kit.normal(3))
+        (note,) = f.explain(x).notes
+        assert note.startswith("not kept on disk") and kit.pick("random", "seed") in note
+
+
+def test_second_process_starts_warm(kit, python, tmp_path, cache):
+    script = """
+        import json, sys
+        import emitted
+        from transpile import auto_graph
+        from transpile.runtime import backends
+
+        backend, builds = backends.load("$framework"), []
+        build = backend.build
+        backend.build = lambda recipe: builds.append(recipe.body.__name__) or build(recipe)
+        x, model = $tensor(np.ones((2, 3), np.float32)), Model()
+        wanted = model(x).numpy()
+        assert np.allclose(auto_graph(model)(x).numpy(), wanted, atol=1e-5)
+        assert np.allclose(emitted.f([x] * 4, x)[3].numpy(), 2 * np.tanh(1))
+        print(json.dumps([builds, wanted.tolist()]))
+    """
+    Path(tmp_path, "emitted.py").write_text(transpile_source(kit.source(MAP)).code)
+    Path(tmp_path, "run.py").write_text(
+        kit.source(MODEL) + kit.spell(script, framework=kit.framework)
+    )
+    runs = [python("run.py", TRANSPILE_CACHE_DIR=str(cache), PYTHONHASHSEED=k) for k in "12"]
+    assert not any(one.returncode for one in runs), [one.stderr for one in runs]
+    (cold, first), (warm, second) = (json.loads(one.stdout.splitlines()[-1]) for one in runs)
+    assert cold == [kit.pick("construct", "call"), "f"] and warm == [] and first != second
