@@ -47,9 +47,9 @@ def read(code: types.CodeType) -> Reading:
         for one in every
     ]
     loaded = tuple(dict.fromkeys(name for one in every for name in one.co_names))
-    # A dataclass's methods compare `__class__` and call `hash`, and nothing comes of either.
+    # A dataclass's methods use `__class__`, `type` and `hash`, and nothing comes of that.
     by_dataclass = code.co_filename == "<string>" and code.co_name.startswith("__")
-    names, imports = _names(code) - ({"__class__"} if by_dataclass else set()), []
+    names, imports = _names(code) - ({"__class__", "type"} if by_dataclass else set()), []
     for one in () if by_dataclass else every:
         if _IMPORT in one.co_code[::2] or not _UNSTEADY_BUILTINS.isdisjoint(one.co_names):
             for step in dis.get_instructions(one):
