@@ -6,6 +6,7 @@ import builtins
 import keyword
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import gast
 
@@ -13,7 +14,7 @@ from transpile.passes import sites, tree
 from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env, Flow
 from transpile.passes.analyse.liveness import Liveness
-from transpile.passes.analyse.types import UNKNOWN, Effect
+from transpile.passes.analyse.types import UNKNOWN, Effect, Tensor, is_open
 from transpile.passes.sites import Key, Plan, Site, StaysEager
 from transpile.passes.tree import Block, Node
 
@@ -48,6 +49,17 @@ class Captured:
     attributes: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Prologue:
+    """A function of the prelude, which the call boundary runs in Python before the graph."""
+
+    name: str
+    roots: list[str]
+    """The arguments and globals that it takes."""
+    results: dict[str, Tensor]
+    """The parameters of the graph that it gives."""
+
+
 @dataclass
 class Job:
     function: Node
@@ -77,6 +89,15 @@ class Job:
     unshared: dict[Key, str] = field(default_factory=dict)
     """Why each other loop over layers has no stand-ins."""
     captured: list[Captured] = field(default_factory=list)
+    prologue: Prologue | None = None
+    slots: set[Any] = field(default_factory=set)
+    """The globals and attributes whose numbers only the prologue reads."""
+    dynamic: bool = False
+    """Whether an argument has an axis or a length that is open."""
+    aligned: set[Node] = field(default_factory=set)
+    """The loops over such axes whose sources have been cut to one length."""
+    may_misfit: int = 0
+    """The line of one that could have no rounds or a short window, on which the graph fails."""
     stacked: list[str] = field(default_factory=list)
     layouts: list[list[list[int]]] = field(default_factory=list)
     """For each family of ragged lists, the positions of each group of like tensors."""
@@ -114,6 +135,7 @@ class Job:
     """The function as the user wrote it."""
 
     def __post_init__(self) -> None:
+        self.dynamic = self.target.door != "file" and any(map(is_open, self.arguments.values()))
         nodes = list(tree.walk(self.function))
         self.names |= {node.id for node in nodes if type(node) is gast.Name}
         self.names |= {node.name for node in nodes if type(node) is gast.FunctionDef}

@@ -13,12 +13,14 @@ from transpile.passes.emit import emitter, mindspore, tensorflow
 from transpile.passes.job import Job, Target
 from transpile.passes.normalise import exits, expand, loops, records, syntax
 from transpile.passes.rewrite import (
+    axes,
     branches,
     checks,
     collections,
     constants,
     filters,
     grouping,
+    inputs,
     items,
     ladder,
     layers,
@@ -34,10 +36,11 @@ from transpile.passes.rewrite import (
     symbolic,
     tidy,
 )
-from transpile.passes.sites import Plan, StaysEager
+from transpile.passes.sites import Baked, Plan, StaysEager
 from transpile.passes.tree import Node
 
 PASSES: tuple[Callable[[Job], None], ...] = (
+    inputs.screen,
     syntax.run,
     survey.framework,
     constants.hoist,
@@ -63,14 +66,17 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     collections.run,
     collections.last_values,
     promote.fill_unset,
+    inputs.run,
     grouping.run,
     stacking.collections,
     numbers.run,
     stacking.parameters,
+    axes.run,
     split.run,
     branches.run,
     ladder.run,
     tidy.run,
+    axes.sizes,
     symbolic.run,
     precision.run,
     survey.graph_traits,
@@ -109,6 +115,8 @@ def transpile(
                 raise StaysEager("F304", line, reason, "move this code out of the function")
         except StaysEager as error:
             error.sites = _all_kept(job, function, error)
+            raise
+        except Baked:
             raise
         except Exception as error:  # a fault of ours must not stop a program that runs eagerly
             cause = f"the pass `{one.__module__}` failed ({type(error).__name__}: {error})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
 import gast
@@ -86,6 +87,17 @@ class StaysEager(Exception):
         super().__init__(cause)
         self.code, self.line, self.cause, self.fix = code, line, cause, fix
         self.sites: list[Site] = []
+
+
+class Baked(Exception):
+    """The graph needs a size or a number that it was to leave open.
+
+    `subjects` names the arguments and slots to blame. With none, it is the dynamic axes.
+    """
+
+    def __init__(self, line: int, cause: str, subjects: Collection[Hashable] = ()) -> None:
+        super().__init__(cause)
+        self.line, self.cause, self.subjects = line, cause, subjects
 
 
 @dataclass

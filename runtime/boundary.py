@@ -6,7 +6,7 @@ import inspect
 import os
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from transpile.runtime import anchors, backends, building, callers, history, signature
@@ -14,11 +14,20 @@ from transpile.runtime.changes import Change
 from transpile.runtime.compiled import CheckFailed, Compiled, Leaves
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError
 from transpile.runtime.guards import Watch
+from transpile.runtime.patterns import EXACT, Pattern
 from transpile.runtime.storms import Storms
 
 MOST_SIGNATURES = 128
 MOST_STATES = 8
 """How many states of its globals and attributes each signature keeps a graph for."""
+
+MOST_PATTERNS = 16
+
+Key = tuple[Hashable, ...]
+
+
+class Misfit(BuildError):
+    """A graph with dynamic axes failed on these shapes."""
 
 
 class CacheInfo(NamedTuple):
@@ -46,6 +55,10 @@ class Entry:
     why: Sequence[Change] = ()
     """What made the earlier entries unfit for the call that this one was made for."""
     occasion: history.Occasion | None = None
+    pattern: Pattern = EXACT
+    """What it leaves open in the arguments."""
+    harmless: bool = False
+    """Whether a run that fails has had no effect."""
 
 
 class Entries(list[Entry]):
@@ -75,6 +88,8 @@ class Boundary:
         self._cache: weakref.WeakValueDictionary[Hashable, Entries] = weakref.WeakValueDictionary()
         self._anchor = anchors.Anchor()
         """Owns the entries that no model does."""
+        self._patterns: tuple[Pattern, ...] = ()
+        """Those of the entries that leave something open, the latest first."""
         self._warned: set[Problem] = set()
         self._history, self._storms = history.History(), Storms(self.function)
         self.hits = self.compiles = self.eager_calls = 0
@@ -83,6 +98,12 @@ class Boundary:
         self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
     ) -> Entry:
         raise NotImplementedError
+
+    def note_stale(self, entries: Sequence[Entry]) -> None:
+        """Told before `make` of the entries that fit the arguments, and not the world."""
+
+    def note_misfit(self, entry: Entry, error: Exception) -> None:
+        """Told of a graph with dynamic axes that failed as it ran."""
 
     def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
@@ -115,20 +136,33 @@ class Boundary:
         arrays, flatten = self.arrays, signature.flatten
         keys = [flatten(value, found, arrays) for value, found in zip(values, leaves)]
         key = (*keys, *[backends.load(name).context() for name in backends.imported()])
-        found = self._match(key, values)
+        found = self._match(key, values) or self._match_open(key, values, failed)
         if found is None:
             with building.LOCK:
-                found = self._match(key, values)
+                found = self._match(key, values) or self._match_open(key, values, failed)
                 if found is None:
                     entry = self._miss(key, values, keys, failed, ahead)
                     more, entry.fetched = self._captured(entry, values)
-                    self._store(key, entry)
+                    self._store(_under(entry.pattern, key, values), entry)
                     return entry, leaves + more
         return found[0], leaves + found[1]
 
+    def _match_open(
+        self, key: Key, values: list[Any], failed: tuple[Entry, BuildError] | None
+    ) -> tuple[Entry, Leaves] | None:
+        for pattern in self._patterns:
+            if not pattern.is_dynamic or not self.wants_own_graph(values, failed):
+                if found := self._match(_under(pattern, key, values), values):
+                    return found
+        return None
+
+    def wants_own_graph(self, values: list[Any], failed: tuple[Entry, BuildError] | None) -> bool:
+        """Whether these shapes are to have a graph of their own, though a dynamic one fits."""
+        return failed is not None and isinstance(failed[1], Misfit)
+
     def _miss(
         self,
-        key: Hashable,
+        key: Key,
         values: list[Any],
         keys: list[Hashable],
         failed: tuple[Entry, BuildError] | None,
@@ -137,13 +171,19 @@ class Boundary:
         """Have an entry made, and record why."""
         call = sum(self.cache_info()) + 1
         occasion = history.Occasion.of(self.names, values, keys, self.arrays)
-        why = failed[0].why if failed else self._history.why(self._cache, key, occasion)
+        general = {one: _under(one, key, values) for one in (EXACT, *self._patterns)}
+        occasion = replace(occasion, general={one: k for one, k in general.items() if k})
+        stale = [k for k in general.values() if self._cache.get(k)]
+        self.note_stale([entry for k in stale for entry in self._cache.get(k, ())])
+        nearest = next(iter(stale or filter(self._history.was_dropped, general.values())), key)
+        why = failed[0].why if failed else self._history.why(self._cache, nearest, occasion)
         stormy = () if failed or ahead else why
         self._storms.check(stormy, call)
         with history.announced(history.Miss(self, why, failed is not None)) as miss:
             with building.scope():
                 entry = miss.entry = self.make(values, keys, failed)
-            entry.why, entry.occasion = why, occasion
+            own = {entry.pattern: _under(entry.pattern, key, values)}
+            entry.why, entry.occasion = why, replace(occasion, pattern=entry.pattern, general=own)
         if entry.compiled is not None:
             self._storms.count(stormy, call)
         return entry
@@ -165,6 +205,9 @@ class Boundary:
         return leaves, tuple([signature.flatten(*pair) for pair in zip(captured, leaves)])
 
     def _store(self, key: Hashable, entry: Entry) -> None:
+        if entry.pattern != EXACT:
+            others = [one for one in self._patterns if one != entry.pattern]
+            self._patterns = (entry.pattern, *others)[:MOST_PATTERNS]
         entries = Entries([entry, *self._cache.pop(key, ())][:MOST_STATES])
         entries.owner = (anchors.of_first(entry.values) or self._anchor).kept.setdefault(self, {})
         entries.owner[key] = self._cache[key] = entries
@@ -211,6 +254,11 @@ class Boundary:
                 if compiled.backend.NAME == "mindspore":
                     # A graph that raised inside a loop can't run again.
                     self._forget(entry, history.RAISED)
+                if entry.pattern.is_dynamic and not isinstance(error, TranspileError):
+                    self.note_misfit(entry, error)
+                    if entry.harmless:  # a graph for these very shapes does as eager code does
+                        failed = entry, Misfit()
+                        continue
                 self.explain_error(entry, error)
                 raise
         self.eager_calls += 1
@@ -222,6 +270,11 @@ class Boundary:
         if problem is not None and problem not in self._warned and not problem.passing:
             callers.warn(FallbackWarning(problem))
             self._warned.add(problem)
+
+
+def _under(pattern: Pattern, key: Key, values: list[Any]) -> Key:
+    """The key of the calls that one graph with this pattern serves. Empty if it doesn't fit."""
+    return tuple(pattern.keys(values, key) or ())
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:

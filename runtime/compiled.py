@@ -12,6 +12,7 @@ from typing import Any
 from transpile.runtime import results, signature
 from transpile.runtime.backends import Backend, Context, Input, Recipe
 from transpile.runtime.groups import Groups
+from transpile.runtime.patterns import AnyList, Placeholder
 from transpile.runtime.plain import UNSET
 
 Leaves = list[list[Any]]
@@ -46,6 +47,8 @@ class Compiled:
         self.backend, self.stacked, self.written = backend, frozenset(stacked), written
         self.weights: dict[int, Any] | None = {} if held else None
         self.run: Callable[..., Any]
+        self.prologue: Callable[[Sequence[Any]], list[Any]] | None = None
+        """Gives the graph's last inputs, from the numbers and sizes among the arguments."""
         self._arrays = arrays
         self._distinct = distinct
         """Whether the graph takes a gradient, and so tells one tensor from two equal ones."""
@@ -93,6 +96,20 @@ class Compiled:
         args = [argument(*pair) for pair in enumerate([*values, *self._positions])]
         return Recipe(body, args, {}, inputs, context)
 
+    def open_shapes(self, recipe: Recipe, opened: Mapping[int, Any]) -> dict[int, Any]:
+        """The recipe's inputs that have dynamic axes, given stand-ins for some arguments."""
+        found: dict[int, Any] = {}
+        for position, value in opened.items():
+            if isinstance(value, AnyList) and position in self.stacked:
+                value = value.item._replace(shape=(None, *value.item.shape))
+            slots: list[Any] = []
+            standing: list[Any] = []
+            signature.rebuild(recipe.args[position], slots.append)
+            signature.rebuild(value, standing.append)
+            pairs = zip(slots, standing)
+            found |= {a.position: b.shape for a, b in pairs if isinstance(b, Placeholder)}
+        return found
+
     def _inputs(self, leaves: Leaves) -> list[Any]:
         backend, inputs = self.backend, []
         for position, tensors in enumerate(leaves):
@@ -120,6 +137,8 @@ class Compiled:
         return [self.backend.from_numpy(x) if array else x for x, array in zip(leaves, is_array)]
 
     def __call__(self, values: Sequence[Any], leaves: Leaves) -> Any:
+        if self.prologue is not None:
+            leaves = leaves + [[one] for one in self.prologue(values)]
         if self._distinct and len(set(map(id, chain(*leaves)))) < sum(map(len, leaves)):
             raise CheckFailed
         finisher = self._finisher

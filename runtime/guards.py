@@ -15,6 +15,7 @@ import sys
 import types
 from collections.abc import (
     Callable,
+    Collection,
     Iterable,
     Iterator,
     Mapping,
@@ -23,7 +24,7 @@ from collections.abc import (
     MutableSet,
     Sequence,
 )
-from itertools import chain
+from itertools import chain, cycle, repeat
 from typing import Any
 
 from transpile.runtime import backends, changes, signature
@@ -32,6 +33,9 @@ from transpile.runtime.changes import Change, Place
 LIBRARIES = frozenset({*backends.PACKAGES, "numpy", "transpile", *sys.stdlib_module_names})
 ORIGINAL = "__transpile_original__"
 """The attribute in which our wrappers keep the function that they wrap."""
+
+Slot = tuple[int, str]
+"""A global, a closure cell or an attribute: the `id` of what holds it, and its name."""
 
 _ABSENT = object()
 _LEAFLESS = (signature.PLAIN, signature.FLOAT, signature.OBJECT, signature.VARIABLE)
@@ -160,6 +164,8 @@ class Watch:
         self._content_labels: list[Place] = []
         self._places: dict[int, Place] = {}
         """The first way found to each object, which is through the user's own code."""
+        self.open_slots: Collection[Slot] = ()
+        """Those whose number may change."""
         self.variables: list[Any] = []
         self.codes: set[types.CodeType] = set()
         """The user's functions that the roots can reach."""
@@ -189,7 +195,7 @@ class Watch:
         return all(read().tobytes() == contents for read, contents in self._contents)
 
     def _is_equivalent(self) -> bool:
-        for check in self._checks:
+        for check, (_, steps) in zip(self._checks, self._labels):
             read, holder, expected, baked = check
             try:
                 now = read(holder)
@@ -198,10 +204,24 @@ class Watch:
             if len(now) != len(expected):
                 return False
             if not all(map(operator.is_, now, expected)):
-                if not all(_equivalent(a, b, baked) for a, b in zip(now, expected)):
+                if not all(map(_equivalent, now, self._expected(check, steps, now), repeat(baked))):
                     return False
                 check[2] = now
         return True
+
+    def _expected(self, check: list[Any], steps: Sequence[str] | None, now: Any) -> Sequence[Any]:
+        """What a check last saw, brought up to date in the open slots."""
+        if not self.open_slots:
+            return check[2]
+        found = {k for k, slot in _new_numbers(check, steps, now) if slot in self.open_slots}
+        return [now[k] if k in found else value for k, value in enumerate(check[2])]
+
+    def changed_numbers(self) -> set[Slot]:
+        found: set[Slot] = set()
+        for check, (_, steps) in zip(self._checks, self._labels):
+            with contextlib.suppress(AttributeError, KeyError):
+                found |= {slot for _, slot in _new_numbers(check, steps, check[0](check[1]))}
+        return found
 
     def changes(self, names: Mapping[int, str]) -> list[Change]:
         """Why it doesn't hold. `names` names the roots, by their `id`."""
@@ -225,6 +245,15 @@ class Watch:
         tidy = functools.partial(_REGISTRY.sub, r".\1")
         tidied = (Change(tidy(one.text), one.aspect, tidy(one.subject)) for one in found)
         return list(dict.fromkeys(tidied))
+
+
+def _new_numbers(
+    check: list[Any], steps: Sequence[str] | None, now: Sequence[Any]
+) -> Iterator[tuple[int, Slot]]:
+    """The position and slot of each int or float that has been replaced by another."""
+    for k, (step, was, value) in enumerate(zip(cycle(steps or ()), check[2], now)):
+        if type(value) in (int, float) and type(was) is type(value) and repr(was) != repr(value):
+            yield k, (id(check[1]), step.lstrip("."))
 
 
 def _identity_test(checks: list[list[Any]]) -> Callable[[], bool]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from transpile.runtime import backends, changes
 from transpile.runtime.backends import Context
 from transpile.runtime.changes import Change, Place, Sketch
+from transpile.runtime.patterns import EXACT, Pattern
 
 if TYPE_CHECKING:
     from transpile.runtime.boundary import Boundary, Entry
@@ -59,6 +60,9 @@ class Occasion:
     keys: Mapping[str, Hashable]
     arguments: Mapping[str, Sketch]
     contexts: Mapping[str, Context]
+    pattern: Pattern = EXACT
+    general: Mapping[Pattern, Sequence[Hashable]] = field(default_factory=dict)
+    """The keys under each pattern that fits the call."""
 
     @classmethod
     def of(
@@ -74,7 +78,10 @@ class Occasion:
         return len(self._differing(old)) + (self.contexts != old.contexts)
 
     def _differing(self, old: Occasion) -> list[str]:
-        return [name for name, key in self.keys.items() if key != old.keys[name]]
+        """The arguments that the old call's graph can't take."""
+        fits = old.pattern in self.general
+        keys = [one.general[old.pattern] if fits else one.keys.values() for one in (self, old)]
+        return [name for name, now, before in zip(self.keys, *keys) if now != before]
 
     def since(self, old: Occasion) -> list[Change]:
         found: list[Change] = []
@@ -109,6 +116,9 @@ class History:
         self._dropped[hash(key)] = why
         if len(self._dropped) > _MOST_DROPPED:
             del self._dropped[next(iter(self._dropped))]
+
+    def was_dropped(self, key: Hashable) -> bool:
+        return hash(key) in self._dropped
 
     def why(
         self, cache: Mapping[Hashable, Sequence[Entry]], key: Hashable, now: Occasion

@@ -23,6 +23,16 @@ def of(keys: Sequence[Any], size: int) -> Any:
     return (found % size).astype(np.int32)
 
 
+def on_any_axis(keys: Sequence[Any]) -> Any:
+    """Like `of`, for an axis of unknown size. Whatever gathers them must fail on one outside."""
+    if all(isinstance(key, int | np.integer) for key in keys):
+        return np.array(keys, np.int64)
+    if not all(type(key) is slice and key.stop is not None for key in keys):
+        return None
+    bounds = [bound or 0 for key in keys for bound in (key.start, key.stop, key.step)]
+    return of(keys, max(bounds)) if min(bounds) >= 0 else None
+
+
 def after_writes(keys: Sequence[Any], size: int) -> Any:
     """Where each slot's last value lies, among the old values followed by the written ones."""
     sources = list(range(size))

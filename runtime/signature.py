@@ -22,6 +22,12 @@ _kinds |= {float: FLOAT, list: SEQUENCE, tuple: SEQUENCE, dict: MAPPING}
 _signers: dict[type, Callable[[Any], Hashable]] = {}
 
 
+def plain(cls: type[T]) -> type[T]:
+    """Have a class's instances keyed by their value."""
+    _kinds[cls] = PLAIN
+    return cls
+
+
 def kind_of(value: Any) -> int:
     cls = type(value)
     if cls not in _kinds:

@@ -6,6 +6,7 @@ import builtins
 import dataclasses
 import inspect
 import types
+from collections.abc import Collection
 from typing import Any
 
 from transpile import sources
@@ -14,12 +15,15 @@ from transpile.passes.analyse.facts import StandIns
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Api,
+    Changing,
     DType,
     Effect,
     Function,
     Known,
+    Number,
     Operator,
     Record,
+    Seq,
     Tensor,
     Type,
     mapping,
@@ -28,7 +32,8 @@ from transpile.passes.analyse.types import (
 from transpile.passes.emit.printer import Comment
 from transpile.passes.sites import StaysEager
 from transpile.runtime import backends, signature
-from transpile.runtime.guards import is_library, unwrap, wrapped
+from transpile.runtime.guards import Slot, is_library, unwrap, wrapped
+from transpile.runtime.patterns import AnyList, AnyNumber, Placeholder
 
 MISSING = object()
 
@@ -61,7 +66,11 @@ class LiveScope:
         return self.function.__globals__.get(name, getattr(builtins, name, MISSING))
 
     def lookup(self, name: str) -> Type:
-        return self.facts.describe(self.value(name))
+        if name in self.aliases:
+            scope, original = self.aliases[name]
+            return scope.lookup(original)
+        holder = self.cells.get(name, self.function.__globals__)
+        return self.facts.describe_slot(holder, name, self.value(name))
 
     def defines(self, name: str) -> bool:
         return name in self.cells or name in self.function.__globals__
@@ -74,6 +83,7 @@ class LiveFacts:
 
     def __init__(self, function: types.FunctionType, training: bool) -> None:
         self.training = training
+        self.open_slots: Collection[Slot] = ()
         self.frameworks: set[str] = set()
         self.comments: dict[int, Comment] = {}
         self.directives: dict[int, str] = {}
@@ -112,6 +122,8 @@ class LiveFacts:
     def describe(self, value: Any, *, argument: bool = False) -> Type:
         """The type of a value. An argument's dataclasses are taken apart by the call boundary."""
         kind = signature.kind_of(value)
+        if isinstance(value, Placeholder | AnyList | AnyNumber):
+            return self._describe_open(value)
         if kind in (signature.PLAIN, signature.FLOAT):
             backend = backends.of_class(type(value))
             if backend is not None:
@@ -128,6 +140,24 @@ class LiveFacts:
             self._described[id(value)] = value, Known(value)  # for a value that holds itself
             self._described[id(value)] = value, self._describe(value, kind, argument)
         return self._described[id(value)][1]
+
+    def describe_slot(self, holder: Any, name: str, value: Any) -> Type:
+        """Like `describe`, for the value of a global, a closure cell or an attribute."""
+        slot = id(vars(holder) if isinstance(holder, types.ModuleType) else holder), name
+        if slot not in self.open_slots or type(value) not in (int, float):
+            return self.describe(value)
+        backend = backends.of_class(type(holder))
+        layer = backend and backend.layer(holder)
+        framework_reads = layer and (name in layer.watched or not layer.forward)
+        return self.describe(value) if framework_reads else Changing(type(value), slot)
+
+    def _describe_open(self, value: Placeholder | AnyList | AnyNumber) -> Type:
+        if isinstance(value, AnyNumber):
+            return Number(value.kind)
+        if isinstance(value, AnyList):
+            return Seq(list, self._describe_open(value.item))
+        self.frameworks |= {value.framework} if value.framework else set()
+        return Tensor(value.shape, value.dtype, "" if value.framework else "array")
 
     def _describe(self, value: Any, kind: int, argument: bool) -> Type:
         if kind == signature.SEQUENCE:
@@ -254,7 +284,7 @@ class LiveFacts:
             and name not in getattr(owner.value, "keys", tuple)()
         ):
             return UNKNOWN  # the user's `__getattr__` may give anything, on each call
-        return self.describe(getattr(owner.value, name, MISSING))
+        return self.describe_slot(owner.value, name, getattr(owner.value, name, MISSING))
 
     def inherited(self, cls: Known, receiver: Type, name: str) -> Type:
         instance = receiver.instance if isinstance(receiver, Operator) else receiver

@@ -6,26 +6,29 @@ import functools
 import re
 import traceback
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from transpile import sources, verify, waits
+from transpile import declared, sources, verify, waits
 from transpile.generate import Generated, generate, placed
 from transpile.live import LiveFacts
 from transpile.options import Options
 from transpile.passes.analyse import effects
 from transpile.passes.job import Job, Target
-from transpile.passes.sites import Plan, Site, StaysEager
+from transpile.passes.sites import Baked, Plan, Site, StaysEager
+from transpile.readers import Readers
 from transpile.report import Definition, Report
 from transpile.runtime import backends, building, changes, settings, signature
 from transpile.runtime.backends import Context
-from transpile.runtime.boundary import Boundary, Entry, disabled
-from transpile.runtime.compiled import Compiled
+from transpile.runtime.boundary import Boundary, Entry, Misfit, disabled
+from transpile.runtime.compiled import CheckFailed, Compiled
 from transpile.runtime.errors import BuildError, Problem, TranspileError, summary
 from transpile.runtime.groups import Groups
-from transpile.runtime.guards import Watch
+from transpile.runtime.guards import Slot, Watch
+from transpile.runtime.patterns import EXACT, Pattern, Placeholder
 from transpile.stand_ins import Reuse
+from transpile.variation import Choice, Variation, is_bucket
 
 
 @dataclass
@@ -34,12 +37,16 @@ class Details:
     generated: Generated | None = None
     plan: Plan | None = None
     xla: bool = False
+    choice: Choice | None = None
 
 
 class Planner(Boundary):
     def __init__(self, function: types.FunctionType, options: Options) -> None:
         super().__init__(function)
         self.options, self.strict = options, options.strict
+        declared.check_names(options.shapes, self.names, function)
+        self._variation = Variation(self.names)
+        self._changed: set[Slot] = set()
 
     def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function: Any = self.function
@@ -70,18 +77,90 @@ class Planner(Boundary):
     def make(
         self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
     ) -> Entry:
-        entry = Entry(Watch(), [*signature.objects(values)])
-        entry.watch.add([self.function, *values], baked=False)
+        """Leave as much open as a graph can. Inside someone else's graph, that one decides."""
         contexts = {name: backends.load(name).context() for name in backends.imported()}
+        if any(context.nested for context in contexts.values()):
+            entry = self._make(values, keys, contexts, EXACT, (), failed)
+            self.compiles += entry.compiled is not None
+            return entry
+        shapes = declared.shapes(self.options.shapes, self.names, values)
+        choice = self._variation.choose(values, keys, shapes, self._changed)
+        if failed is not None and isinstance(failed[1], Misfit):
+            choice.static, failed = True, None
+        if failed is not None and failed[0].details.choice is not None:
+            choice = failed[0].details.choice
+        while True:
+            pattern = choice.pattern()
+            try:
+                entry = self._make(values, keys, contexts, pattern, choice.slots, failed)
+                if entry.compiled is not None and pattern.is_dynamic and not choice.asked:
+                    self._refuse_risk(entry)
+                break
+            except Baked as why:
+                choice.narrow(pattern, why)
+                failed = None
+        entry.details.choice = choice
+        if entry.compiled is not None:
+            self._tell(entry, choice)
+            self.compiles += 1
+        return entry
+
+    def _refuse_risk(self, entry: Entry) -> None:
+        """Nobody asked for this graph, so it mustn't fail where eager code would not."""
+        job = entry.details.generated.job
+        if job.may_misfit and not entry.harmless:
+            raise Baked(job.may_misfit, "a loop may not fit every size, and a call can't run twice")
+
+    def _tell(self, entry: Entry, choice: Choice) -> None:
+        notes, why = entry.details.report.notes, choice.refusal
+        notes += declared.describe(entry.pattern, self.names)
+        if why is not None:
+            cause = f"`{self.function.__name__}` compiles for each shape: {why.cause}"
+            notes.append(cause)
+            if choice.asked:
+                fix = "keep the axis fixed, or leave its size to tensor operators"
+                self.warn(Problem(*self._place(why.line), "F307", cause, fix))
+
+    def note_stale(self, entries: Sequence[Entry]) -> None:
+        self._changed = {slot for entry in entries for slot in entry.watch.changed_numbers()}
+
+    def note_misfit(self, entry: Entry, error: Exception) -> None:
+        if not entry.harmless:
+            note = "The graph has dynamic axes. With `dynamic=False`, each shape gets its own."
+            error.__notes__ = [*getattr(error, "__notes__", ()), note]
+        entry.details.choice.failed(entry.pattern, entry.ran, summary(error))
+
+    def wants_own_graph(self, values: list[Any], failed: tuple[Entry, BuildError] | None) -> bool:
+        given = dict(zip(self.names, values))
+        return super().wants_own_graph(values, failed) or is_bucket(self.options.shapes, given)
+
+    def _make(
+        self,
+        values: list[Any],
+        keys: list[Hashable],
+        contexts: dict[str, Context],
+        pattern: Pattern,
+        slots: Collection[Slot],
+        failed: tuple[Entry, BuildError] | None,
+    ) -> Entry:
+        """Raises `Baked` if less must be open."""
+        entry = Entry(Watch(), [*signature.objects(values)], pattern=pattern)
+        entry.watch.add([self.function, *values], baked=False)
         facts = LiveFacts(self.function, training=any(c.training for c in contexts.values()))
-        options = self.options
+        facts.open_slots = slots
+        options, opened = self.options, pattern.opened(values, keys)
         plan = Plan(options.strategy, options.constants, facts.directives, options.optimize)
         try:
             if failed is not None:
                 plan = self._after_failure(*failed)
-            arguments = {n: facts.describe(v, argument=True) for n, v in zip(self.names, values)}
-            self._climb(entry, values, arguments, facts, plan, contexts, xla=failed is None)
+            arguments = {
+                name: facts.describe(opened.get(position, value), argument=True)
+                for position, (name, value) in enumerate(zip(self.names, values))
+            }
+            self._climb(entry, values, opened, arguments, facts, plan, contexts, failed is None)
         except StaysEager as error:
+            if opened or slots:
+                raise Baked(error.line, error.cause) from error
             entry.problem = self._problem(error)
             entry.details = Details(Report("", False, placed(error.sites), str(entry.problem)))
         except sources.NoSource as error:
@@ -95,11 +174,12 @@ class Planner(Boundary):
             _step_down(details.generated, details.plan, error)
         return details.plan
 
-    def _problem(self, error: StaysEager) -> Problem:
+    def _place(self, line: int) -> tuple[str, int]:
         code = self.function.__code__
-        file, line = (
-            sources.place(error.line) if error.line else (code.co_filename, code.co_firstlineno)
-        )
+        return sources.place(line) if line else (code.co_filename, code.co_firstlineno)
+
+    def _problem(self, error: StaysEager) -> Problem:
+        file, line = self._place(error.line)
         cause = f"`{self.function.__name__}` runs eagerly: {error.cause}"
         return Problem(
             file, line, error.code, cause, error.fix, passing="on its first call" in cause
@@ -115,6 +195,7 @@ class Planner(Boundary):
         self,
         entry: Entry,
         values: list[Any],
+        opened: dict[int, Any],
         arguments: dict[str, Any],
         facts: LiveFacts,
         plan: Plan,
@@ -140,6 +221,9 @@ class Planner(Boundary):
                 reuse.attach(facts)
             generated = generate(self.function, arguments, facts, target, plan)
             job = generated.job
+            entry.watch.open_slots = job.slots
+            if job.slots and reuse.roots:  # only one of the blocks that are alike was analysed
+                _refuse_slots_of_blocks(job.slots, reuse.roots)
             if job.small and not self.options.strict and target.replays:
                 sites = placed(job.sites.values())
                 entry.details = Details(
@@ -150,7 +234,7 @@ class Planner(Boundary):
             busy = target.gradient or job.differentiates or job.xla or changes_weights
             reuse.repeats.read_only = not busy and target.device == "cpu"
             try:
-                if not self._build(entry, values, generated, facts, xla):
+                if not self._build(entry, values, opened, generated, facts, xla):
                     continue
             except BuildError as error:
                 _step_down(generated, plan, error)
@@ -162,16 +246,25 @@ class Planner(Boundary):
             if any(context.replica for context in relevant):
                 report.notes.extend(waits.notes(entry.compiled))
             entry.details = Details(report, generated, plan, uses_xla)
-            self.compiles += 1
+            entry.harmless = not job.graph_effects and not (
+                target.gradient and job.framework == "mindspore"  # an error wipes its tape
+            )
             return
 
     def _build(
-        self, entry: Entry, values: list[Any], generated: Generated, facts: LiveFacts, xla: bool
+        self,
+        entry: Entry,
+        values: list[Any],
+        opened: dict[int, Any],
+        generated: Generated,
+        facts: LiveFacts,
+        xla: bool,
     ) -> bool:
         """Whether the plan stands."""
         job, backend = generated.job, backends.load(generated.job.framework)
         context = backend.context()
-        fetch = self._fetcher(generated, facts)
+        readers = Readers(self.names, generated, facts.scope)
+        fetch = readers.captured()
         captured = fetch(values)
         names = [*self.names, *(one.parameter for one in job.captured)]
         compiled = Compiled(
@@ -180,12 +273,20 @@ class Planner(Boundary):
             groups=Groups(
                 job.layouts, {names.index(n): k for n, k in job.grouped.items()}, job.positioned
             ),
-            held=self.options.constants == "parameter" and not context.gradient,
+            held=self.options.constants == "parameter" and not (context.gradient or job.dynamic),
             written=[names.index(name) for name in job.written],
             records=job.records,
             distinct=job.differentiates and job.target.replays,
         )
-        recipe = compiled.recipe(values + captured, generated.function, context)
+        compiled.prologue = readers.prologue(backend)
+        try:
+            computed = compiled.prologue(values) if compiled.prologue else []
+        except CheckFailed as error:
+            raise Baked(0, f"its Python arithmetic fails ({summary(error.__cause__)})") from error
+        recipe = compiled.recipe(values + captured + computed, generated.function, context)
+        tables = enumerate(job.prologue.results.values() if job.prologue else (), len(names))
+        opened = opened | {k: Placeholder(t.shape, "", None) for k, t in tables if not t.settled}
+        recipe.open_shapes = compiled.open_shapes(recipe, opened)
         recipe.xla, recipe.pure = xla and job.xla, not job.graph_effects
         recipe.records_as_tuples = True
         with building.mode(building.STRICT):
@@ -195,35 +296,6 @@ class Planner(Boundary):
         entry.compiled = compiled
         entry.fetch = fetch if captured else None
         return True
-
-    def _fetcher(self, generated: Generated, facts: LiveFacts) -> Callable[[list[Any]], list[Any]]:
-        built = {
-            getattr(node.targets[0], "id", "")
-            for node in generated.job.prelude
-            if hasattr(node, "targets")
-        }
-        scope = facts.scope
-
-        def reader(root: str) -> Callable[[list[Any]], Any]:
-            if root in self.names:
-                position = self.names.index(root)
-                return lambda values: values[position]
-            if root in built:
-                constant = getattr(generated.module, root)
-                return lambda _: constant
-            if root in scope.made:
-                return lambda _: scope.made[root]
-            owner, name = scope.aliases.get(root, (scope, root))
-            if name in owner.cells:
-                cell = owner.cells[name]
-                return lambda _: cell.cell_contents
-            namespace = owner.function.__globals__
-            return lambda _: namespace[name]
-
-        readers = [(reader(one.root), one.attributes) for one in generated.job.captured]
-        return lambda values: [
-            functools.reduce(getattr, path, read(values)) for read, path in readers
-        ]
 
     def specialise(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
         """The function for an outer MindSpore graph to parse. There is no second try in there."""
@@ -277,6 +349,13 @@ class Planner(Boundary):
             f'  File "{file}", line {line}, in {self.function.__name__} (before it was transpiled)'
         )
         error.__notes__ = [*getattr(error, "__notes__", ()), note]
+
+
+def _refuse_slots_of_blocks(slots: set[Slot], blocks: list[Any]) -> None:
+    inside = Watch()
+    inside.add(blocks, baked=False)
+    if found := {slot for slot in slots if slot[1] in inside.names}:
+        raise Baked(0, "a shared block may read it", found)
 
 
 def _origins(generated: Generated, error: BaseException) -> list[int]:

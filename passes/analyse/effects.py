@@ -23,6 +23,10 @@ SITES = "sites"
 """Calls the user's code, in which there is a loop over tensors or a branch on one."""
 RECORD = "record"
 """Builds a named tuple or a dataclass."""
+CHANGING = "changing"
+"""Reads a `Changing` number. The effect's subject is its slot."""
+SIZE = "size"
+"""Reads a size that may be dynamic."""
 
 IMPURE = frozenset((PYTHON, RANDOM, STATE))
 ANY = IMPURE | {PARTIAL, COSTLY, FOREIGN}

@@ -25,6 +25,7 @@ from transpile.passes.analyse.types import (
     UNKNOWN,
     UNSET,
     Api,
+    Changing,
     DType,
     Effect,
     Function,
@@ -98,6 +99,8 @@ class Expressions:
         if type(kind) is Known and not self.facts.sees_values and self._rests_on_a_type(node):
             kind = Number(bool)
         self.types[node] = kind
+        if type(kind) is Changing:
+            self.note(node, effects.CHANGING, "it reads a number that changes", kind.slot)
         if isinstance(kind, Api | Operator) and (framework := effects.framework_of(kind.name)):
             self.frameworks.add(framework)
         return kind
@@ -331,6 +334,8 @@ class Expressions:
 
     def _Subscript(self, node: Node) -> Type:
         owner, key = self.evaluate(node.value), self.evaluate(node.slice)
+        if getattr(node.value, "attr", "") == "shape" and data(item_of(owner, key)) is not UNKNOWN:
+            self.effects.pop(node.value, None)  # this size is fixed, whatever the others are
         parts = list(key.items or [UNKNOWN]) if getattr(key, "kind", 0) is tuple else [key]  # type: ignore[attr-defined]
         owner = self.contents(owner)
         if isinstance(owner, Record):
@@ -355,6 +360,8 @@ class Expressions:
         kind = self.attribute(self.evaluate(node.value), node.attr)
         if isinstance(kind, Function) and kind.via == "property":
             return self.call(node, kind, [], {})
+        if node.attr == "shape" and isinstance(kind, Seq) and data(kind) is UNKNOWN:
+            self.note(node, effects.SIZE, "{} would hold None for a dynamic axis")
         return kind
 
     def attribute(self, owner: Type, name: str) -> Type:

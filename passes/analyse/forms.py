@@ -37,6 +37,13 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         return _take(first, args[1], data(args[2]) if len(args) > 2 else 0)
     if name == "length":
         return Number(int)
+    if name == "span":
+        return Tensor((None,), "int64", "number")
+    if name == "sizes":
+        return shapes.shape_of(x)
+    if name == "aligned":
+        cut = [_of_any_length(one) for one in args]
+        return sequence(tuple, cut) if cut[1:] else cut[0]
     if name == "put":
         return Tensor(x.shape, x.dtype)
     if name == "column":
@@ -99,6 +106,12 @@ def call_form(name: str, args: list[Type]) -> Type | None:
     return None
 
 
+def _of_any_length(rows: Type) -> Type:
+    if isinstance(rows, Tensor):
+        return rows.shaped(rows.shape and (None, *rows.shape[1:]))
+    return Seq(list, element_of(rows))
+
+
 def _take(source: Type, keys: Type, axis: int) -> Type:
     key, count = element_of(keys), length_of(keys)
     if is_python(element_of(source)):
@@ -107,9 +120,12 @@ def _take(source: Type, keys: Type, axis: int) -> Type:
             return Seq(list, element_of(source), count)
         return of_data([values[k] for k in wanted])
     if isinstance(source, Tensor):
+        key = Number(slice) if getattr(key, "shape", None) else key
         item = shapes.index(source, [*[Known(slice(None))] * axis, key])
         if item.sizes is not None and count is not None:
             return item.shaped((count, *item.sizes))
+        if item.shape is not None and isinstance(keys, Tensor):
+            return item.shaped((count, *item.shape))
         return Seq(list, item, count)
     if isinstance(source, Seq) and is_number(key) and number_kind(key) is not slice:
         wanted = data(keys)

@@ -61,6 +61,13 @@ class Number(Type):
 
 
 @dataclass(frozen=True)
+class Changing(Number):
+    """The number in a global or an attribute, which is to be read anew on every call."""
+
+    slot: Any = None
+
+
+@dataclass(frozen=True)
 class DType(Type):
     name: str
 
@@ -302,6 +309,15 @@ def element_of(kind: Type) -> Type:
 def is_stackable(kind: Type) -> bool:
     """Whether the value is a list of tensors that are known to agree in shape and dtype."""
     return isinstance(kind, Seq) and isinstance(kind.item, Tensor) and kind.item.settled
+
+
+def is_open(kind: Type) -> bool:
+    """Whether an argument holds a tensor with a dynamic axis, or is a list of any length."""
+    if isinstance(kind, Seq | Mapping):
+        return kind.items is None or any(map(is_open, variety(kind)))
+    if isinstance(kind, Record):
+        return any(is_open(value) for _, value in kind.fields)
+    return isinstance(kind, Tensor) and None in (kind.shape or ())
 
 
 def is_ragged(kind: Type) -> bool:

@@ -11,6 +11,8 @@ _NATIVE = {
     "reshape": "ops.reshape(a, b)",
     "transpose": "ops.transpose(a, b)",
     "broadcast_to": "ops.broadcast_to(a, b)",
+    "expand_dims": "ops.expand_dims(a, b)",
+    "squeeze": "ops.squeeze(a, b)",
     "matmul": "ops.matmul(a, b)",
     "lookup": "ops.gather(a, b, 0)",
     "cast": "ops.cast(a, dtype)",

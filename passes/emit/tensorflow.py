@@ -11,6 +11,7 @@ _NATIVE = {
     "cast": "tf.cast(a, dtype)",
     "filled": "tf.fill(a, tf.constant(b, dtype))",
     **{name: f"tf.{name}(a, b)" for name in ("reshape", "transpose", "broadcast_to", "matmul")},
+    **{name: f"tf.{name}(a, b)" for name in ("expand_dims", "squeeze")},
     **{f"reduce_{kind}": f"tf.reduce_{kind}(a, b)" for kind in "sum prod max min any all".split()},
 }
 

@@ -25,11 +25,10 @@ from transpile.passes.analyse.types import (
     data,
     is_number,
     is_python,
-    sizes_of,
 )
 from transpile.passes.tree import Node
 
-Sizes = tuple[int, ...]
+Sizes = tuple[int | None, ...]
 
 _MOST_AXES = 6  # what the frameworks' element-wise kernels broadcast over
 _ELEMENTWISE = ("unary", "test", "clip", "binary", "compare", "where")
@@ -40,8 +39,11 @@ class NoRule(Exception):
 
 
 class Batcher:
-    def __init__(self, flow: Flow, count: int, batched: Collection[str]) -> None:
-        self.flow, self.count, self.batched = flow, count, set(batched)
+    def __init__(
+        self, flow: Flow, count: int | None, batched: Collection[str], dynamic: bool = False
+    ) -> None:
+        """If `dynamic`, a size of None is that of a dynamic axis, and the same in every round."""
+        self.flow, self.count, self.batched, self.dynamic = flow, count, set(batched), dynamic
 
     def varies(self, node: Node) -> bool:
         return not self.batched.isdisjoint(tree.reads(node)) and not is_python(self.flow.type(node))
@@ -75,12 +77,14 @@ class Batcher:
 
     def sizes(self, node: Node) -> Sizes:
         kind = self.flow.type(node)
-        found = () if is_number(kind) else sizes_of(kind)
-        if found is None or 0 in found:
+        found = () if is_number(kind) else kind.shape if isinstance(kind, Tensor) else None
+        if found is None or 0 in found or (None in found and not self.dynamic):
             raise NoRule(node)
         return found
 
     def _form(self, name: str, at: Node, *args: Any) -> Node:
+        if any(type(one) is tuple and None in one for one in args):
+            raise NoRule(at)
         nodes = [one if isinstance(one, gast.AST) else tree.literal(one, at) for one in args]
         call = tree.expression(f"RT.{name}()", at)
         call.args = nodes
@@ -89,9 +93,27 @@ class Batcher:
     def _reshaped(self, value: Node, old: Sizes, new: Sizes, at: Node) -> Node:
         if old == new:
             return value
+        if new.count(None) > 1:
+            return self._padded(value, old, new, at)
+        if new.count(None) == 1:
+            new = tuple(-1 if size is None else size for size in new)
         return self._form(
             "reshape", at, value.args[0] if tree.form(value) == "reshape" else value, new
         )
+
+    def _padded(self, value: Node, old: Sizes, new: Sizes, at: Node) -> Node:
+        """A reshape that only adds axes of size 1, in a spelling that needs no other size."""
+        rest = list(old)
+        for axis, size in enumerate(new):
+            if rest[:1] == [size]:
+                rest.pop(0)
+            elif size == 1:
+                value = self._form("expand_dims", at, value, axis)
+            else:
+                raise NoRule(at)
+        if rest:
+            raise NoRule(at)
+        return value
 
     def _aligned(self, node: Node, rank: int) -> Node:
         """An operand whose axes line up with a batched result of that rank."""
@@ -285,7 +307,10 @@ class Batcher:
         n = self.count
         if getattr(self.flow.type(x), "weak", "") and call.library != "form":
             raise NoRule(node)
-        return self._reshaped(self.batch(x), (n, *self.sizes(x)), (n, *self.sizes(node)), node)
+        old, new = (n, *self.sizes(x)), (n, *self.sizes(node))
+        if call.family == "reshape" and None in (*old[1:], *new[1:]):
+            raise NoRule(node)  # whether a round's sizes fit is known only as the graph runs
+        return self._reshaped(self.batch(x), old, new, node)
 
     _call_expand = _call_squeeze = _call_reshape
 
@@ -309,6 +334,8 @@ class Batcher:
         order.insert(axis, 0)
         moved = self._permuted(node, x, order) if axis else self.batch(x)
         old = (self.count, *(self.sizes(x)[k] for k in order))
+        if None in old[1:] and call.family == "concat":
+            raise NoRule(node)
         return self._reshaped(moved, old, (self.count, *self.sizes(node)), node)
 
     _call_concat = _call_stack
@@ -376,9 +403,14 @@ class Batcher:
                 value = self._form("transpose", side, value, (*range(last - 1), last, last - 1))
             operands.append(value)
         product = self._form("matmul", node, *operands)
-        return (
-            product if len(result) == rank else self._form("reshape", node, product, (n, *result))
-        )
+        if len(result) == rank:
+            return product
+        if None not in result:
+            return self._form("reshape", node, product, (n or -1, *result))
+        for side, axis in ((x, -2), (y, -1)):
+            if len(self.sizes(side)) == 1:
+                product = self._form("squeeze", node, product, axis)
+        return product
 
 
 def _nodes(call: Call) -> list[Node]:

@@ -28,6 +28,7 @@ from transpile.passes.analyse.types import (
     Tensor,
     Type,
     is_number,
+    is_open,
     is_weak,
     length_of,
     sizes_of,
@@ -187,6 +188,8 @@ class _Branch:
             return f"an arm writes into `{tree.mutated(self._arms())[0]}`"
         for name in self.outputs:
             shapes = {sizes_of((end or {})[name]) for end in self.flow.arms[self.node]} - {None}
+            if self.job.dynamic and is_open(self.flow.after[self.node][name]):
+                return f"the arms may give `{name}` different sizes on a dynamic axis"
             if len(shapes) > 1:
                 return f"the arms give `{name}` different shapes"
             if not (

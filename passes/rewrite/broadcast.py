@@ -37,12 +37,13 @@ def whole_tensor_code(job: Job, loop: Node) -> Block | None:
     """The statements that replace the loop, or None if some operator has no rule."""
     flow, count = job.flow, job.flow.trip_count(loop)
     pairs = loops.sources(loop)
-    if not count or not all(
-        can_stack(flow.type(source)) or tree.stem(source) == "range" for _, source in pairs
-    ):
+    kinds = [flow.type(source) for _, source in pairs if tree.stem(source) != "range"]
+    ranked = job.dynamic and all(getattr(k, "shape", None) or can_stack(k) for k in kinds)
+    one_length = count or (job.dynamic and (loop in job.aligned or len(kinds) == len(pairs) == 1))
+    if not one_length or not (ranked or all(map(can_stack, kinds))):
         return None
     pairs = [pair for pair in pairs if pair[0] in tree.reads(loop.body)]
-    batcher = Batcher(flow, count, [name for name, _ in pairs])
+    batcher = Batcher(flow, count, [name for name, _ in pairs], job.dynamic)
     out: Block = []
     aliases = {}
     for name, source in pairs:

@@ -173,6 +173,9 @@ class _Write:
                 return tree.statements("out = rows", self.node, **holes)
             holes |= {"k": self.job.fresh("key"), "v": self.job.fresh("value")}
             return tree.statements("for k, v in zip(keys, rows):\n out[k] = v", self.node, **holes)
+        if self.job.dynamic and tree.stem(keys) == "range" and len(getattr(keys, "args", ())) == 1:
+            if span is UNKNOWN and moving[0] is self.parts[0]:
+                return self._into_rows(owner, keys.args[0], rows)
         if type(span) is not range or span.start < 0 or span.step < 0:
             return None
         if isinstance(owner, Method):
@@ -181,6 +184,21 @@ class _Write:
             fits = is_strong(item) and item.settled  # type: ignore[attr-defined]
             return tree.statements(template, self.node, **holes) if fits else None
         return self._into_tensor(owner, self.parts.index(moving[0]), span, rows)
+
+    def _into_rows(self, owner: object, count: Node, rows: str) -> Block | None:
+        """The first rows of a tensor, however many a dynamic axis makes them."""
+        kinds, item = [self.flow.type(part) for part in self.parts], self.flow.type(self.value)
+        if not isinstance(owner, Tensor) or owner.variable or not is_strong(item):
+            return None
+        slot = shapes.index(owner, kinds)
+        basic = all(is_number(kind) or type(data(kind)) is slice for kind in kinds)
+        if not basic or not slot.settled or getattr(item, "dtype", None) != slot.dtype:
+            return None
+        if tree.reads(count) & tree.writes(self.loop) or not self._fit(slot.sizes):
+            return None
+        parts = [gast.Slice(None, tree.clone(count), None), *self.parts[1:]]
+        target = gast.Subscript(self.base, tree.pack_if_many(parts, self.node), gast.Load())
+        return tree.statements("out = RT.stack(rows)", self.node, out=target, rows=rows)
 
     def _into_tensor(self, owner: object, position: int, span: range, rows: str) -> Block | None:
         kinds = [self.flow.type(part) for part in self.parts]

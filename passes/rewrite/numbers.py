@@ -36,7 +36,7 @@ from transpile.passes.rewrite.stacking import is_returned
 from transpile.passes.tree import Block, Node
 
 _CONVERSIONS = ("builtins.int", "builtins.float", "builtins.bool")
-_MEETINGS = ("binary", "compare", "where", "clip")
+MEETINGS = ("binary", "compare", "where", "clip")
 _ORDERINGS = (gast.Lt, gast.LtE, gast.Gt, gast.GtE)
 _CARRIERS = (gast.Assign, gast.If, gast.While, gast.For, gast.Expr, gast.Assert)
 
@@ -281,7 +281,7 @@ class _Fixer:
             return dtype is not None and (isinstance(kind, Tensor) or is_stackable(kind))
         if not isinstance(kind, Tensor):
             return known is not None and getattr(element_of(kind), "weak", "") == "array"
-        if known is not None and known.family in _MEETINGS:
+        if known is not None and known.family in MEETINGS:
             if known.nodes.get("condition") is node:
                 return True
             others = [n for p, n in known.nodes.items() if n is not node and p != "condition"]

@@ -4,6 +4,7 @@ from transpile.runtime.emitted import decorator
 from transpile.runtime.mindspore.branches import cond, select
 from transpile.runtime.mindspore.loops import hypermap, repeat, scan
 from transpile.runtime.mindspore.loops import map_rounds as map
+from transpile.runtime.mindspore.sizes import aligned, span
 from transpile.runtime.mindspore.stacks import (
     compress,
     concat,
@@ -45,6 +46,7 @@ jit = decorator("mindspore")
 
 __all__ = [
     "UNSET",
+    "aligned",
     "as_grid",
     "as_list",
     "as_number",
@@ -78,6 +80,7 @@ __all__ = [
     "rows",
     "scan",
     "select",
+    "span",
     "stack",
     "sum",
     "take",

@@ -10,7 +10,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from transpile.runtime import building, plain
-from transpile.runtime.mindspore.stacks import is_fixed, look
+from transpile.runtime.mindspore.stacks import is_fixed, is_ranked, look
 from transpile.runtime.mindspore.staging import Abstract, decides, in_graph, is_tensor
 from transpile.runtime.mindspore.values import truth
 
@@ -18,13 +18,15 @@ Arm = Callable[..., Any]
 
 
 @decides
-def alike(a: Any, b: Any) -> bool:
+def alike(a: Any, b: Any, known: Callable[[Any], bool] = is_ranked) -> bool:
     """Whether both are tensors of one shape and dtype, or containers of such."""
-    if isinstance(a, list | tuple):
-        return type(a) is type(b) and len(a) == len(b) and all(map(alike, a, b))
     if isinstance(a, dict):
-        return isinstance(b, dict) and list(a) == list(b) and alike([*a.values()], [*b.values()])
-    return is_fixed(a) and is_fixed(b) and look(a) == look(b)
+        same = isinstance(b, dict) and list(a) == list(b)
+        return same and alike([*a.values()], [*b.values()], known)
+    if isinstance(a, list | tuple):
+        same = type(a) is type(b) and len(a) == len(b)
+        return same and all(alike(x, y, known) for x, y in zip(a, b))
+    return known(a) and known(b) and look(a) == look(b)
 
 
 @decides
@@ -84,7 +86,9 @@ def _agree(yes: Any, no: Any) -> bool:
     flat = not isinstance(yes, list | dict) and all(
         map(is_tensor, yes if type(yes) is tuple else [yes])
     )
-    return (flat and alike(yes, no)) or building.give_up("the arms differ in shape or dtype")
+    return (flat and alike(yes, no, is_fixed)) or building.give_up(
+        "the arms differ in shape or dtype"
+    )
 
 
 @decides

@@ -17,7 +17,8 @@ from transpile.runtime import building, plain
 from transpile.runtime.mindspore import whiles
 from transpile.runtime.mindspore.branches import alike, is_symbolic
 from transpile.runtime.mindspore.shelf import FUNCTIONS
-from transpile.runtime.mindspore.stacks import are_like, is_fixed, look, rows
+from transpile.runtime.mindspore.sizes import count_of
+from transpile.runtime.mindspore.stacks import are_like, is_fixed, is_ranked, look, rows
 from transpile.runtime.mindspore.staging import decides, in_graph, is_tensor, python
 from transpile.runtime.mindspore.values import truth
 
@@ -48,19 +49,25 @@ def _length(source: Any) -> int:
 
 @decides
 def _rolled_count(sources: Sequence[Any], length: Any) -> int:
-    """The trip count, or 0 if the sources can't be stacked."""
+    """The trip count, -1 if it is dynamic, or 0 if the sources can't be stacked."""
     if not in_graph():
         return 0
-    if not all((is_fixed(one) and one.shape) or are_like(one) for one in sources):
+    if not all((is_ranked(one) and one.shape) or are_like(one) for one in sources):
         return int(building.give_up("the loop walks something other than like tensors"))
     if length is not None and type(length) is not int:
         return int(building.give_up("the trip count isn't fixed"))
-    return max(0, min([*(_length(one) for one in sources), *([] if length is None else [length])]))
+    if length is not None and length <= 0:
+        return 0
+    lengths = [*map(_length, sources), *([] if length is None else [length])]
+    # Only in the planner's code are such sources of one length, and never empty.
+    if min(lengths) < 0 and (max(lengths) >= 0 or building.current() != building.STRICT):
+        return int(building.give_up("the trip count isn't fixed"))
+    return min(lengths)
 
 
 @decides
 def _is_longer(tensor: Any, count: int) -> bool:
-    return bool(tensor.shape[0] > count)
+    return bool(tensor.shape[0] > count > 0)
 
 
 def _stacked(source: Any, count: int) -> Any:
@@ -72,9 +79,14 @@ def _stacked(source: Any, count: int) -> Any:
 
 
 @decides
-def _are_tensors(values: Any) -> bool:
-    fixed = all(is_fixed(one) for one in values)
-    return fixed or building.give_up("a round gives something other than a tensor of fixed shape")
+def _are_tensors(values: Any, dynamic: bool = False) -> bool:
+    known = all(map(is_ranked if dynamic else is_fixed, values))
+    return known or building.give_up("a round gives something other than a tensor of fixed shape")
+
+
+@decides
+def _any_dynamic(values: Any) -> bool:
+    return any(is_tensor(one) and not is_fixed(one) for one in values)
 
 
 @decides
@@ -90,6 +102,8 @@ def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
     if not count:
         return hypermap(function, *sources, outputs=outputs)
     tensors = tuple([_stacked(source, count) for source in sources])
+    if _any_dynamic(tensors):
+        return scan(function, (), *tensors, outputs=outputs)
     model = function(*_row(tensors, _ZERO))  # only its types are used, so it never runs
     if _are_tensors((model,) if outputs == 1 else model):
         result = ops.vmap(function)(*tensors)
@@ -138,9 +152,8 @@ def _row(tensors: Any, index: Any) -> Any:
     return tuple([_gather(tensor, index, 0) for tensor in tensors])
 
 
-@decides
-def _buffers(models: Any, size: int) -> Any:
-    return tuple((size, *model.shape) for model in models), tuple(model.dtype for model in models)
+def _buffers(models: Any, size: Any) -> Any:
+    return tuple([ops.zeros((size,) + model.shape, model.dtype) for model in models])
 
 
 def _write(buffer: Any, index: Any, item: Any) -> Any:
@@ -151,8 +164,7 @@ def _loop(
     step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any
 ) -> Any:
     """Run the rounds in `span`, and give the state and `size` rows of each output."""
-    shapes, dtypes = _buffers(models, size)
-    buffers = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
+    buffers = _buffers(models, size)
     loop = getattr(FUNCTIONS, whiles.counted(state, tensors, buffers, stop))
     return loop(step, state, tensors, buffers, plain.whole(state + models), span[0], span[1])
 
@@ -164,6 +176,8 @@ def _block_size(tensors: Any, models: Any, size: int) -> int:
     Writing one row copies the whole buffer, and so does the gradient of reading one. Nesting the
     loop keeps each buffer small, or else short, so that the cost of a round has a bound.
     """
+    if type(size) is not int or not all(map(is_fixed, (*tensors, *models))):
+        return 0
     elements = [math.prod(x.shape[1:]) for x in tensors] + [math.prod(x.shape) for x in models]
     if size <= _BLOCKS or 4 * size * max(elements, default=0) <= _LARGEST_BUFFER:
         return 0
@@ -197,8 +211,7 @@ def _roll(
     width = len(state)
 
     outer = ops.partial(_run_block, step, models, (block, width, stop), span[0], span[1])
-    shapes, dtypes = _buffers(models, block)
-    wholes = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
+    wholes = _buffers(models, block)
     split = (starts,) + _row(tensors, positions)
     result = _loop(outer, state, split, wholes, blocks, (_ZERO, _counter(blocks)), stop)
     joined = [ops.reshape(one, (blocks * block,) + one.shape[2:])[:size] for one in result[width:]]
@@ -223,12 +236,15 @@ def scan(
     if not count:
         return plain.scan(step, state, sources, length, outputs, stop)
     tensors = tuple([_stacked(source, count) for source in sources])
-    end = _counter(count)
+    if count > 0:
+        end = _counter(count)
+    else:
+        count, end = tensors[0].shape[0], count_of(tensors[0], ms.int32)
     # Unless its values are used, this call gives types alone and never runs.
     width = len(state)
     result = plain.parts(step(*(state + _row(tensors, _ZERO))), width + outputs)
     after, first = result[:width], result[width:]
-    if not ordered and not _are_tensors(first):
+    if not ordered and not _are_tensors(first, _any_dynamic(tensors + state)):
         return plain.scan(step, state, sources, length, outputs, stop)
     if not ordered and alike(state, after):
         return plain.whole(_roll(step, state, tensors, first, count, (_ZERO, end), stop))

@@ -12,7 +12,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from transpile.runtime import plain, positions
+from transpile.runtime import building, plain, positions
 from transpile.runtime.mindspore.staging import decides, is_tensor
 from transpile.runtime.mindspore.values import both, either
 
@@ -23,6 +23,10 @@ def look(tensor: Any) -> tuple[Any, Any]:
 
 def is_fixed(tensor: Any) -> bool:
     return is_tensor(tensor) and all(size >= 0 for size in tensor.shape)
+
+
+def is_ranked(tensor: Any) -> bool:
+    return is_tensor(tensor) and -2 not in tensor.shape
 
 
 @decides
@@ -65,18 +69,17 @@ def stack(value: Any, axis: int = 0) -> Any:
 
 
 @decides
-def _merged(tensor: Any, axis: int) -> tuple[int, tuple[int, ...]]:
-    count, *shape = tensor.shape
-    axis = range(len(shape))[axis]
-    shape[axis] = shape[axis] * count if count >= 0 else -1
-    return axis, tuple(shape)
+def _item_axis(tensor: Any, axis: int) -> int:
+    return range(len(tensor.shape) - 1)[axis]
 
 
 def concat(value: Any, axis: int = 0) -> Any:
     if not isinstance(value, Tensor):
         return ops.concat(value, axis)
-    axis, shape = _merged(value, axis)
-    return ops.reshape(_moved(value, 0, axis), shape)
+    axis = _item_axis(value, axis)
+    moved = _moved(value, 0, axis)
+    sizes = moved.shape
+    return ops.reshape(moved, sizes[:axis] + (sizes[axis] * sizes[axis + 1],) + sizes[axis + 2 :])
 
 
 @decides
@@ -84,12 +87,17 @@ def _positions(source: Any, keys: Sequence[Any], axis: int) -> Any:
     """A tensor of the positions, True if that is all of them in order, or False."""
     fixed = is_tensor(source) and source.shape[axis] >= 0
     found = positions.of(keys, source.shape[axis]) if fixed else None
+    if is_tensor(source) and not fixed and building.current() == building.STRICT:
+        found = positions.on_any_axis(keys)
+        return found is not None and Tensor(found)
     if found is None:
         return False
     return found.tolist() == list(range(source.shape[axis])) or Tensor(found)
 
 
 def take(source: Any, keys: Sequence[Any], axis: int = 0) -> Any:
+    if isinstance(keys, Tensor):
+        return _moved(ops.gather(stack(source), keys, axis), axis, 0)
     found = _positions(source, keys, axis)
     if isinstance(found, Tensor):
         return _moved(ops.gather(source, found, axis), axis, 0)

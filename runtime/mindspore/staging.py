@@ -72,6 +72,9 @@ class _BuildTime(ops.PrimitiveWithInfer):
     def __infer__(self, *args: Any) -> dict[str, Any]:
         values = [_value(arg["shape"], arg["dtype"], arg["value"]) for arg in args]
         if not self.sees_tensors and holds(values, Abstract | Opaque):
+            if holds(values, Opaque) and building.current() == building.STRICT:
+                _failure[:] = ["Python needs the size of a dynamic axis"]
+                return {"dtype": None, "shape": None, "value": None, "fn": (_fail,)}
             return {"dtype": None, "shape": None, "value": None, "fn": (self.fn,)}
         _inferring.append(True)
         try:

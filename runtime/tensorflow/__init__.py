@@ -7,6 +7,7 @@ from transpile.runtime.tensorflow.branches import cond, select
 from transpile.runtime.tensorflow.loops import map_fn, repeat, scan
 from transpile.runtime.tensorflow.loops import map_rounds as map
 from transpile.runtime.tensorflow.reuse import chain
+from transpile.runtime.tensorflow.sizes import aligned, sizes, span
 from transpile.runtime.tensorflow.stacks import (
     compress,
     concat,
@@ -37,6 +38,7 @@ jit = decorator("tensorflow")
 
 __all__ = [
     "UNSET",
+    "aligned",
     "as_grid",
     "as_list",
     "as_number",
@@ -69,6 +71,8 @@ __all__ = [
     "rows",
     "scan",
     "select",
+    "sizes",
+    "span",
     "stack",
     "take",
     "truth",

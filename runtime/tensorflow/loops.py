@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from transpile.runtime import building, plain
 from transpile.runtime.tensorflow.branches import is_unset, rehearse
+from transpile.runtime.tensorflow.sizes import Size
 from transpile.runtime.tensorflow.stacks import are_like, look, stack
 from transpile.runtime.tensorflow.values import in_graph, is_tensor, truth
 
@@ -24,9 +25,9 @@ def _stacked(sources: Sequence[Any], length: int | None = None) -> tuple[list[An
         return None
     tensors = [tf.convert_to_tensor(stack(source)) for source in sources]
     sizes = [tensor.shape[0] for tensor in tensors] + ([] if length is None else [length])
-    if None in sizes or any(map(is_tensor, sizes)):
+    if any(size is None or is_tensor(size) or isinstance(size, Size) for size in sizes):
         sizes = [tf.shape(tensor)[0] for tensor in tensors] + sizes[len(tensors) :]
-        count = tf.reduce_min([tf.cast(size, tf.int32) for size in sizes])
+        count = tf.reduce_min([tf.cast(tf.convert_to_tensor(size), tf.int32) for size in sizes])
         return [tensor[:count] if sizes[1:] else tensor for tensor in tensors], count
     count = min(sizes)
     if count <= 0:
@@ -98,9 +99,11 @@ def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
         specs = rehearse(lambda: function(*_first(tensors)))
         if not outputs:
             return scan(function, (), *tensors)
-        if _are_fixed([specs] if outputs == 1 else specs) or building.give_up(
-            "a round's result has no fixed shape"
-        ):
+        each = [specs] if outputs == 1 else specs
+        dynamic = not _are_fixed(map(tf.TensorSpec.from_tensor, tensors))
+        if dynamic and not _are_fixed(each):
+            return scan(function, (), *tensors, outputs=outputs)
+        if _are_fixed(each) or building.give_up("a round's result has no fixed shape"):
             return tf.map_fn(
                 lambda items: function(*items),
                 tuple(tensors),
@@ -164,7 +167,9 @@ def scan(
             return _is_stable(once, _specs(again)), items
 
         stable, later = rehearse(twice)
-        if not stable or later != specs or is_tensor(count):
+        # In a graph of ours, `aligned` or the call boundary has seen to it that there is a round.
+        unsure = is_tensor(count) and building.current() != building.STRICT
+        if not stable or later != specs or unsure:
             building.give_up("the carried values change in shape or type from round to round")
             return plain.scan(step, state, _listed(sources), length, outputs, stop)
         state, peeled = advance(*state, *_first(tensors))

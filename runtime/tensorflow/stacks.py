@@ -8,7 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime import plain, positions
+from transpile.runtime import building, plain, positions
+from transpile.runtime.tensorflow.sizes import Size, pick
 from transpile.runtime.tensorflow.values import both, either, is_tensor
 
 _REDUCTIONS = {
@@ -37,7 +38,7 @@ def are_like(items: Any) -> bool:
 def length(value: Any) -> Any:
     if not is_tensor(value):
         return len(value)
-    return tf.shape(value)[0] if value.shape[0] is None else value.shape[0]
+    return Size(tf.shape(value)[0]) if value.shape[0] is None else value.shape[0]
 
 
 def rows(value: Any, kind: type = list) -> Any:
@@ -70,8 +71,13 @@ def concat(value: Any, axis: int = 0) -> Any:
 
 
 def take(source: Any, keys: Sequence[Any], axis: int = 0) -> Any:
+    if is_tensor(keys):
+        return _moved(pick(tf.convert_to_tensor(stack(source)), keys, axis), axis, 0)
     size = source.shape[axis] if is_tensor(source) else None
     found = None if size is None else positions.of(keys, size)
+    if size is None and is_tensor(source) and building.current() == building.STRICT:
+        if (picks := positions.on_any_axis(keys)) is not None:
+            return take(source, tf.constant(picks), axis)
     if found is None:
         return plain.take(source, keys, axis)
     source = tf.convert_to_tensor(source)
@@ -94,7 +100,7 @@ def put(target: Any, keys: Sequence[Any], values: Any, axis: int = 0) -> Any:
 def lookup(table: Any, indices: Any) -> Any:
     """`table[k]` for each `k`, negative ones too."""
     table = tf.reshape(table, tf.shape(table))
-    return tf.gather(table, tf.where(indices < 0, indices + table.shape[0], indices))
+    return tf.gather(table, tf.where(indices < 0, indices + length(table), indices))
 
 
 def compress(value: Any, mask: Any) -> Any:

@@ -1,6 +1,7 @@
 """Runs a program eagerly and through one door of the transpiler, and compares the two."""
 
 import contextlib
+import inspect
 import tempfile
 import warnings
 from typing import NamedTuple
@@ -12,7 +13,8 @@ from tests.generator.inputs import Inputs
 from tests.generator.ties import TieWatch
 
 # Through "eager" the program meets a second copy of itself, which tests the generator.
-DOORS = ("decorator", "source", "eager")
+# "dynamic" is the decorator with dynamic axes, which may give them up but not differ from eager.
+DOORS = ("decorator", "source", "dynamic", "eager")
 
 # A gradient sums over every round and output, so it rounds more than a value does.
 GRADIENT_SLACK = 5
@@ -70,7 +72,7 @@ class Run:
 def check(program, door, gradients=True):
     """Raise `Failure` unless the program does through `door` what it does eagerly."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-        if not program.compiles or door == "source":
+        if not program.compiles or door in ("source", "dynamic"):
             warnings.simplefilter("ignore")
         _Check(program, door, folder).run(gradients and program.differentiable)
 
@@ -133,11 +135,23 @@ class _Check:
             self.transpiled = transpile_source(source)
             source = self.transpiled.code
         ours = Run(self.program, source, self.folder)
-        if self.door == "decorator":
+        if self.door in ("decorator", "dynamic"):
             from transpile import auto_graph
 
-            ours.function = auto_graph(ours.function)
+            dynamic = self._axes(ours) if self.door == "dynamic" else None
+            ours.function = auto_graph(ours.function, dynamic=dynamic)
         self.ours = ours
+
+    def _axes(self, run):
+        """Every axis for some programs, and the first of each argument for the others."""
+        if len(self.program.source) % 3 == 0:
+            return True
+        given = inspect.signature(run.function).bind(*run.arguments(0)).arguments
+        return {
+            name: [0]
+            for name, value in given.items()
+            if len(getattr(value, "shape", ())) or (type(value) is list and _are_like(value))
+        }
 
     def _assert_rewritten(self, report):
         assert report.compiled, "not compiled"
@@ -163,13 +177,18 @@ class _Check:
         """What the transpiler made of the program, as far as it got."""
         if self.transpiled:
             return [_table(self.transpiled.sites), self.transpiled.code]
-        if self.door != "decorator" or not self.ours:
+        if self.door == "eager" or not self.ours:
             return []
         try:
             report = self.ours.function.explain(*self.ours.arguments(0))
             return [f"compiled: {report.compiled}", _table(report.sites), str(report.source)]
         except Exception as error:
             return [f"explain raised {error!r}"]
+
+
+def _are_like(items):
+    looks = {oracle.framework_of(one) and (str(one.shape), one.dtype) for one in items}
+    return len(looks) == 1 and all(looks)
 
 
 def _assert_same_outcome(actual, expected):

@@ -1,0 +1,57 @@
+"""Read, on every call, what a generated function takes besides the user's arguments."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from transpile.generate import Generated
+from transpile.live import LiveScope
+from transpile.runtime.backends import Backend
+
+Reader = Callable[[Sequence[Any]], Any]
+"""Takes the arguments of a call."""
+
+
+class Readers:
+    def __init__(self, names: list[str], generated: Generated, scope: LiveScope) -> None:
+        self.names, self.generated, self.scope = names, generated, scope
+
+    def _reader(self, root: str) -> Reader:
+        scope, prelude = self.scope, self.generated.job.prelude
+        if root in self.names:
+            position = self.names.index(root)
+            return lambda values: values[position]
+        if any(
+            getattr(one, "id", "") == root for n in prelude for one in getattr(n, "targets", ())
+        ):
+            constant = getattr(self.generated.module, root)
+            return lambda _: constant
+        if root in scope.made:
+            return lambda _: scope.made[root]
+        owner, name = scope.aliases.get(root, (scope, root))
+        if name in owner.cells:
+            cell = owner.cells[name]
+            return lambda _: cell.cell_contents
+        namespace = owner.function.__globals__
+        return lambda _: namespace[name]
+
+    def captured(self) -> Callable[[Sequence[Any]], list[Any]]:
+        """The tensors from globals, closure cells and attributes."""
+        readers = [(self._reader(one.root), one.attributes) for one in self.generated.job.captured]
+        return lambda values: [
+            functools.reduce(getattr, path, read(values)) for read, path in readers
+        ]
+
+    def prologue(self, backend: Backend) -> Callable[[Sequence[Any]], list[Any]] | None:
+        """The tensors that stand for Python's numbers."""
+        found = self.generated.job.prologue
+        if found is None:
+            return None
+        from transpile.runtime.prologue import Prologue  # it imports NumPy
+
+        function = getattr(self.generated.module, found.name)
+        readers = list(map(self._reader, found.roots))
+        dtypes = [kind.dtype or "" for kind in found.results.values()]
+        return Prologue(backend, lambda values: function(*[r(values) for r in readers]), dtypes)
