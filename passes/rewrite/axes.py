@@ -42,7 +42,8 @@ def run(job: Job) -> None:
             _align(job, block, loop)
         elif job.framework == "mindspore" and _has_open_tensor(job, loop):
             job.plan.failed.setdefault(sites.key_of(loop), {}).setdefault("vmap", _NO_VMAP)
-    for node in list(tree.walk(job.function.body)):
+    job.changed()
+    for node in list(tree.walk(job.function.body))[::-1]:
         keys = node.args[1] if tree.form(node) == "take" else None
         if keys is not None and _takes_windows(job, node):
             job.may_misfit = node.lineno

@@ -203,12 +203,13 @@ class _Write:
     def _into_tensor(self, owner: object, position: int, span: range, rows: str) -> Block | None:
         kinds = [self.flow.type(part) for part in self.parts]
         item = self.flow.type(self.value)
-        if not isinstance(owner, Tensor) or not owner.settled or not is_strong(item):
+        if not isinstance(owner, Tensor) or not isinstance(item, Tensor) or item.weak:
             return None
-        assert isinstance(item, Tensor) and owner.sizes is not None
-        slot = shapes.index(owner, kinds).sizes
+        if not (owner.settled or (self.job.dynamic and owner.dtype)) or not owner.shape:
+            return None
+        slot, size = shapes.index(owner, kinds).sizes, owner.shape[position:][:1]
         basic = all(is_number(kind) or type(data(kind)) is slice for kind in kinds)
-        if slot is None or not basic or span[-1] >= owner.sizes[position] or not self._fit(slot):
+        if slot is None or not basic or span[-1] >= (size[0] or 0) or not self._fit(slot):
             return None
         axis = sum(
             isinstance(kind, Known) and type(kind.value) is slice for kind in kinds[:position]
@@ -219,10 +220,7 @@ class _Write:
             stacked = tree.expression(
                 "RT.cast(x, d)", self.node, x=stacked, d=tree.literal(owner.dtype)
             )
-        covered = (
-            len(span) == owner.sizes[position]
-            and (*slot[:axis], len(span), *slot[axis:]) == owner.sizes
-        )
+        covered = len(span) == size[0] and (*slot[:axis], len(span), *slot[axis:]) == owner.sizes
         bounds = [span.start or None, span.stop, None if span.step == 1 else span.step]
         parts = list(self.parts)
         parts[position] = gast.Slice(
