@@ -315,7 +315,7 @@ def test_hazard(text, expected):
     assert hazards(text) == expected.split(), text
 
 
-@pytest.mark.parametrize("code", [code for code, rule in RULES.items() if rule.before])
+@pytest.mark.parametrize("code", [code for code in RULES if RULES[code].before and code[0] != "M"])
 def test_a_rules_before_shows_it_and_its_after_does_not(cli, code):
     before, after = re.findall(r"```python\n(.*?)```", cli("rule", code).out.decode(), re.DOTALL)
     assert code in [one.code for one in findings.check(before, "before.py")]

@@ -16,8 +16,19 @@ HAZARDS = {
     "H406": "constant whose dtype breaks mixed precision",
     "H407": "jit on a trivial function",
 }
+LITE = {
+    "M501": "line that Lite would misread",
+    "M502": "repeated key or section",
+    "M503": "unknown key or section",
+    "M504": "key in the wrong section",
+    "M505": "value that Lite doesn't take",
+    "M506": "GE inputs that aren't sorted by name",
+    "M507": "buckets that don't match the shapes",
+    "M508": "missing or malformed side file",
+    "M509": "options that don't go together",
+}
 ERROR = "E901"
-TITLES = {**sites.RULES, **HAZARDS, ERROR: "file that can't be checked"}
+TITLES = {**sites.RULES, **HAZARDS, **LITE, ERROR: "file that can't be checked"}
 DEFAULT = frozenset(TITLES) - sites.QUIET - {"K001"}
 
 

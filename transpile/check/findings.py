@@ -57,7 +57,7 @@ def check(
     """The findings of the chosen rules, in source order. None of the code is run."""
     module = Module(text, filename, framework, project)
     found: list[Finding] = []
-    if rules - codes.HAZARDS.keys() - {codes.ERROR}:
+    if rules - codes.HAZARDS.keys() - codes.LITE.keys() - {codes.ERROR}:
         found += (one for outcome in outcomes(module) for one in _of_outcome(module, outcome))
     if rules & codes.HAZARDS.keys():
         hoisted = {(one.line, one.column) for one in found if one.code == "C103" in rules}

@@ -99,9 +99,9 @@ def _record(one: Finding) -> dict[str, Any]:
 
 
 def _level(code: str) -> str:
-    if code in (codes.ERROR, "H403", "H404", "H405"):
+    if code in (codes.ERROR, "H403", "H404", "H405") or code in codes.LITE and code != "M503":
         return "error"
-    return "warning" if code.startswith("H") or code[1] == "1" else "note"
+    return "warning" if code.startswith(("H", "M")) or code[1] == "1" else "note"
 
 
 def _with_cell(one: Finding) -> str:

@@ -15,8 +15,9 @@ _INTRODUCTION = """\
 <!-- Written by `transpile rule --all`, from transpile/check/rules.py. Edit that file. -->
 
 L1, B1 and C1 codes are rewrites. L2, B2 and K codes are sites that stay as written, F codes are
-functions that run eagerly, and H codes are hazards of graph mode. `transpile check` reports all but
-L200, B200 and K001 unless [told otherwise](cli.md#choosing-rules).
+functions that run eagerly, H codes are hazards of graph mode, and M codes are faults in a
+[MindSpore Lite configuration](lite.md). `transpile check` reports all but L200, B200 and K001
+unless [told otherwise](cli.md#choosing-rules).
 
 | Code | Meaning |
 |---|---|
@@ -42,7 +43,7 @@ def page(code: str) -> str:
     if rule.before:
         after = rule.after or transpile_source(rule.before).code
         for word, text in (("Before", rule.before), ("After", after)):
-            parts.append(f"{word}:\n\n```python\n{text}```")
+            parts.append(f"{word}:\n\n```{rule.language}\n{text}```")
     return "\n\n".join(parts) + "\n"
 
 

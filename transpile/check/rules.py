@@ -24,6 +24,7 @@ class Rule:
     """A module in which `transpile check` finds the rule. Empty if only the decorator can."""
     after: str = ""
     """Empty for a rewrite, whose after is what transpile makes of its before."""
+    language: str = "python"
 
 
 def _module(text: str) -> str:
@@ -35,6 +36,11 @@ def _module(text: str) -> str:
 
 def _rule(why: str, fix: str, before: str = "", after: str = "") -> Rule:
     return Rule(why, fix, _module(before), _module(after))
+
+
+def _lite(why: str, fix: str, before: str, after: str) -> Rule:
+    before, after = (textwrap.dedent(text).lstrip() for text in (before, after))
+    return Rule(why, fix, before, after, "ini")
 
 
 RULES = {
@@ -406,6 +412,139 @@ RULES = {
         """
         def add(x, y):
             return tf.add(x, y)
+        """,
+    ),
+    "M501": _lite(
+        "Lite's converter and its runtime each have a parser of their own, and neither reads INI"
+        " files as other programs do. A comment after a value is part of the value, the runtime"
+        " keeps quotes, and a byte order mark stops the converter and hides the first section from"
+        " the runtime. The other rules judge the line as it was meant.",
+        "write `key=value` with no quotes, and put each comment on its own line after `#`",
+        """
+        [ge_session_options]
+        ge.exec.formatMode="1"  # ND
+        """,
+        """
+        [ge_session_options]
+        # ND
+        ge.exec.formatMode=1
+        """,
+    ),
+    "M502": _lite(
+        "Of a key that is set twice, the converter keeps the last value and the runtime the first."
+        " That holds for `op_attrs` too. The runtime also drops a section that comes again.",
+        "set each key once, and join the values of a list on one line",
+        """
+        [ascend_context]
+        op_attrs=FlashAttention:input_layout:BSH
+        op_attrs=FlashAttention:seq_threshold:1024
+        """,
+        """
+        [ascend_context]
+        op_attrs=FlashAttention:input_layout:BSH;FlashAttention:seq_threshold:1024
+        """,
+    ),
+    "M503": _lite(
+        "An unknown section is ignored. An unknown key stops the conversion in some sections, such"
+        " as `[acl_build_options]`, and has no effect in others. A newer Lite or CANN may have keys"
+        " that transpile doesn't know.",
+        "correct the spelling, or ignore M503 if your version has the key",
+        """
+        [acl_init_options]
+        ge.exec.precision_mod=force_fp32
+        """,
+        """
+        [acl_init_options]
+        ge.exec.precision_mode=force_fp32
+        """,
+    ),
+    "M504": _lite(
+        "The key exists, but this section doesn't take it, or it comes before any section.",
+        "move it to the section that the message names",
+        """
+        [acl_build_options]
+        ge.deterministic=1
+        """,
+        """
+        [acl_init_options]
+        ge.deterministic=1
+        """,
+    ),
+    "M505": _lite(
+        "The value isn't one of the key's choices, or doesn't have the key's form.",
+        "use the value or the form that the message gives",
+        """
+        [ge_graph_options]
+        ge.exec.precision_mode=fp16
+        """,
+        """
+        [ge_graph_options]
+        ge.exec.precision_mode=force_fp16
+        """,
+    ),
+    "M506": _lite(
+        "GE sorts the graph's inputs by name and pairs them with `ge.inputShape` by position, so"
+        " in any other order an input gets another's buckets. Capitals sort before small letters."
+        " Where every shape is fixed, the order doesn't matter.",
+        "sort the inputs, and the sizes in each bucket with them",
+        """
+        [ge_graph_options]
+        ge.inputShape=tokens:1,-1;mask:-1
+        ge.dynamicDims=64,8;128,16
+        ge.dynamicNodeType=1
+        """,
+        """
+        [ge_graph_options]
+        ge.inputShape=mask:-1;tokens:1,-1
+        ge.dynamicDims=8,64;16,128
+        ge.dynamicNodeType=1
+        """,
+    ),
+    "M507": _lite(
+        "Each bucket has one size for each -1 in the shapes, and there are from 2 to 100 different"
+        " buckets. They need `input_format=ND` offline, and `ge.dynamicNodeType=1` online.",
+        "give each bucket one size for each -1, in order",
+        """
+        [acl_build_options]
+        input_shape=x:2,-1,-1
+        input_format=ND
+        ge.dynamicDims=64;96
+        """,
+        """
+        [acl_build_options]
+        input_shape=x:2,-1,-1
+        input_format=ND
+        ge.dynamicDims=64,64;96,96
+        """,
+    ),
+    "M508": _lite(
+        "The file that the key names can't be found, or isn't the JSON or INI that CANN expects."
+        " Lite takes a relative path from the folder that it runs in. The check tries the"
+        " configuration's folder, the one above it, and the current one.",
+        "correct the path or the file, or remove the key",
+        """
+        [acl_init_options]
+        ge.exec.precision_mode=force_fp32
+        ge.fusionSwitchFile=./nowhere.json
+        """,
+        """
+        [acl_init_options]
+        ge.exec.precision_mode=force_fp32
+        """,
+    ),
+    "M509": _lite(
+        "CANN rejects the two together, or lets one silence the other, as"
+        " `ge.exec.op_precision_mode` does `ge.opSelectImplmode`. `ge.exec.modify_mixlist` needs a"
+        " mixed precision mode, which offline must be in its own section.",
+        "keep one of the two, or add the option that is needed",
+        """
+        [acl_init_options]
+        ge.exec.precision_mode=force_fp16
+        ge.exec.precision_mode_v2=fp16
+        """,
+        """
+        [acl_init_options]
+        ge.exec.precision_mode_v2=fp16
         """,
     ),
     "E901": _rule(

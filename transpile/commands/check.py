@@ -1,4 +1,4 @@
-"""`transpile check PATH...`: list what would be rewritten, and the hazards of graph mode."""
+"""`transpile check PATH...`: list what would be rewritten, hazards, and faults in Lite's files."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from pathlib import Path
 from transpile.check import findings, formats, notebooks
 from transpile.check.findings import Finding
 from transpile.commands import documents, terminal, workers
-from transpile.commands.discovery import Source
+from transpile.commands.discovery import CONFIGURATIONS, Source
 from transpile.runtime.errors import Problem
+
+SUFFIXES = (".py", ".ipynb", *CONFIGURATIONS)
 
 
 def _check(source: Source) -> list[Finding]:
@@ -20,6 +22,11 @@ def _check(source: Source) -> list[Finding]:
     project = workers.project_at(settings.roots)
     if source.name.lower().endswith(".ipynb"):
         return notebooks.check(raw, source.name, rules, settings.framework, project)
+    if not source.name.lower().endswith(".py"):
+        from transpile.check import configurations
+
+        if source.name.lower().endswith(CONFIGURATIONS) or configurations.opens_as_one(raw):
+            return configurations.check(raw, source.name, rules)
     text = documents.decode(source.name, raw).text
     return findings.check(text, source.name, rules, settings.framework, project)
 
@@ -54,7 +61,7 @@ def run(
 
 def _summary(found: list[Finding], files: int, problems: list[Problem]) -> str:
     if not files and not problems:
-        return "warning: no Python file or notebook was found"
+        return "warning: no Python file, notebook or Lite configuration was found"
     checked = terminal.count(files - min(files, len(problems)), "file")
     text = f"{terminal.count(len(found), 'finding') if found else 'No findings'} in {checked}."
     if fixable := sum(one.fixable for one in found):

@@ -14,6 +14,8 @@ from transpile.runtime.errors import Problem
 
 _Ignores = tuple[tuple[Path, Any], ...]
 """Each .gitignore in force, outermost first, with its folder."""
+CONFIGURATIONS = (".cfg", ".ini", ".config", ".conf")
+"""Suffixes that many programs use, so that in a folder only Lite's files are taken."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,18 @@ class _Walker:
                 continue
             if settings.excludes(path, is_folder, walked=True):
                 continue
+            if not is_folder and _is_another_programs(path):
+                continue
             name = entry.name if shown == "." else os.path.join(shown, entry.name)
             yield from self.walk(name, path, ignores) if is_folder else [name]
+
+
+def _is_another_programs(path: Path) -> bool:
+    if not path.name.lower().endswith(CONFIGURATIONS):
+        return False
+    from transpile.check import configurations
+
+    return not configurations.is_one(path)
 
 
 def _read_ignores(folder: Path, name: str) -> _Ignores:

@@ -14,6 +14,9 @@ Opener = Callable[[str], bytes | None]
 """Gives the contents of a side file, or None if there is no such file."""
 _Section = dict[str, Entry]
 
+LIKE_A_SECTION = 0.8
+"""How alike a name must be to count as a slip of the pen."""
+
 
 def check(reading: Reading, opener: Opener) -> list[Fault]:
     found = reading.faults()
@@ -40,13 +43,13 @@ def _section(block: Block, found: list[Fault]) -> str | None:
     """The section that was meant, so that one slip in a header doesn't hide the rest."""
     if block.name in keys.SECTIONS:
         return block.name
-    if not block.place.end:
+    if not block.place.line:
         for entry in (one for one in block.entries if one.key not in keys.SECTIONLESS):
             homes = _listed(keys.HOMES.get(entry.key, [])) or "its section's header"
             cause = f"`{entry.key}` is in no section, so Lite ignores it"
             found.append(Fault(entry.at_key, "M504", cause, f"put it under {homes}"))
         return None
-    close = values.nearest(block.name, keys.SECTIONS, 0.75)
+    close = values.nearest(block.name, keys.SECTIONS, LIKE_A_SECTION)
     fix = f"did you mean [{close}]?" if close else "remove it, or see docs/lite.md for the sections"
     found.append(
         Fault(block.place, "M503", f"Lite ignores the unknown section [{block.name}]", fix)
@@ -63,7 +66,8 @@ def _of_key(section: str, entry: Entry) -> Fault | None:
     if key in known or key in keys.SECTIONLESS:
         return None
     if key not in keys.HOMES:
-        close = values.nearest(key, known, 0.7) or values.nearest(key, keys.HOMES, 0.8)
+        tries = ((known, 0.9), (keys.HOMES, 0.9), (known, 0.7), (keys.HOMES, 0.8))
+        close = next(filter(None, (values.nearest(key, *one) for one in tries)), None)
         fix = "remove it, or ignore M503 if your version of Lite has it"
         if close:
             elsewhere = "" if close in known else f", in {_listed(keys.HOMES[close])}"
@@ -164,8 +168,9 @@ def _buckets(listed: list[values.Input], entry: Entry) -> Iterator[Fault]:
     if any("~" in size for _, shape in listed for size in shape):
         cause, fix = "buckets can't go with a range in a shape", "write -1 in place of the range"
     elif odd is not None:
-        cause = f"bucket {odd + 1} has {len(buckets[odd])} sizes for the shapes' {wanted} -1s"
-        cause = cause.replace(" 1 sizes", " 1 size").replace("' 1 -1s", "' one -1")
+        cause = (
+            f"bucket {odd + 1} needs a size for each -1, and has {len(buckets[odd])} for {wanted}"
+        )
         fix = "give each bucket one size for each -1, in order, and put `;` between buckets"
     elif len(buckets) == 1:
         cause, fix = "there must be at least two buckets", "write its sizes in place of the -1s"
@@ -217,6 +222,8 @@ def _conflicts(sound: dict[str, _Section], online: _Section, named: set[str]) ->
             if one in options and other in options:
                 cause = f"`{other}` can't be used together with `{one}`"
                 yield Fault(options[other].at_key, "M509", cause, "remove one of them")
+    if keys.PRECISION in named and not any(keys.PRECISION in one for one in sound.values()):
+        return  # the mode has a finding of its own
     # Offline, each section is checked alone. [ascend_context] sets the mode of the build options.
     scopes = [(sound[keys.INIT], False), (sound[BUILD], True), (online, True)]
     for options, inherits in scopes:

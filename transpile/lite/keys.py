@@ -6,6 +6,7 @@ docs/lite.md names the sources.
 from __future__ import annotations
 
 import enum
+from collections.abc import Container
 
 CONVERTER, RUNTIME = "the converter", "Lite's runtime"
 """The two programs that read such a file, each with a parser of its own."""
@@ -53,6 +54,10 @@ PLUGINS = _words(
     "All None FlashAttention LayerNormV3 GeGluV2 GroupNormSilu FFN AddLayerNorm MatMulAllReduce"
     " BatchMatmulToMatmul KVCache FlashAttentionAntiquant"
 )
+_PRECISIONS = MIXED + _words(
+    "force_fp16 force_fp32 must_keep_origin_dtype cube_fp16in_fp32out allow_fp32_to_fp16"
+    " allow_fp32_to_bf16"
+)
 _BIT, _TRUTH, _SWITCH = _words("0 1"), _words("true false"), _words("on off")
 _MODES = _words("high_performance high_precision high_performance_for_all high_precision_for_all")
 _FORMATS = _words("ND NCHW NHWC CHWN NC1HWC0 NHWC1C0 NCDHW NDHWC")
@@ -71,9 +76,7 @@ _TABLE: list[tuple[tuple[str, ...], dict[str, Values]]] = [
     (
         (*_ACL, GRAPH, SESSION, GLOBAL),
         {
-            PRECISION: _words("must_keep_origin_dtype force_fp32 force_fp16 cube_fp16in_fp32out")
-            + MIXED
-            + _words("allow_fp32_to_fp16 allow_fp32_to_bf16"),
+            PRECISION: _PRECISIONS,
             PRECISION_V2: _words("origin fp16 cube_fp16in_fp32out cube_hif8") + MIXED_V2,
             MIXLIST: Kind.MIXLIST,
         },
@@ -126,7 +129,10 @@ _TABLE: list[tuple[tuple[str, ...], dict[str, Values]]] = [
         (BUILD, *_GE),
         {
             "ge.insertOpFile": Kind.FILE,
-            "ge.outputDatatype": _words("FP32 FP16 UINT8 INT8 HIF8 FP8E5M2 FP8E4M3FN"),
+            "ge.outputDatatype": _words(
+                "FP32 FP16 UINT8 INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 DOUBLE HIF8 FP8E5M2"
+                " FP8E4M3FN"
+            ),
             "ge.shape_generalized_build_mode": _words("shape_generalized shape_precise"),
             "ge.topoSortingMode": _words("0 1 2 3"),
         }
@@ -164,7 +170,8 @@ _TABLE: list[tuple[tuple[str, ...], dict[str, Values]]] = [
             " ge.exec.enableEngineParallel ge.exec.hostSchedulingMaxThreshold ge.exec.placement"
             " ge.exec.static_model_ops_lower_limit ge.exec.opWaitTimeout ge.exec.opExecuteTimeout"
             " ge.exec.opDebugConfig ge.exec.isTailingOptimization ge.exec.frozenInputIndexes"
-            " ge.deterministicLevel stream_sync_timeout event_sync_timeout"
+            " ge.deterministicLevel ge.autoMultistreamParallelMode"
+            " stream_sync_timeout event_sync_timeout"
         ),
     ),
     # Lite's own sections for Ascend
@@ -174,6 +181,10 @@ _TABLE: list[tuple[tuple[str, ...], dict[str, Values]]] = [
             "device_id": Kind.INTEGER,
             "input_format": _FORMATS,
             "input_shape": Kind.SHAPES,
+            "precision_mode": _words(
+                "enforce_fp16 enforce_fp32 enforce_origin preferred_fp32 preferred_optimal"
+            )
+            + _PRECISIONS,
             "output_type": _words("FP16 FP32 UINT8"),
             "op_select_impl_mode": _MODES,
             "buffer_optimize": _BUFFERS,
@@ -184,12 +195,7 @@ _TABLE: list[tuple[tuple[str, ...], dict[str, Values]]] = [
     ),
     (
         (CONTEXT,),
-        {
-            "precision_mode": _words(
-                "enforce_fp32 preferred_fp32 enforce_fp16 enforce_origin preferred_optimal"
-            ),
-            "mixprecision_list_path": Kind.MIXLIST,
-        }
+        {"mixprecision_list_path": Kind.MIXLIST, "enable_default_context": _SWITCH}
         | _all("max_batch_size max_seq_length max_weight_batch", Kind.INTEGER)
         | _all("stream_label_file variable_weights_file rank_table_file", Kind.FILE)
         | _all("profiling_config_file dump_config_file", Kind.FILE)
@@ -197,14 +203,13 @@ _TABLE: list[tuple[tuple[str, ...], dict[str, Values]]] = [
             "dynamic_dims provider om_file_path dump_model_name enable_custom_op model_cache_dir"
             " model_cache_mode parameter_as_refdata inputs_to_variable outputs_to_variable"
             " ge_variable_memory_max_size ge_graph_memory_max_size kvcache_input_layout"
-            " shareable_weight_mem_handle shareable_weight_pid_list"
+            " shareable_weight_mem_handle shareable_weight_pid_list timeout"
         ),
     ),
     (
         (OLDER,),
         {"dynamic_dims": Kind.BUCKETS}
-        | _all("precision_mode input_shape_vector dynamic_batch_size dynamic_image_size")
-        | _all("custom_opp_path"),
+        | _all("input_shape_vector dynamic_batch_size dynamic_image_size custom_opp_path"),
     ),
     # The converter's other sections, in which an unknown key stops it
     (
@@ -277,9 +282,9 @@ SECTIONLESS = _words("device0 device1 computeRate")
 """Keys that the converter looks for anywhere in the file."""
 RUNTIME_KEYS = _words(
     "rank_table_file profiling_config_file dump_config_file model_cache_mode model_cache_dir"
-    " mixprecision_list_path"
+    " mixprecision_list_path timeout enable_default_context"
 )
-"""Keys of [ascend_context] that show a file to be for the runtime."""
+"""Keys of [ascend_context] that only the runtime reads."""
 
 SECTIONS: dict[str, dict[str, Values]] = {name: {} for name in (*OFFLINE, *ONLINE, *OPEN)}
 HOMES: dict[str, list[str]] = {}
@@ -298,5 +303,5 @@ def reader(section: str) -> str | None:
     return RUNTIME if section in (*ONLINE, *_AT_RUN_TIME) else CONVERTER
 
 
-def home(key: str, among: tuple[str, ...]) -> str | None:
+def home(key: str, among: Container[str]) -> str | None:
     return next((section for section in HOMES.get(key, ()) if section in among), None)

@@ -24,9 +24,9 @@ _BOTH = (CONVERTER, RUNTIME)
 _MOST_LINES = 10_000
 _QUOTES = "\"'“”‘’"
 _COMMENT = re.compile(r"#|;|//")
-_TRAILING = re.compile(
-    r"""(?<=[\s"'\]])#|(?<=\s)//|(?<=["'\]]\s);|(?<=\s);(?![^\s:]*\s*\S*[:,0-9])"""
-)
+_TRAILING = re.compile(r"""(?<=[\s"'\]])#|(?<=\s)//|(?<=\s);(?!\s*(?:[0-9[]|[^\s:]+:))""")
+"""A `;` starts no comment where a bucket or an input follows it."""
+_LINE_END = re.compile(r"(\r{0,2}\n|\r)")
 _OTHER_SIGN = re.compile(r"([\w.]+)\s*[:＝：\s]")
 
 
@@ -56,14 +56,14 @@ class Entry:
 
 @dataclass
 class Block:
-    """A section's header, and the entries under it. The file's first has no header and no name."""
+    """A section's header, and the entries under it. The file's first has no header, and line 0."""
 
     name: str
     place: Place
     entries: list[Entry] = field(default_factory=list)
 
 
-def decode(raw: bytes) -> str:
+def _decode(raw: bytes) -> str:
     """Lite reads bytes, so a comment may be in any encoding that extends ASCII."""
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return raw.decode("utf-16", "replace")
@@ -72,13 +72,13 @@ def decode(raw: bytes) -> str:
 
 class Reading:
     def __init__(self, raw: bytes) -> None:
-        text = decode(raw)
-        self.lines = re.split(r"\r*\n|\r", text)
-        self.blocks = [Block("", Place(1, 0, 0))]
+        text = _decode(raw)
+        parts = _LINE_END.split(text)
+        self.lines, ends = parts[::2], [*parts[1::2], ""]
+        self.blocks = [Block("", Place(0, 0, 0))]
         self._slips: list[tuple[str, str, Fault]] = []
         """Each with the program that would trip over it, and the section that it is in."""
         self._bytes(raw, text)
-        ends = re.findall(r"\r*\n|\r", text) + [""]
         for number, (line, end) in enumerate(zip(self.lines, ends), 1):
             self._line(number, line, "\r" in end)
         self.readers = self._readers()
@@ -130,7 +130,9 @@ class Reading:
         whole = Place(number, min(start, end), end)
         if start >= end:
             if line.strip(" "):
-                self._slip((CONVERTER,), whole, "{Lite} stops at a line of tabs", "empty the line")
+                self._slip(
+                    (CONVERTER,), whole, "{Lite} stops at a line of odd blanks", "empty the line"
+                )
         elif _COMMENT.match(line, start):
             fix = "start the comment with `#` in the first column"
             if not line.startswith("#"):
@@ -192,8 +194,11 @@ class Reading:
             self._slip(_BOTH, place, "{Lite} doesn't trim the unusual space beside this", fix)
         elif written.strip(" ") != bare:
             self._slip((CONVERTER,), place, "{Lite} doesn't trim the tab beside this", "use spaces")
-        meant = bare.strip(_QUOTES + " ")
-        if bare.strip('" ') != meant:
+        if bare.startswith("{"):  # JSON, for GE's profiler
+            return bare, place
+        unquoted = bare.replace('"', "").strip(" ")
+        meant = unquoted.strip(_QUOTES + " ")
+        if unquoted != meant:
             self._slip(_BOTH, place, "{Lite} doesn't remove these quotes", "remove them")
         elif bare != meant and self.blocks[-1].name != "execution_plan":
             self._slip((RUNTIME,), place, "{Lite} doesn't remove quotes", "remove them")

@@ -49,6 +49,8 @@ _DERIVED = {
         ["precision_mode", keys.PRECISION_V2], f"use `precision` or `{keys.PRECISION}`"
     ),
     **dict.fromkeys([keys.MIXLIST, "mixprecision_list_path"], "use `keep_float32`"),
+    "fusion_switch_config_file_path": "use `ge.fusionSwitchFile`",
+    "op_select_impl_mode": "use `ge.opSelectImplmode`",
     "ge.deterministic": "use `configure(deterministic=True)`",
     "ge.graph_key": "leave it out: it is derived from the graph",
     "provider": "leave it out: there is a file for each provider",
@@ -115,8 +117,8 @@ class _Draft:
 
     def put(self, key: str, text: str) -> None:
         """Into each file that has a section for the key."""
-        for sections, among in ((self.offline, OFFLINE), (self.online, ONLINE)):
-            if section := keys.home(key, among):
+        for sections in (self.offline, self.online)[key in keys.RUNTIME_KEYS :]:
+            if section := keys.home(key, sections):
                 values.check(section, key, text)
                 sections[section][key] = text
 
@@ -142,7 +144,7 @@ class _Draft:
             self.notes.append("Lite takes no size of 0, so its files leave the shapes to the model")
             return
         if listed:
-            self.put("input_shape", values.spell_inputs(listed))
+            self.offline[keys.BUILD]["input_shape"] = values.spell_inputs(listed)
         if sizes:
             self.offline[keys.BUILD] |= {"input_format": "ND", BUCKETS: values.spell_buckets(sizes)}
         scalar = next((name for name, shape in listed if not shape), None)
@@ -219,7 +221,7 @@ class _Draft:
         if key == keys.PRECISION:
             values.check(section, key, text)
             self.mode = text
-        else:
+        elif text:
             self.put(key, text)
         if key == "ge.graph_compiler_cache_dir":
             self.notes.append(f"GE's cache folder, {text}, must exist before the model is loaded")
@@ -264,6 +266,8 @@ def _text(key: str, kind: keys.Values, value: Any) -> str:
             raise Wrong(f"`{key}` can't be {value!r}", fix)
         triples = ((op, *pair) for op, attributes in value.items() for pair in attributes.items())
         value = ";".join(":".join(_name(f"a part of `{key}`", str(k)) for k in t) for t in triples)
+        if not value:
+            return ""
     if isinstance(kind, tuple):
         values.choose(f"`{key}`", str(value), kind)
     if not isinstance(value, int | str) or not re.fullmatch(_TEXT, str(value)):
