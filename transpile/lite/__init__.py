@@ -16,7 +16,7 @@
 
 No framework is imported, and nothing is written: save each text beside the model, as UTF-8. The
 options have Lite's own names, and docs/lite.md lists them. A number may be given as text, and a
-side file's contents as JSON, so `KEY=VALUE` from a command line needs no conversion. Whatever can't
+table or a list as JSON, so `KEY=VALUE` from a command line needs no conversion. Whatever can't
 be written safely, such as an input name with `;`, raises `TranspileError`.
 """
 

@@ -24,7 +24,9 @@ def check(reading: Reading, opener: Opener) -> list[Fault]:
     named: set[str] = set()
     for block in reading.blocks:
         section = _section(block, found)
-        for entry in block.entries if section and section not in keys.OPEN else ():
+        if section is None or section in keys.OPEN:
+            continue
+        for entry in block.entries:
             named.add(entry.key)
             if fault := _of_key(section, entry) or _of_value(section, entry, opener):
                 found.append(fault)
@@ -73,9 +75,11 @@ def _of_key(section: str, entry: Entry) -> Fault | None:
             elsewhere = "" if close in known else f", in {_listed(keys.HOMES[close])}"
             fix = f"did you mean `{close}`{elsewhere}?"
         return Fault(entry.at_key, "M503", f"unknown key `{key}` in [{section}]", fix)
-    homes = sorted(keys.HOMES[key], key=lambda one: keys.reader(one) != keys.reader(section))
+    homes = [one for one in keys.HOMES[key] if keys.reader(one) == keys.reader(section)]
     twin = values.nearest(key, known, 0.95)
-    fix = f"here it is called `{twin}`" if twin else f"move it to {_listed(homes)}"
+    fix = (
+        f"here it is called `{twin}`" if twin else f"move it to {_listed(homes or keys.HOMES[key])}"
+    )
     return Fault(entry.at_key, "M504", f"`{key}` doesn't belong in [{section}]", fix)
 
 
@@ -115,7 +119,7 @@ def _repeats(reading: Reading) -> Iterator[Fault]:
             other = seen.setdefault((block.name, entry.key), entry)
             if other.value == entry.value:
                 continue
-            kept = " and ".join(
+            kept = ", while ".join(
                 f"{one} keeps only the {'last' if one == CONVERTER else 'first'}" for one in readers
             )
             kind = keys.SECTIONS[block.name].get(entry.key)
@@ -132,10 +136,10 @@ def _offline_shapes(sound: dict[str, _Section], named: set[str]) -> Iterator[Fau
             yield from _buckets(values.inputs(holder, sound[holder]["input_shape"].value), sizes)
         elif "input_shape" not in named:
             yield _lacking(sizes, "input_shape", "add it, with -1 for each size in a bucket")
-    if sizes := sound[BUILD].get(BUCKETS):
+    if buckets := sound[BUILD].get(BUCKETS):
         layout = (sound[BUILD] | sound[OLDER] | sound[CONTEXT]).get("input_format")
         if layout.value != "ND" if layout else "input_format" not in named:
-            yield _lacking(sizes, "input_format=ND", f"set it in [{BUILD}]")
+            yield _lacking(buckets, "input_format=ND", f"set it in [{BUILD}]")
 
 
 def _online_shapes(online: _Section, named: set[str]) -> Iterator[Fault]:

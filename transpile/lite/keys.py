@@ -62,6 +62,9 @@ _BIT, _TRUTH, _SWITCH = _words("0 1"), _words("true false"), _words("on off")
 _MODES = _words("high_performance high_precision high_performance_for_all high_precision_for_all")
 _FORMATS = _words("ND NCHW NHWC CHWN NC1HWC0 NHWC1C0 NCDHW NDHWC")
 _BUFFERS = _words("l2_optimize l1_optimize l1_and_l2_optimize off_optimize")
+_DTYPES = _words(
+    "FP32 FP16 UINT8 INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 DOUBLE HIF8 FP8E5M2 FP8E4M3FN"
+)
 _ACL, _GE = (INIT, BUILD), (SESSION, GRAPH, GLOBAL)
 _PROCESS = (GLOBAL, SESSION, GRAPH)
 
@@ -86,7 +89,7 @@ _TABLE: list[tuple[tuple[str, ...], dict[str, Values]]] = [
     # Operators
     ((INIT, *_PROCESS), {"ge.deterministic": _BIT, "ge.opSelectImplmode": _MODES}),
     ((INIT, *_PROCESS), _all("ge.optypelistForImplmode")),
-    ((BUILD, *_PROCESS), {OP_MODES: Kind.OP_MODES}),
+    ((BUILD, INIT, *_PROCESS), {OP_MODES: Kind.OP_MODES}),
     ((*_ACL, *_GE), {"ge.opDebugLevel": _words("0 1 2 3 4")}),
     (_GE, {"ge.exec.formatMode": _BIT}),
     # Fusion
@@ -127,15 +130,10 @@ _TABLE: list[tuple[tuple[str, ...], dict[str, Values]]] = [
     ((BUILD,), {"log": _words("debug info warning error null default"), "op_name_map": Kind.FILE}),
     (
         (BUILD, *_GE),
-        {
-            "ge.insertOpFile": Kind.FILE,
-            "ge.outputDatatype": _words(
-                "FP32 FP16 UINT8 INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 DOUBLE HIF8 FP8E5M2"
-                " FP8E4M3FN"
-            ),
-            "ge.shape_generalized_build_mode": _words("shape_generalized shape_precise"),
-            "ge.topoSortingMode": _words("0 1 2 3"),
-        }
+        _all("ge.insertOpFile", Kind.FILE)
+        | _all("ge.outputDatatype", _DTYPES)
+        | _all("ge.shape_generalized_build_mode", _words("shape_generalized shape_precise"))
+        | _all("ge.topoSortingMode", _words("0 1 2 3"))
         | _all(
             "ge.outputNodeName ge.INPUT_NODES_SET_FP16 ge.mdl_bank_path ge.op_bank_path"
             " ge.op_bank_update ge.performance_mode ge.build_inner_model ge.exec.exclude_engines"
@@ -190,17 +188,20 @@ _TABLE: list[tuple[tuple[str, ...], dict[str, Values]]] = [
             "buffer_optimize": _BUFFERS,
             "fusion_switch_config_file_path": Kind.SWITCHES,
             "insert_op_config_file_path": Kind.FILE,
-        }
-        | _all("aoe_mode enable_tiling_generation"),
+            "aoe_mode": Kind.TEXT,
+            "enable_tiling_generation": Kind.TEXT,
+        },
     ),
     (
         (CONTEXT,),
-        {"mixprecision_list_path": Kind.MIXLIST, "enable_default_context": _SWITCH}
+        _all("mixprecision_list_path", Kind.MIXLIST)
+        | _all("enable_default_context", _SWITCH)
+        | _all("provider", _words("ge ge-v1 litert"))
         | _all("max_batch_size max_seq_length max_weight_batch", Kind.INTEGER)
         | _all("stream_label_file variable_weights_file rank_table_file", Kind.FILE)
         | _all("profiling_config_file dump_config_file", Kind.FILE)
         | _all(
-            "dynamic_dims provider om_file_path dump_model_name enable_custom_op model_cache_dir"
+            "dynamic_dims om_file_path dump_model_name enable_custom_op model_cache_dir"
             " model_cache_mode parameter_as_refdata inputs_to_variable outputs_to_variable"
             " ge_variable_memory_max_size ge_graph_memory_max_size kvcache_input_layout"
             " shareable_weight_mem_handle shareable_weight_pid_list timeout"

@@ -98,8 +98,8 @@ class Reading:
     def _readers(self) -> tuple[str, ...]:
         found = {keys.reader(block.name) for block in self.blocks}
         for one in (one for b in self.blocks if b.name == keys.CONTEXT for one in b.entries):
-            online = (one.key, one.value) == ("provider", "ge") and CONVERTER not in found
-            found |= {RUNTIME} if online or one.key in keys.RUNTIME_KEYS else set()
+            if one.key in keys.RUNTIME_KEYS or one.key == "provider" and CONVERTER not in found:
+                found.add(RUNTIME)
         return tuple(one for one in _BOTH if one in found) or (CONVERTER,)
 
     def _slip(self, readers: tuple[str, ...], place: Place, cause: str, fix: str) -> None:
@@ -182,6 +182,7 @@ class Reading:
             self._slip((CONVERTER,), at_value, "{Lite} stops at a second `=`", "remove it")
         elif not value:
             self._slip((CONVERTER,), whole, "{Lite} stops at an empty value", "remove the line")
+            self._slip((RUNTIME,), whole, "{Lite} passes the empty value on", "remove the line")
         self.blocks[-1].entries.append(Entry(key, value, at_key, at_value))
 
     def _field(self, number: int, line: str, start: int, end: int) -> tuple[str, Place]:

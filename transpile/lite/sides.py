@@ -47,7 +47,9 @@ def check(kind: Kind, raw: bytes) -> None:
     try:
         contents = json.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
-        why = f"line {error.lineno}: {error.msg}" if hasattr(error, "msg") else "it is too deep"
+        why = "it is nested too deeply, or has too long a number"
+        if isinstance(error, json.JSONDecodeError):
+            why = f"line {error.lineno}: {error.msg}"
         fix = "write plain JSON, with no comments and no comma before a closing bracket"
         raise Wrong(f"it isn't JSON ({why})", fix) from None
     check_contents(kind, contents)

@@ -12,7 +12,7 @@ from transpile.lite.keys import Kind, Values
 Input = tuple[str, list[str]]
 """A name and its sizes, as they are written."""
 
-_SIZE = r"0*[1-9][0-9]{0,9}"
+_SIZE = r"0{0,9}[1-9][0-9]{0,9}"
 _ATTENTION = ("input_layout", "seq_threshold", "inner_precise")
 _LAYOUTS = ("BNSD", "BSH", "BNSD_BSND")
 

@@ -117,7 +117,7 @@ class _Draft:
 
     def put(self, key: str, text: str) -> None:
         """Into each file that has a section for the key."""
-        for sections in (self.offline, self.online)[key in keys.RUNTIME_KEYS :]:
+        for sections in [self.online] if key in keys.RUNTIME_KEYS else [self.offline, self.online]:
             if section := keys.home(key, sections):
                 values.check(section, key, text)
                 sections[section][key] = text
@@ -214,6 +214,7 @@ class _Draft:
         kind = keys.SECTIONS[section][key]
         if kind is Kind.FILE:
             raise Wrong(f"`{key}` names a file of your own", "add it to the written configuration")
+        value = _parsed(key, value)
         if isinstance(kind, Kind) and kind in _SIDE_FILES:
             self.put_file(key, kind, _contents(key, kind, value))
             return
@@ -253,6 +254,15 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
 
 
+def _parsed(key: str, value: Any) -> Any:
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
+        return value
+    try:
+        return json.loads(value)
+    except ValueError as error:
+        raise Wrong(f"`{key}` isn't JSON: {error}", "put names in double quotes") from None
+
+
 def _text(key: str, kind: keys.Values, value: Any) -> str:
     if isinstance(value, bool):
         value = str(value).lower() if isinstance(kind, tuple) and "true" in kind else int(value)
@@ -277,11 +287,9 @@ def _text(key: str, kind: keys.Values, value: Any) -> str:
 
 
 def _contents(key: str, kind: Kind, value: Any) -> Any:
-    try:
-        value = json.loads(value) if isinstance(value, str) else value
-    except ValueError:
-        raise Wrong(f"`{key}` can't be {value!r}", "give the file's contents, as JSON") from None
-    if kind is Kind.SWITCHES and not (isinstance(value, Mapping) and "Switch" in value):
+    if not isinstance(value, Mapping):
+        raise Wrong(f"`{key}` can't be {value!r}", "give the file's contents, as a dict or JSON")
+    if kind is Kind.SWITCHES and "Switch" not in value:
         value = {"Switch": value}
     try:
         sides.check_contents(kind, value)
