@@ -98,7 +98,7 @@ def _check_parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 with no findings, 1 with findings, 2 on an error.",
     )
     add = parser.add_argument
-    add("paths", nargs="*", metavar="PATH", help="files, notebooks, folders or -; . by default")
+    add("paths", nargs="*", metavar="PATH", help="code, Lite's files, folders or -; . by default")
     add("--select", action="append", metavar="CODES", help="only these codes or prefixes, or ALL")
     add("--extend-select", action="append", metavar="CODES", help="these as well")
     add("--ignore", action="append", metavar="CODES", help="not these")
@@ -167,7 +167,7 @@ def _check(arguments: Sequence[str]) -> int:
 
     resolver = _resolver(options)
     form = resolver.at(Path.cwd()).output_format
-    return check.run(options, *_sources(options, resolver, (".py", ".ipynb")), form)
+    return check.run(options, *_sources(options, resolver, check.SUFFIXES), form)
 
 
 def _rule(arguments: Sequence[str]) -> int:
