@@ -40,6 +40,7 @@ RULES = {
     "F304": "function that a graph can't express",
     "F305": "function with no framework, or with two",
     "F306": "function beyond the limits on size and nesting",
+    "F307": "function whose graph needs the size of a dynamic axis",
 }
 QUIET = frozenset(("L200", "B200"))
 """Sites that the graph builder settles on its own."""

@@ -39,6 +39,11 @@ def scope() -> Iterator[None]:
         yield
 
 
+def has_fallback() -> bool:
+    """Whether the graph that is being built is ours, so that eager code can run in its place."""
+    return bool(_scopes)
+
+
 def afterwards(tidy: Callable[[], object]) -> None:
     """Call this when the graph is made. In someone else's graph that is unknown, so never."""
     if _scopes:

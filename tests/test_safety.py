@@ -177,9 +177,7 @@ def test_loop_variable_is_unset_after_zero_rounds(kit, door):
                 out.append($tanh(x))
             return out, x * w
     """
-    # A MindSpore graph holds the marker for an unset variable as a plain string.
-    error = TypeError if (kit.framework, door) == ("mindspore", "source") else UnboundLocalError
-    with kit.fallbacks(), pytest.raises(error):
+    with kit.fallbacks(), pytest.raises(UnboundLocalError):
         kit.through(door, text).f([], kit.normal(3))
 
 

@@ -115,8 +115,10 @@ class _Hoister:
         self.ready = set(job.arguments) - self.unsteady - {one.parameter for one in job.captured}
         """The variables that the prologue has, at the statement in hand."""
         self.steps: Block = []
-        self.copied: dict[Node, Block] = {}
-        """The statements that the prologue repeats, each with the list that holds it."""
+        self.copied: dict[Node, tuple[Block, Node]] = {}
+        """For the steps that repeat a statement: that statement, and the list that holds it."""
+        self.essential: set[Node] = set()
+        """The steps that must run though nothing reads them, since they may raise."""
         self.results: dict[str, Tensor] = {}
         self.seen: dict[tuple[str, Tensor], str] = {}
         self.tainted = set(numbers)
@@ -124,11 +126,8 @@ class _Hoister:
 
     def run(self) -> None:
         self._block(self.job.function.body)
-        checks = [node for node in self.copied if not isinstance(node, gast.Assign)]
-        if self.results or checks:
-            self._finish()
-        if self.copied:
-            self._drop_unused()
+        if self.results or self.essential:
+            self._drop_unused([self.copied[step] for step in self._finish() if step in self.copied])
             self.job.changed()
 
     def _block(self, block: Block) -> None:
@@ -139,13 +138,14 @@ class _Hoister:
             stored = set(tree.stores(node))
             if outermost and (isinstance(node, gast.Assert) or _only_raises(node)):
                 if self._is_python(node.test) and self._varies(node.test):
-                    self.copied[node] = block
-                    self.steps.append(tree.clone(node))
+                    self.steps.append(step := self._adopt(node))
+                    self.copied[step] = block, node
+                    self.essential.add(step)
                     continue
             single = outermost or all(self.stores.count(name) == 1 for name in stored)
             single = single and (outermost or not stored & self.job.arguments.keys())
             if isinstance(node, gast.Assign) and single and self._define(node):
-                self.copied[node] = block
+                self.copied[self.steps[-1]] = block, node
                 self.ready |= stored - self.unsteady
                 self.seen.clear()
                 continue
@@ -217,6 +217,7 @@ class _Hoister:
             return False
         self.tainted |= set(names) if changing else set()
         self.steps.append(tree.assign(tree.clone(node.targets[0]), self._adopt(value), node))
+        self.essential |= {self.steps[-1]} if changing or self._is_table(value) else set()
         return True
 
     def _table(self, kind: Type, changing: bool) -> Tensor | None:
@@ -267,13 +268,14 @@ class _Hoister:
         whole = number_kind(kind) is int and "int" in (dtype or "")
         return Tensor((), dtype) if whole and exact else None
 
-    def _finish(self) -> None:
+    def _finish(self) -> Block:
+        """Add the prologue to the module. Gives the steps that it takes."""
         job, at = self.job, self.job.function
         body = [tree.statement("return x", at, x=tree.pack_if_many([*self.results], at))]
         for step in reversed(self.steps):
-            wanted = not isinstance(step, gast.Assign) or self._is_table(step.value)
-            if wanted or tree.stores(step) == ["_"] or {*tree.stores(step)} & tree.reads(body):
+            if step in self.essential or {*tree.stores(step)} & tree.reads(body):
                 body.insert(0, step)
+        taken = list(body)
         if len(self.results) == 1 and body[1:] and tree.assigned_name(body[-2]) in self.results:
             body[-2:] = tree.statements("return x", at, x=body[-2].value)
         elif not self.results:
@@ -286,10 +288,11 @@ class _Hoister:
         job.prologue = Prologue(name, roots, self.results)
         job.arguments |= self.results
         job.function.args.args += [gast.Name(n, gast.Param(), None, None) for n in self.results]
+        return taken
 
-    def _drop_unused(self) -> None:
+    def _drop_unused(self, repeated: list[tuple[Block, Node]]) -> None:
         """Remove the statements that only the prologue needs now."""
-        body, unused = self.job.function.body, dict(self.copied)
+        body, unused = self.job.function.body, {node: block for block, node in repeated}
         while True:
             inside = set(tree.walk(list(unused)))
             read = {n.id for n in tree.walk(body) if type(n) is gast.Name and n not in inside}
@@ -298,7 +301,7 @@ class _Hoister:
                 break
             for node in needed:
                 del unused[node]
-        for node, block in self.copied.items():
+        for block, node in repeated:
             if node in unused:
                 tree.splice(block, node, tree.statements("pass", node)[: len(block) == 1])
             elif {*tree.stores(node)} & self.results.keys():

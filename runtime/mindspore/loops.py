@@ -6,7 +6,7 @@ MindSpore compiles this file.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import mindspore as ms
@@ -15,7 +15,7 @@ from mindspore import Tensor, ops
 
 from transpile.runtime import building, plain
 from transpile.runtime.mindspore import whiles
-from transpile.runtime.mindspore.branches import alike, is_symbolic
+from transpile.runtime.mindspore.branches import alike, has_unset, is_symbolic
 from transpile.runtime.mindspore.shelf import FUNCTIONS
 from transpile.runtime.mindspore.sizes import count_of
 from transpile.runtime.mindspore.stacks import are_like, is_fixed, is_ranked, look, rows
@@ -223,6 +223,16 @@ def _is_strict() -> bool:
     return building.current() == building.STRICT
 
 
+@decides
+def _sets_its_variables(state: Any, sources: Sequence[Any], length: Any) -> bool:
+    """A graph would fail only as it ran, with another error than eager code's, and may hang."""
+    if building.has_fallback() and has_unset(state):
+        counts = [_length(one) for one in sources if isinstance(one, Sized) or is_tensor(one)]
+        if 0 in counts or (type(length) is int and length <= 0):
+            raise building.ConditionFailed("a loop has no rounds to set a variable in")
+    return True
+
+
 def scan(
     step: Step,
     state: Any,
@@ -233,7 +243,7 @@ def scan(
     ordered: bool = False,
 ) -> Any:
     count = _rolled_count(sources, length)
-    if not count:
+    if not count and _sets_its_variables(state, sources, length):
         return plain.scan(step, state, sources, length, outputs, stop)
     tensors = tuple([_stacked(source, count) for source in sources])
     if count > 0:

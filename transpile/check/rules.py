@@ -282,6 +282,11 @@ RULES = {
         "The function is beyond one of the [limits](cli.md#limits), and so isn't analysed.",
         "split it",
     ),
+    "F307": _rule(
+        "`dynamic` or `buckets` asks for one graph for many sizes, but Python needs such a size, or"
+        " the graph doesn't build without it. Each shape gets [a graph of its own](shapes.md).",
+        "keep the axis fixed, or leave its size to tensor operators",
+    ),
     "H401": _rule(
         "Each tensor in a list becomes a node of its own, and a loop over the list is unrolled. On"
         " MindSpore such a list can also make every call compile again.",
