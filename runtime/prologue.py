@@ -44,7 +44,9 @@ class Prologue:
             exact = positions.on_any_axis(value)
         dtype = self.dtypes[position]
         with np.errstate(over="ignore"):
-            array = exact.astype(dtype)
+            rounds = self.backend.NAME == "mindspore" and isinstance(value, float)
+            # Eager MindSpore makes a float32 of a Python float, even beside a float64 tensor.
+            array = (exact.astype(np.float32) if rounds else exact).astype(dtype)
         if exact.dtype.kind not in _KINDS[dtype.kind] or (
             dtype.kind != "f" and not np.array_equal(array, exact)
         ):

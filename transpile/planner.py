@@ -108,6 +108,10 @@ class Planner(Boundary):
     def _refuse_risk(self, entry: Entry) -> None:
         """Nobody asked for this graph, so it mustn't fail where eager code would not."""
         job = entry.details.generated.job
+        rolled = [node for node, rung in job.outlined.items() if rung == "while"]
+        if rolled and job.framework == "mindspore" and job.target.gradient:
+            cause = "MindSpore may lack the gradient of a rolled loop over dynamic axes"
+            raise Baked(rolled[0].lineno, cause)
         if job.may_misfit and not entry.harmless:
             raise Baked(job.may_misfit, "a loop may not fit every size, and a call can't run twice")
 

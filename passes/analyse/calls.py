@@ -201,6 +201,8 @@ class Calls(Expressions):
         elif module == "builtins":
             named = {key: kind for key, (kind, _) in keywords.items()}
             result = builtins.call_builtin(name, kinds, named)
+            if name == "len" and not isinstance(result, Known) and not all(map(is_python, kinds)):
+                self.note(node, effects.LENGTH, "{} may be the size of a dynamic axis")
             if "*" in keywords and result is not None:
                 result = Seq(list) if name == "zip" else UNKNOWN
         elif module in ("math", "numpy") and not name.startswith(("save", "load", "from")):

@@ -26,7 +26,8 @@ RECORD = "record"
 CHANGING = "changing"
 """Reads a `Changing` number. The effect's subject is its slot."""
 SIZE = "size"
-"""Reads a size that may be dynamic."""
+LENGTH = "length"
+"""Read a size that may be dynamic, from `shape` or with `len`."""
 
 IMPURE = frozenset((PYTHON, RANDOM, STATE))
 ANY = IMPURE | {PARTIAL, COSTLY, FOREIGN}

@@ -25,11 +25,14 @@ from transpile.passes.analyse.types import (
 )
 from transpile.passes.job import Job
 from transpile.passes.normalise import loops
+from transpile.passes.rewrite import ladder
 from transpile.passes.rewrite.columns import whole_ranges
 from transpile.passes.sites import Baked
 from transpile.passes.tree import Block, Node
 
 _NO_VMAP = "MindSpore's vmap needs fixed shapes"
+_UNSAFE = {"tensorflow": effects.SIZE, "mindspore": effects.LENGTH}
+"""For a dynamic axis, TensorFlow's `shape` holds None, and MindSpore's `len` gives garbage."""
 
 
 def run(job: Job) -> None:
@@ -38,10 +41,11 @@ def run(job: Job) -> None:
     if job.target.replays:
         _refuse_unrolling(job)
     for block, loop in job.loops():
+        if job.framework == "mindspore" and not ladder.state_of(job, loop):
+            if job.flow.trip_count(loop) is None or _has_open_tensor(job, loop):
+                job.plan.failed.setdefault(sites.key_of(loop), {}).setdefault("vmap", _NO_VMAP)
         if job.flow.trip_count(loop) is None:
             _align(job, block, loop)
-        elif job.framework == "mindspore" and _has_open_tensor(job, loop):
-            job.plan.failed.setdefault(sites.key_of(loop), {}).setdefault("vmap", _NO_VMAP)
     job.changed()
     for node in list(tree.walk(job.function.body))[::-1]:
         keys = node.args[1] if tree.form(node) == "take" else None
@@ -64,13 +68,17 @@ def _refuse_unrolling(job: Job) -> None:
             if sites.key_of(loop) not in job.reused:
                 why = job.plan.kept.get(sites.key_of(loop), ("", "it runs in Python"))[1]
                 raise Baked(loop.lineno, f"a loop needs its trip count, since {why}")
-    if job.framework != "tensorflow":
-        return
     for node in tree.walk(job.function.body):
-        if isinstance(node, gast.Call) and flow.type(node.func) != Api("builtins.len"):
+        if not _is_own_read(job, node):
             for one in flow.effects.get(node, ()):
-                if one.kind == effects.SIZE:
-                    raise Baked(one.line, f"{one.why}, where `tf.shape` would give it")
+                if one.kind == _UNSAFE[job.framework]:
+                    raise Baked(one.line, f"in a callee that isn't inlined, {one.why}")
+
+
+def _is_own_read(job: Job, node: Node) -> bool:
+    if isinstance(node, gast.Attribute):
+        return node.attr == "shape" and node not in job.flow.callees
+    return isinstance(node, gast.Call) and job.flow.type(node.func) == Api("builtins.len")
 
 
 def _has_open_tensor(job: Job, loop: Node) -> bool:
@@ -130,9 +138,7 @@ def _counts_from_zero(source: Node) -> bool:
 def _align(job: Job, block: Block, loop: Node) -> None:
     """Cut the loop's sources to one length, which the graph checks isn't 0."""
     pairs = loops.sources(loop)
-    if job.framework == "mindspore":
-        job.plan.failed.setdefault(sites.key_of(loop), {}).setdefault("vmap", _NO_VMAP)
-    if len(pairs) == 1 and _is_an_arguments_axis(job, pairs[0][1]):
+    if len(pairs) == 1 and job.target.replays and _is_an_arguments_axis(job, pairs[0][1]):
         return
     if not all(_counts_from_zero(source) for _, source in pairs):
         job.may_misfit = loop.lineno
@@ -151,11 +157,13 @@ def _align(job: Job, block: Block, loop: Node) -> None:
 
 
 def sizes(job: Job) -> None:
-    """TensorFlow gives None for such a size, so ask for one that acts as Python's integer would."""
-    if not job.dynamic or job.framework != "tensorflow":
+    """Ask for each such size in a way that gives what Python's integer would be."""
+    if not job.dynamic:
         return
-    for node in list(tree.walk(job.function.body)):
-        noted = any(one.kind == effects.SIZE for one in job.flow.effects.get(node, ()))
-        if noted and isinstance(node, gast.Attribute):
-            tree.become(node, tree.expression("RT.sizes(x)", node, x=node.value))
+    flow = job.flow
+    for node in list(tree.walk(job.function.body))[::-1]:
+        noted = any(one.kind == _UNSAFE[job.framework] for one in flow.effects.get(node, ()))
+        if noted and _is_own_read(job, node):
+            read = "RT.sizes(x)" if isinstance(node, gast.Attribute) else "RT.length(x)"
+            tree.become(node, tree.expression(read, node, x=tree.children(node)[-1]))
     job.changed()

@@ -4,7 +4,7 @@ from transpile.runtime.emitted import decorator
 from transpile.runtime.mindspore.branches import cond, select
 from transpile.runtime.mindspore.loops import hypermap, repeat, scan
 from transpile.runtime.mindspore.loops import map_rounds as map
-from transpile.runtime.mindspore.sizes import aligned, span
+from transpile.runtime.mindspore.sizes import aligned, length, span
 from transpile.runtime.mindspore.stacks import (
     compress,
     concat,
@@ -64,6 +64,7 @@ __all__ = [
     "hypermap",
     "item",
     "jit",
+    "length",
     "like",
     "map",
     "matmul",

@@ -17,7 +17,7 @@ from transpile.runtime import building, plain
 from transpile.runtime.mindspore import whiles
 from transpile.runtime.mindspore.branches import alike, has_unset, is_symbolic
 from transpile.runtime.mindspore.shelf import FUNCTIONS
-from transpile.runtime.mindspore.sizes import count_of
+from transpile.runtime.mindspore.sizes import aligned, any_dynamic, count_of, rows_at
 from transpile.runtime.mindspore.stacks import are_like, is_fixed, is_ranked, look, rows
 from transpile.runtime.mindspore.staging import decides, in_graph, is_tensor, python
 from transpile.runtime.mindspore.values import truth
@@ -59,10 +59,9 @@ def _rolled_count(sources: Sequence[Any], length: Any) -> int:
     if length is not None and length <= 0:
         return 0
     lengths = [*map(_length, sources), *([] if length is None else [length])]
-    # Only in the planner's code are such sources of one length, and never empty.
-    if min(lengths) < 0 and (max(lengths) >= 0 or building.current() != building.STRICT):
+    if min(lengths) < 0 and length is not None:
         return int(building.give_up("the trip count isn't fixed"))
-    return min(lengths)
+    return 0 if 0 in lengths else min(lengths)
 
 
 @decides
@@ -85,11 +84,6 @@ def _are_tensors(values: Any, dynamic: bool = False) -> bool:
 
 
 @decides
-def _any_dynamic(values: Any) -> bool:
-    return any(is_tensor(one) and not is_fixed(one) for one in values)
-
-
-@decides
 def _is_batch(result: Any, model: Any, count: int) -> bool:
     """Some of vmap's rules give a wrong shape, and raise nothing."""
     pairs = zip(result, model) if isinstance(model, tuple) else [(result, model)]
@@ -102,7 +96,7 @@ def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
     if not count:
         return hypermap(function, *sources, outputs=outputs)
     tensors = tuple([_stacked(source, count) for source in sources])
-    if _any_dynamic(tensors):
+    if any_dynamic(tensors):
         return scan(function, (), *tensors, outputs=outputs)
     model = function(*_row(tensors, _ZERO))  # only its types are used, so it never runs
     if _are_tensors((model,) if outputs == 1 else model):
@@ -148,7 +142,9 @@ def _counter(count: int) -> Any:
     return Tensor(count, ms.int32)
 
 
-def _row(tensors: Any, index: Any) -> Any:
+def _row(tensors: Any, index: Any, state: Any = ()) -> Any:
+    if any_dynamic((tensors, state)):
+        return tuple([rows_at(tensor, index) for tensor in tensors])
     return tuple([_gather(tensor, index, 0) for tensor in tensors])
 
 
@@ -245,6 +241,8 @@ def scan(
     count = _rolled_count(sources, length)
     if not count and _sets_its_variables(state, sources, length):
         return plain.scan(step, state, sources, length, outputs, stop)
+    if count < 0 and not _is_strict():  # the planner's code has done this where it is needed
+        sources = plain.parts(aligned(*sources), len(sources))
     tensors = tuple([_stacked(source, count) for source in sources])
     if count > 0:
         end = _counter(count)
@@ -252,9 +250,9 @@ def scan(
         count, end = tensors[0].shape[0], count_of(tensors[0], ms.int32)
     # Unless its values are used, this call gives types alone and never runs.
     width = len(state)
-    result = plain.parts(step(*(state + _row(tensors, _ZERO))), width + outputs)
+    result = plain.parts(step(*(state + _row(tensors, _ZERO, state))), width + outputs)
     after, first = result[:width], result[width:]
-    if not ordered and not _are_tensors(first, _any_dynamic(tensors + state)):
+    if not ordered and not _are_tensors(first, any_dynamic(tensors + state)):
         return plain.scan(step, state, sources, length, outputs, stop)
     if not ordered and alike(state, after):
         return plain.whole(_roll(step, state, tensors, first, count, (_ZERO, end), stop))

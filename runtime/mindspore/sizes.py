@@ -11,8 +11,15 @@ from mindspore import Tensor, ops
 from transpile.runtime import building
 from transpile.runtime.mindspore.staging import Opaque, decides, is_tensor
 
-_range, _as_tensor, _gather = ops.Range(), ops.ScalarToTensor(), ops.Gather()
+_range, _as_tensor, _gather_nd = ops.Range(), ops.ScalarToTensor(), ops.GatherNd()
 _ONE = Tensor(1, ms.int64)
+
+
+@decides
+def any_dynamic(value: Any) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return any(map(any_dynamic, value.values() if isinstance(value, dict) else value))
+    return is_tensor(value) and any(size < 0 for size in value.shape)
 
 
 @decides
@@ -42,20 +49,39 @@ def _fixed_count(sources: Sequence[Any]) -> int:
     return max(0, min(lengths))
 
 
+def length(value: Any) -> Any:
+    """`len(value)`, which gives garbage for a dynamic axis."""
+    if isinstance(value, Tensor):
+        return value.shape[0]
+    return len(value)
+
+
 def count_of(tensor: Any, dtype: Any) -> Any:
     return _as_tensor(tensor.shape[0], dtype)
+
+
+def rows_at(tensor: Any, positions: Any) -> Any:
+    """A gather on the first axis. `Gather` has no gradient for some mixes of dynamic axes."""
+    if not positions.ndim:
+        return ops.squeeze(_gather_nd(tensor, ops.reshape(positions, (1, 1))), 0)
+    return _gather_nd(tensor, ops.expand_dims(positions, -1))
+
+
+def pick(rows: Any, keys: Any) -> Any:
+    """`rows_at`, for indices that may be negative."""
+    return rows_at(rows, ops.select(keys < 0, keys + count_of(rows, keys.dtype), keys))
 
 
 def aligned(*sources: Any) -> Any:
     """What a loop walks, cut to its trip count. With no rounds, the graph fails."""
     count = _fixed_count(sources)
     if count:
-        cut = [one if len(one) == count else one[:count] for one in sources]
+        cut = [one if length(one) == count else one[:count] for one in sources]
     else:
         tensors = [one if isinstance(one, Tensor) else ops.stack(one) for one in sources]
         least = count_of(tensors[0], ms.int64)
         for other in tensors[1:]:
             least = ops.minimum(least, count_of(other, ms.int64))
         rounds = _range(0, ops.maximum(least, _ONE), 1)
-        cut = [_gather(one, rounds, 0) for one in tensors]
+        cut = [rows_at(one, rounds) for one in tensors]
     return cut[0] if len(cut) == 1 else tuple(cut)

@@ -13,6 +13,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from transpile.runtime import building, plain, positions
+from transpile.runtime.mindspore.sizes import any_dynamic, pick
 from transpile.runtime.mindspore.staging import decides, is_tensor
 from transpile.runtime.mindspore.values import both, either
 
@@ -95,10 +96,19 @@ def _positions(source: Any, keys: Sequence[Any], axis: int) -> Any:
     return found.tolist() == list(range(source.shape[axis])) or Tensor(found)
 
 
+def _picked(source: Any, keys: Any, axis: int) -> Any:
+    picked = pick(_moved(source, axis, 0), keys)
+    if keys.ndim == 1:
+        return picked
+    return _moved(picked, 1, axis + 1)  # each window goes back to the axis that it was cut from
+
+
 def take(source: Any, keys: Sequence[Any], axis: int = 0) -> Any:
     if isinstance(keys, Tensor):
-        return _moved(ops.gather(stack(source), keys, axis), axis, 0)
+        return _picked(stack(source), keys, axis)
     found = _positions(source, keys, axis)
+    if isinstance(found, Tensor) and any_dynamic(source):
+        return _picked(source, found, axis)
     if isinstance(found, Tensor):
         return _moved(ops.gather(source, found, axis), axis, 0)
     if found:

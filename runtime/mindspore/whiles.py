@@ -15,6 +15,7 @@ from mindspore import Tensor, ops
 from transpile.runtime import building, modules
 from transpile.runtime.mindspore import shelf
 from transpile.runtime.mindspore.branches import alike
+from transpile.runtime.mindspore.sizes import any_dynamic, rows_at
 from transpile.runtime.mindspore.staging import decides
 from transpile.runtime.mindspore.values import truth
 
@@ -67,6 +68,7 @@ _NAMESPACE = {
     "int32": ms.int32,
     "flag": ms.bool_,
     "gather": ops.Gather(),
+    "rows_at": rows_at,
     "scatter": ops.TensorScatterUpdate(),
     "reshape": ops.Reshape(),
     "expand": ops.ExpandDims(),
@@ -122,6 +124,8 @@ def _fill(
 def counted(state: Any, tensors: Any, buffers: Any, stop: int | None) -> str:
     """A loop that reads a row of each tensor, and writes a row of each buffer, in every round."""
     rows, outputs = range(len(tensors)), range(len(buffers))
+    dynamic = any_dynamic((state, tensors, buffers))
+    read = "rows_at(tensor_{}, index)" if dynamic else "gather(tensor_{}, index, 0)"
     write = "buffer_{0} = scatter(buffer_{0}, reshape(index, (1, 1)), expand(after[{1}], 0))"
     return _fill(
         _COUNTED,
@@ -133,9 +137,7 @@ def counted(state: Any, tensors: Any, buffers: Any, stop: int | None) -> str:
         test=lambda parts: (
             "index < end" if stop is None else f"both(index < end, negate({parts[stop]}))"
         ),
-        arguments=lambda parts: ", ".join(
-            [*parts, *(f"gather(tensor_{k}, index, 0)" for k in rows)]
-        ),
+        arguments=lambda parts: ", ".join([*parts, *map(read.format, rows)]),
         buffers=lambda _: "".join(f"buffer_{k}, " for k in outputs),
     )
 
