@@ -20,7 +20,7 @@ CURES = {
     changes.NUMBER: "make {} a tensor, whose values are no part of the graph",
     changes.VALUE: "give {} fewer distinct values, or use it outside the function",
     changes.TYPE: "give {} the same type on every call",
-    changes.SHAPE: "pad {} to a few fixed shapes",
+    changes.SHAPE: "pad {} to a few fixed shapes, or have `auto_graph` make the axis `dynamic`",
     changes.DTYPE: "cast {} to one dtype before the call",
     changes.STRUCTURE: "give {} a few fixed sizes, for example by padding it",
     changes.IDENTITY: "keep {} the same object on every call, and pass what changes as tensors",

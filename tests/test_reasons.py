@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests import oracle
+from transpile import auto_graph
 from transpile.runtime import boundary, changes, history, storms
 from transpile.runtime.storms import RecompileWarning
 
@@ -32,10 +33,14 @@ PROGRAM = """
 
     def f(xs, lr=0.1, extra=None):
         gain = SCALE * config.inner.gain * config.shared * lr
+        if gain > 1e9:  # which makes the graph depend on each number
+            xs = xs[:1]
         return $stack([$tanh(helper(x)) * gain + BIAS + $tensor(ARRAY) for x in xs])
 """
 SMALL = """
     def f(xs, lr):
+        if lr > 1e9:
+            xs = xs[:1]
         return $stack([x * lr for x in xs])
 """
 
@@ -131,6 +136,12 @@ def test_report_and_gradients(kit):
     assert seen[0] == "gradients are now recorded"
 
 
+def test_what_a_graph_leaves_open_is_no_cause(tf_kit):
+    f = auto_graph(tf_kit.load("def f(xs, lr, k):\n    return xs[:k] * lr").f, strict=True)
+    f(x := tf_kit.normal(4, 3), 0.5, 1)
+    assert f.explain(x, 0.25, 2).why == "`k` changed from 1 to 2"
+
+
 def test_closure(tf_kit):
     text = """
         def make(scale):
@@ -169,7 +180,7 @@ def test_a_model(ms_kit):
 
 def test_a_graph_that_was_dropped(tf_kit, monkeypatch):
     monkeypatch.setattr(boundary, "MOST_SIGNATURES", 2)
-    f = tf_kit.through("decorator", SMALL).f
+    f = auto_graph(tf_kit.load(SMALL).f, dynamic=False)
     whys = [f.explain(tf_kit.normal(rows, 3), 0.5).why for rows in (2, 3, 4, 2)]
     assert whys[-1] == "its graph had been dropped from the full cache"
 
@@ -199,7 +210,7 @@ def test_a_storm_warns_once(kit, door):
 
 
 def test_what_is_no_storm(tf_kit):
-    f = tf_kit.through("decorator", SMALL).f
+    f = auto_graph(tf_kit.load(SMALL).f, dynamic=False)
     tiny = tf_kit.through("decorator", "def f(x, lr):\n    return x * lr").f
 
     def calls():
