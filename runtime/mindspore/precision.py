@@ -1,0 +1,101 @@
+"""A mode of precision as an `AmpStrategy`, by which MindSpore's compiler casts operators' inputs.
+
+The strategy hangs on one function, and holds for all that it calls. No Cell is touched.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, nn, ops
+from mindspore._c_expression.amp import AmpLevel, create_amp_strategy
+from mindspore.train.amp import AMP_AUTO_BLACK_LIST
+
+from transpile.runtime import building, modules
+from transpile.runtime.backends import Recipe
+from transpile.runtime.guards import unwrap
+from transpile.runtime.mindspore import shelf, widening
+from transpile.runtime.precision import Outcome, Policy, families
+
+PRODUCTS = families("""
+    MatMul/MatMulExt/BatchMatMul/BatchMatMulExt/Dense/Einsum/Addmm/Addbmm/Addmv/Baddbmm/Mm/Mv
+    Conv2D/Conv2DExt/Conv2DPadding/Conv2DTranspose/Conv2DBackpropInput/ConvTranspose2D/Convolution
+    Conv3D/Conv3DExt/Conv3DPadding/Conv3DTranspose
+""")
+ARITHMETIC = families("""
+    Add/AddExt/AddScalar/AddN/BiasAdd Sub/SubExt/SubScalar Mul/Muls Div/Divs/RealDiv/DivNoNan
+    Pow/PowTensorScalar/PowScalarTensor Square SquaredDifference Sqrt Rsqrt Reciprocal/Inv
+    Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Tanh Erf Erfc
+    Sigmoid Softplus/SoftplusExt Softsign Relu/ReLU/ReLU6/LeakyReLUExt Elu/EluExt/SeLU/SeLUExt
+    Softmax LogSoftmax/LogSoftmaxExt
+    Sum/ReduceSum/SumExt Mean/ReduceMean/MeanExt Prod/ReduceProd/ProdExt
+    Cumsum/CumSum/CumsumExt Cumprod/CumProd AvgPool/AvgPool2D/AvgPool3D
+    GeLU/GeluExt/FastGeLU SiLU LayerNorm/LayerNormExt
+""")
+
+_SENSITIVE = {"ReduceSum", "ReduceMean", "MeanExt", "Square"} | {
+    operator.__name__ for operator in AMP_AUTO_BLACK_LIST
+}
+"""What a mixed mode computes in float32 even when its inputs are in half precision."""
+_ALWAYS = {"Stack", "StackExt", widening.PROBE}
+"""A stack refuses tensors of two dtypes, where other operators take the wider."""
+
+# A top-level function, since closures over `**kwargs` get each other's keyword arguments.
+_SOURCE = """\
+def with_precision(*args, **kwargs):
+    return widened(getattr(FUNCTIONS, name)(*args, **kwargs))
+"""
+
+
+@functools.cache
+def operators() -> Collection[str]:
+    classes = (*vars(ops.operations).values(), *vars(ops.auto_generate).values())
+    return {c.__name__ for c in classes if isinstance(c, type) and issubclass(c, ops.Primitive)}
+
+
+def supports(dtype: str) -> bool:
+    return _multiplies(ms.get_context("device_target"), dtype)
+
+
+@functools.cache
+def _multiplies(device: str, dtype: str) -> bool:
+    try:
+        with ms._no_grad():
+            ones = ops.cast(Tensor(np.ones((2, 2), np.float32)), getattr(ms, dtype))
+            ops.MatMul()(ones, ones).float().asnumpy()
+    except (RuntimeError, TypeError):
+        return False
+    return True
+
+
+def _strategy(policy: Policy) -> Any:
+    if policy.mode == "fp32":
+        low, high = frozenset[str](), policy.cast
+    elif policy.mode == "fp16":
+        low, high = policy.cast, policy.kept
+    else:
+        low, high = policy.cast, policy.kept | _SENSITIVE
+    white, black = ([(name, []) for name in sorted(one)] for one in (low, high | _ALWAYS))
+    dtype = ms.bfloat16 if policy.dtype == "bfloat16" else ms.float16
+    return create_amp_strategy(AmpLevel.AmpAuto, dtype, white, black)
+
+
+def apply(recipe: Recipe, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
+    body, args = recipe.body, recipe.args
+    if args and isinstance(args[0], nn.Cell) and body.__code__.co_varnames[0] == "self":
+        body, recipe.args = types.MethodType(body, args[0]), args[1:]
+    # By name, since MindSpore keeps the wrapper, which mustn't keep the model.
+    namespace = {"FUNCTIONS": shelf.FUNCTIONS, "name": shelf.put(body), "widened": widening.widened}
+    module = modules.load_for_build("precision", _SOURCE, namespace)
+    module.with_precision.amp_strategy = _strategy(policy)
+    recipe.body = module.with_precision
+    for attributes in (vars(unwrap(wrapper)) for wrapper in wrappers):
+        if "amp_strategy" in attributes:  # `ms.jit` leaves the strategy of its first call there
+            saved = {"amp_strategy": attributes.pop("amp_strategy")}
+            building.afterwards(functools.partial(attributes.update, saved))
+    return Outcome()
