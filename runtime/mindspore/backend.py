@@ -13,6 +13,7 @@ import numpy as np
 from mindspore import Tensor, ops
 from mindspore.graph.api import _pynative_executor
 
+from transpile.runtime import determinism, settings
 from transpile.runtime.backends import Context
 from transpile.runtime.mindspore.graphs import build
 from transpile.runtime.mindspore.layers import anatomy, layer, sublayers, weight_key
@@ -24,7 +25,7 @@ __all__ = ["anatomy", "build", "layer", "stand_in", "stand_ins", "sublayers", "w
 NAME = "mindspore"
 FORWARD = "construct"
 
-_EAGER, _GRADIENT = Context(), Context(gradient=True)
+_EAGER, _DETERMINISTIC = Context(), Context(deterministic=True)
 _FEW = 16
 _numbers = itertools.count()
 
@@ -57,13 +58,15 @@ def dtype_name(dtype: Any) -> str:
 
 
 def context() -> Context:
+    if deterministic := settings.current.deterministic:
+        determinism.ensure(NAME)
     if not _pynative_executor.requires_grad():
-        return _EAGER
+        return _DETERMINISTIC if deterministic else _EAGER
     frame: Any = sys._getframe()
     tapes = 0
     while frame := frame.f_back:  # the executor doesn't tell how many gradients it is recording
         tapes += frame.f_code.co_name == "_pynative_func_grad_forward"
-    return _GRADIENT if tapes < 2 else Context(gradient=True, second_order=True)
+    return Context(gradient=True, second_order=tapes > 1, deterministic=deterministic)
 
 
 def device() -> str:

@@ -8,7 +8,9 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.eager import record
 
+from transpile.runtime import determinism, settings
 from transpile.runtime.backends import Context
+from transpile.runtime.tensorflow import precision
 from transpile.runtime.tensorflow.graphs import build
 from transpile.runtime.tensorflow.layers import (
     anatomy,
@@ -25,7 +27,7 @@ __all__ = ["anatomy", "build", "layer", "stand_in", "stand_ins", "sublayers", "w
 NAME = "tensorflow"
 FORWARD = "call"
 
-_EAGER = Context()
+_EAGER, _DETERMINISTIC = Context(), Context(deterministic=True)
 _WIDEST = 256
 """The first eager run of an operator takes time in proportion to its inputs and outputs."""
 
@@ -62,10 +64,13 @@ def context() -> Context:
     nested, trains = not tf.executing_eagerly(), training()
     gradient = nested or record.could_possibly_record()
     replica = tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context()
-    return (
-        Context(gradient, nested, trains, replica=replica)
-        if gradient or trains or replica
-        else _EAGER
+    if deterministic := settings.current.deterministic:
+        determinism.ensure(NAME)
+    if not (gradient or trains or replica):
+        return _DETERMINISTIC if deterministic else _EAGER
+    policy = precision.current() if nested else None
+    return Context(
+        gradient, nested, trains, replica=replica, deterministic=deterministic, precision=policy
     )
 
 
