@@ -5,11 +5,13 @@ result tells in which dtype it really ran.
 """
 
 import importlib
+import re
 
 import numpy as np
 import pytest
 
 from tests import oracle
+from tests.conftest import ROOT
 from transpile import TranspileError, auto_graph
 
 FINE = 1 + 2**-13
@@ -124,7 +126,9 @@ def test_every_rung_runs_in_the_mode(kit, rung, mode):
     args = fine(kit, 6, 2, 4), eye(kit)
     assert_all(f(*args), 1)
     strategy = kit.pick("while", "scan") if rung == "scan" else strategy
-    assert strategy in [site.strategy for site in f.explain(*args).sites]
+    report = f.explain(*args)
+    assert strategy in [site.strategy for site in report.sites]
+    assert strategy != "scan" or "compiled with XLA" in report.notes
     kit.assert_compiled(f)
 
 
@@ -170,18 +174,42 @@ def test_stacked_and_hoisted_constants_are_cast_like_any_tensor(kit, constants):
     assert_all(module.SCALES, FINE)
 
 
-def test_a_carried_python_float_keeps_its_precision(kit):
+@pytest.mark.parametrize("mode", ["mixed_fp16", "fp16"])
+def test_a_python_float_in_the_graph_is_never_rounded(kit, mode):
     module = kit.load("""
-        def f(xs):
-            h, t = xs[0], 2048.0
+        def f(x):
+            t = 2048.0
+            for row in x:
+                if $sum(row) > 0.0:
+                    t = t + 0.5
+            return x * (t - 2048.0)
+    """)
+    with kit.fallbacks() as messages:
+        assert_all(auto_graph(module.f, precision=mode)(kit.tensor(np.ones((6, 4)))), 3)
+    refused = (kit.framework, mode) == ("mindspore", "fp16")
+    assert ["Python float" in message for message in messages] == [True] * refused
+
+
+def test_updates_in_a_loop_and_in_a_branch_happen(kit):
+    module = kit.load("""
+        total = $Variable($tensor(np.zeros((4, 4), np.float32)))
+
+        def f(xs, w):
+            h = xs[0]
             for x in xs:
-                t = t + 0.5
-                h = $tanh(h) * 0.0 + x * (t - 2048.0)
+                h = $matmul(h, w)
+                $assign(total, total + h)
+            if $sum(w) > 0.0:
+                $assign(total, total + $matmul(xs[0], w))
+            if $sum(w) > 1.0:
+                h = $matmul(h, w)
+                $assign(total, total + h)
             return h
     """)
-    f = auto_graph(module.f, precision="fp16")
-    assert_all(f(kit.tensor(np.ones((6, 4)))), 3)
-    kit.assert_compiled(f)
+    f = auto_graph(module.f, precision="mixed_fp16")
+    assert_all(f(fine(kit, 6, 4, 4), eye(kit)), 1)
+    assert_all(module.total, 8)
+    kit.assert_fired(f, fine(kit, 6, 4, 4), eye(kit))
 
 
 MODEL = """
@@ -379,6 +407,13 @@ def test_the_tables_name_real_operators(kit):
     assert named - set(module.operators()) == set()
 
 
+def test_the_names_in_the_manual_work_on_each_framework(kit):
+    page = (ROOT / "docs/precision.md").read_text()
+    names = re.findall(r"`(\w+)`", page.split("which work on both:")[1].split("\n\n")[1])
+    f = auto_graph(kit.load(PRODUCT).f, precision="fp16", keep_float32=names)
+    assert_all(f(fine(kit, 4, 4), eye(kit)), FINE)
+
+
 def test_tensors_in_two_dtypes_can_be_stacked(kit):
     module = kit.load("def f(x, w):\n    return $stack([$matmul(x, w), w * 0.0 + 1.0])")
     assert_all(auto_graph(module.f, precision="mixed_fp16")(fine(kit, 4, 4), eye(kit)), 1)
@@ -398,3 +433,26 @@ def test_a_saved_model_holds_the_casts(tf_kit, tmp_path):
     root.f = tf.function(lambda x, w: f(x, w), input_signature=[tf.TensorSpec((4, 4))] * 2)
     tf.saved_model.save(root, str(tmp_path / "saved"))
     assert_all(tf.saved_model.load(str(tmp_path / "saved")).f(*args), 1)
+
+
+def test_replicas_that_wait_for_each_other_keep_the_mode(tf_kit, python, tmp_path):
+    script = tf_kit.source("""
+        from transpile import auto_graph
+
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        halves = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, halves)
+        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+        @auto_graph(precision="mixed_fp16", strict=True)
+        def step(x):
+            total = tf.distribute.get_replica_context().all_reduce("SUM", tf.matmul(x, x))
+            return total, tf.matmul(x, x)
+
+        total, after = tf.function(lambda x: strategy.run(step, (x,)))(tf.constant([[1 + 2**-13]]))
+        print(*(float(one[0, 0]) for one in strategy.experimental_local_results(total)))
+        print(*(float(one[0, 0]) for one in strategy.experimental_local_results(after)))
+    """)
+    (tmp_path / "script.py").write_text(script)
+    done = python("script.py")
+    assert done.stdout.split() == ["2.0", "2.0", "1.0", "1.0"], done.stderr

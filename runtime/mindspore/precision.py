@@ -17,9 +17,10 @@ from mindspore._c_expression.amp import AmpLevel, create_amp_strategy
 from mindspore.train.amp import AMP_AUTO_BLACK_LIST
 
 from transpile.runtime import building, modules
-from transpile.runtime.backends import Recipe
+from transpile.runtime.backends import Context, Input, Recipe
+from transpile.runtime.errors import BuildError
 from transpile.runtime.guards import unwrap
-from transpile.runtime.mindspore import shelf, widening
+from transpile.runtime.mindspore import graphs, shelf, widening
 from transpile.runtime.precision import Outcome, Policy, families
 
 PRODUCTS = families("""
@@ -62,15 +63,25 @@ def supports(dtype: str) -> bool:
     return _multiplies(ms.get_context("device_target"), dtype)
 
 
+def _product(x: Any) -> Any:
+    return ops.MatMul()(x, x)
+
+
 @functools.cache
 def _multiplies(device: str, dtype: str) -> bool:
+    """Asks the compiler. An eager operator fails on another thread, and takes later ones along."""
+    ones = Tensor(np.ones((2, 2), np.float32), getattr(ms, dtype))
     try:
         with ms._no_grad():
-            ones = ops.cast(Tensor(np.ones((2, 2), np.float32)), getattr(ms, dtype))
-            ops.MatMul()(ones, ones).float().asnumpy()
-    except (RuntimeError, TypeError):
+            graphs.build(Recipe(_product, [Input(0)], {}, [ones], Context()))
+    except BuildError:
         return False
     return True
+
+
+def _listed(names: Iterable[str]) -> list[tuple[str, list[int]]]:
+    """An empty list of positions means every input."""
+    return [(name, []) for name in sorted(names)]
 
 
 def _strategy(policy: Policy) -> Any:
@@ -80,9 +91,8 @@ def _strategy(policy: Policy) -> Any:
         low, high = policy.cast, policy.kept
     else:
         low, high = policy.cast, policy.kept | _SENSITIVE
-    white, black = ([(name, []) for name in sorted(one)] for one in (low, high | _ALWAYS))
     dtype = ms.bfloat16 if policy.dtype == "bfloat16" else ms.float16
-    return create_amp_strategy(AmpLevel.AmpAuto, dtype, white, black)
+    return create_amp_strategy(AmpLevel.AmpAuto, dtype, _listed(low), _listed(high | _ALWAYS))
 
 
 def apply(recipe: Recipe, policy: Policy, wrappers: Iterable[Any]) -> Outcome:

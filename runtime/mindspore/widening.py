@@ -15,7 +15,7 @@ from mindspore import Tensor, ops
 from transpile.runtime import building
 from transpile.runtime.mindspore.staging import decides, is_tensor
 
-_HALF = Tensor(0, ms.float16)
+_HALF, _DOUBLE = Tensor(0, ms.float16), Tensor(0, ms.float64)
 
 
 @decides
@@ -45,32 +45,31 @@ def widened(value: Any) -> Any:
     return items if isinstance(value, list) else tuple(items)
 
 
-def _arm(function: Callable[..., Any], *args: Any) -> Any:
-    return widened(function(*args))
-
-
 def arm(function: Callable[..., Any]) -> Callable[..., Any]:
-    return ops.partial(_arm, function) if _has_precision(_HALF) else function
+    if not _has_precision(_HALF):
+        return function
 
+    def wide_arm(*args: Any) -> Any:
+        return widened(function(*args))
 
-@decides
-def _keeps_doubles(state: Any, result: Any) -> bool:
-    """A Python float is carried as a float64 tensor, and a policy would round that too."""
-    after = result if isinstance(result, tuple) else (result,)
-    for before, later in zip(state, after):
-        if is_tensor(before) and is_tensor(later) and ms.float64 == before.dtype != later.dtype:
-            raise building.ConditionFailed("`precision` would round a float64 that it carries")
-    return True
-
-
-def _step(function: Callable[..., Any], width: int, *args: Any) -> Any:
-    result = function(*args)
-    _keeps_doubles(args[:width], result)
-    return widened(result)
+    return wide_arm
 
 
 def loop(step: Callable[..., Any], state: Any) -> Any:
     """The step and the first state to use for a loop."""
+    if not state or not _has_precision(_HALF):
+        return step, state
+    return arm(step), widened(state)
+
+
+@decides
+def _is_double(total: Any) -> bool:
+    if total.dtype != ms.float64:
+        raise building.ConditionFailed("`precision` would round a Python float that it computes")
+    return True
+
+
+def check_doubles() -> None:
+    """A float64 tensor stands for a Python float, and MindSpore casts those like any other."""
     if _has_precision(_HALF):
-        return ops.partial(_step, step, len(state)), widened(state)
-    return step, state
+        _is_double(ops.add(_DOUBLE, _DOUBLE))

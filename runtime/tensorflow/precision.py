@@ -18,9 +18,8 @@ from tensorflow.python.eager import context, record
 from tensorflow.python.framework import kernels
 from tensorflow.python.ops.control_flow_v2_func_graphs import ControlFlowFuncGraph
 
-from transpile.runtime import callers, signature
+from transpile.runtime import signature
 from transpile.runtime.backends import Recipe
-from transpile.runtime.errors import FallbackWarning
 from transpile.runtime.precision import Outcome, Policy, families
 from transpile.runtime.tensorflow.tracing import OURS
 
@@ -87,34 +86,19 @@ def apply(recipe: Recipe, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
 
 def _with_casts(body: Callable[..., Any], policy: Policy, outcome: Outcome) -> Callable[..., Any]:
     def with_precision(*args: Any, **kwargs: Any) -> Any:
-        if tf.executing_eagerly():  # a replica's step that can't be a graph of its own
-            callers.warn(
-                FallbackWarning(f"`{body.__name__}` runs eagerly, without its `precision`")
-            )
-            return body(*args, **kwargs)
         outer, state = getattr(_thread, "caster", None), context.context()
         caster = _thread.caster = _Caster(policy, outcome)
-        state.add_op_callback(_callback)
+        state.add_op_callback(caster)
         try:
             result = body(*args, **kwargs)
-            outcome.unreached.update(caster.unreached(caster.root))
+            outcome.unreached.update(caster.unreached())
             return signature.rebuild(result, caster.widened)
         finally:
             _thread.caster = outer
-            if outer is None:
-                state.remove_op_callback(_callback)
+            state.remove_op_callback(caster)
 
     with_precision.__name__ = body.__name__
     return with_precision
-
-
-def _callback(
-    kind: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
-) -> Any:
-    caster = _thread.caster
-    if kind in caster.policy.cast and caster.reaches(graph):
-        return caster.again(graph.get_operation_by_name(op_name)) or outputs
-    return outputs
 
 
 class _Caster:
@@ -124,6 +108,14 @@ class _Caster:
         self.root = tf.compat.v1.get_default_graph()
         self._computed: dict[Any, Any] = {}
         """For each result that was cast back, what it was cast from."""
+
+    def __call__(
+        self, kind: str, _: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
+    ) -> Any:
+        own = getattr(_thread, "caster", None) is self  # replicas' threads share their callbacks
+        if own and kind in self.policy.cast and self.reaches(graph):
+            return self._again(graph.get_operation_by_name(op_name)) or outputs
+        return outputs
 
     def reaches(self, graph: Any) -> bool:
         """The user's own `tf.function` keeps its trace for other callers, so it isn't touched."""
@@ -139,7 +131,7 @@ class _Caster:
         floats = {one.dtype for one in (*op.inputs, *op.outputs) if one.dtype.is_floating}
         return len(floats) == 1 and op.outputs[0].dtype in self.changed
 
-    def again(self, op: Any) -> list[Any]:
+    def _again(self, op: Any) -> list[Any]:
         """The operator's results, from a copy in the policy's dtype. The original is never run."""
         if not self._concerns(op):
             return []
@@ -171,9 +163,9 @@ class _Caster:
             return value
         return self._converted(value) if self.dtype == tf.float32 else tf.cast(value, tf.float32)
 
-    def unreached(self, graph: Any) -> Iterator[str]:
-        """The functions under a graph that have an operator which should have been cast."""
-        for function in graph._functions.values():
+    def unreached(self) -> Iterator[str]:
+        """The called functions that have an operator which should have been cast."""
+        for function in self.root._functions.values():
             inner = function.graph
             if inner is None or "backward" in inner.name:
                 continue
