@@ -1,7 +1,7 @@
 """A mode of precision as casts around operators, put in by an op callback as a graph is traced.
 
 Every tensor that the traced code sees keeps its dtype, so loops, branches and layers need no
-change. Grappler's mixed precision can't serve: it does nothing on most CPUs and under XLA, and a
+change. Grappler's mixed precision can't serve: it can do nothing in silence, as under XLA, and a
 saved graph doesn't hold its casts. A Keras dtype policy would change the user's layers.
 """
 
@@ -161,7 +161,9 @@ class _Caster:
     def widened(self, value: Any) -> Any:
         if not isinstance(value, tf.Tensor) or value.dtype not in _HALVES:
             return value
-        return self._converted(value) if self.dtype == tf.float32 else tf.cast(value, tf.float32)
+        # In the caller's own graph, a tape knows only the tensors that the traced code saw.
+        unrounded = self.dtype == tf.float32 and hasattr(self.root, OURS)
+        return self._converted(value) if unrounded else tf.cast(value, tf.float32)
 
     def unreached(self) -> Iterator[str]:
         """The called functions that have an operator which should have been cast."""
