@@ -456,3 +456,19 @@ def test_replicas_that_wait_for_each_other_keep_the_mode(tf_kit, python, tmp_pat
     (tmp_path / "script.py").write_text(script)
     done = python("script.py")
     assert done.stdout.split() == ["2.0", "2.0", "1.0", "1.0"], done.stderr
+
+
+@pytest.mark.parametrize("mode", ["mixed_fp16", "fp16"])
+def test_one_graph_serves_changing_sizes_and_numbers_in_the_mode(kit, mode):
+    module = kit.load("""
+        def f(xs, w, beta):
+            h = xs[0]
+            for x in xs:
+                h = $matmul(h, w)
+            return h * ((1 - beta) * 2**30)
+    """)
+    f = auto_graph(module.f, precision=mode)
+    for size in range(3, 9):
+        assert_all(f(fine(kit, size, 2, 4), eye(kit), 1 - size * 2**-30), size)
+    assert f.cache_info().hits >= 3
+    kit.assert_compiled(f)
