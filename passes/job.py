@@ -36,6 +36,8 @@ class Target:
     device: str = "cpu"
     deterministic: bool = False
     """Whether a sum or product of floats must keep the order of the source."""
+    casts: bool = False
+    """Whether a `precision` may give a value another dtype than eager code does."""
     memory: int | None = None
     """The user's budget, in bytes, for what a batched loop holds at once."""
 

@@ -28,6 +28,9 @@ class Context:
     second_order: bool = False
     replica: bool = False
     """Whether the call is one replica's part of a distributed step."""
+    deterministic: bool = False
+    precision: Hashable = None
+    """The policy of the graph that the call is inside."""
 
 
 @dataclass

@@ -167,6 +167,8 @@ class Watch:
         self.open_slots: Collection[Slot] = ()
         """Those whose number may change."""
         self.variables: list[Any] = []
+        self.wrappers: list[Any] = []
+        """What `auto_graph` or a jit has made of a function that the roots can reach."""
         self.codes: set[types.CodeType] = set()
         """The user's functions that the roots can reach."""
         self.frameworks: set[str] = set()
@@ -419,6 +421,7 @@ class _Scan:
         elif isinstance(value, staticmethod | classmethod | property):
             self.visit(getattr(value, "fget", None) or value.__func__, place)  # type: ignore[union-attr]
         elif unwrap(value) is not value:
+            self.watch.wrappers.append(value)
             self.visit(unwrap(value), place)
         elif inside := wrapped(value):
             for inner in inside:

@@ -26,6 +26,7 @@ _MODES = {
     "second_order": ("one gradient is taken", "a gradient of a gradient is now taken"),
     "replica": ("it no longer runs in a replica", "it now runs in a replica"),
     "training": ("Keras is no longer training", "Keras is now training"),
+    "deterministic": ("`deterministic` is now off", "`deterministic` is now on"),
 }
 
 

@@ -24,6 +24,7 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "precision": ("origin", "fp32", "fp16", "mixed_fp16", "mixed_bf16"),
 }
 _FREE = ("dynamic", "buckets", "keep_float32", "memory")
+_NOT_LOWER = ("origin", "fp32")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +64,11 @@ def parse(given: dict[str, Any]) -> Options:
         check(name, value)
     if given.get("strategy") == "parameter":
         chosen.setdefault("constants", "parameter")
+    if given.get("keep_float32") and (mode := given.get("precision", "origin")) in _NOT_LOWER:
+        raise TranspileError(
+            f"`keep_float32` means nothing when `precision` is {mode!r}\n"
+            "  help: remove it, or set `precision` to 'fp16', 'mixed_fp16' or 'mixed_bf16'"
+        )
     return Options(
         **chosen,
         shapes=shapes.parse(given.get("dynamic"), given.get("buckets")),

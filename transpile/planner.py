@@ -17,16 +17,18 @@ from transpile.options import Options
 from transpile.passes.analyse import effects
 from transpile.passes.job import Job, Target
 from transpile.passes.sites import Baked, Plan, Site, StaysEager
+from transpile.precision import WITHOUT, Precision, outer_has_precision
 from transpile.readers import Readers
 from transpile.report import Definition, Report
-from transpile.runtime import backends, building, changes, settings, signature
+from transpile.runtime import backends, building, callers, changes, determinism, settings, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.boundary import Boundary, Entry, Misfit, disabled
 from transpile.runtime.compiled import CheckFailed, Compiled
-from transpile.runtime.errors import BuildError, Problem, TranspileError, summary
+from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError, summary
 from transpile.runtime.groups import Groups
 from transpile.runtime.guards import Slot, Watch
 from transpile.runtime.patterns import EXACT, Pattern, Placeholder
+from transpile.runtime.precision import Outcome
 from transpile.stand_ins import Reuse
 from transpile.variation import Choice, Variation, is_bucket
 
@@ -44,12 +46,16 @@ class Planner(Boundary):
     def __init__(self, function: types.FunctionType, options: Options) -> None:
         super().__init__(function)
         self.options, self.strict = options, options.strict
+        self.precision = Precision(function, options)
         declared.check_names(options.shapes, self.names, function)
         self._variation = Variation(self.names)
         self._changed: set[Slot] = set()
 
     def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function: Any = self.function
+        if self.precision and not self._warned and not disabled():
+            callers.warn(FallbackWarning(self.precision.eager_call()))
+            self._warned.add(self.precision.eager_call())
         if "tensorflow" in backends.imported():
             function = backends.load("tensorflow").call_as_written(function)
         return function(*args, **kwargs)
@@ -185,6 +191,7 @@ class Planner(Boundary):
     def _problem(self, error: StaysEager) -> Problem:
         file, line = self._place(error.line)
         cause = f"`{self.function.__name__}` runs eagerly: {error.cause}"
+        cause += WITHOUT if self.precision else ""
         return Problem(
             file, line, error.code, cause, error.fix, passing="on its first call" in cause
         )
@@ -217,6 +224,7 @@ class Planner(Boundary):
             device=self.options.device
             or (backends.load(framework).device() if framework else "cpu"),
             deterministic=settings.current.deterministic,
+            casts=bool(self.precision),
             memory=self.options.memory,
         )
         while True:
@@ -228,17 +236,18 @@ class Planner(Boundary):
             entry.watch.open_slots = job.slots
             if job.slots and reuse.roots:  # only one of the blocks that are alike was analysed
                 _refuse_slots_of_blocks(job.slots, reuse.roots)
-            if job.small and not self.options.strict and target.replays:
+            if job.small and not (self.options.strict or self.precision) and target.replays:
                 sites = placed(job.sites.values())
                 entry.details = Details(
                     Report("", False, sites, "it is too small to repay a graph")
                 )
                 return
+            self.precision.check(job, entry.watch.wrappers)
             changes_weights = any(one.kind == effects.STATE for one in job.graph_effects)
             busy = target.gradient or job.differentiates or job.xla or changes_weights
             reuse.repeats.read_only = not busy and target.device == "cpu"
             try:
-                if not self._build(entry, values, opened, generated, facts, xla):
+                if not (outcome := self._build(entry, values, opened, generated, facts, xla)):
                     continue
             except BuildError as error:
                 _step_down(generated, plan, error)
@@ -247,6 +256,9 @@ class Planner(Boundary):
             sites = placed(reuse.sites(job.sites))
             uses_xla = xla and job.xla and job.framework == "tensorflow" and not target.gradient
             report = Report(generated.source, True, sites, notes=["compiled with XLA"] * uses_xla)
+            report.notes.extend(self.precision.notes(outcome))
+            for problem in self.precision.problems(outcome):
+                self.warn(problem)
             if any(context.replica for context in relevant):
                 report.notes.extend(waits.notes(entry.compiled))
             entry.details = Details(report, generated, plan, uses_xla)
@@ -263,8 +275,8 @@ class Planner(Boundary):
         generated: Generated,
         facts: LiveFacts,
         xla: bool,
-    ) -> bool:
-        """Whether the plan stands."""
+    ) -> Outcome | None:
+        """None unless the plan stands."""
         job, backend = generated.job, backends.load(generated.job.framework)
         context = backend.context()
         readers = Readers(self.names, generated, facts.scope)
@@ -293,13 +305,14 @@ class Planner(Boundary):
         recipe.open_shapes = compiled.open_shapes(recipe, opened)
         recipe.xla, recipe.pure = xla and job.xla, not job.graph_effects
         recipe.records_as_tuples = True
+        outcome = self.precision.apply(recipe, job.framework, entry.watch.wrappers)
         with building.mode(building.STRICT):
             compiled.run = backend.build(recipe)
         if waits.rule_out(generated, job.plan, compiled.run):
-            return False
+            return None
         entry.compiled = compiled
         entry.fetch = fetch if captured else None
-        return True
+        return outcome
 
     def specialise(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
         """The function for an outer MindSpore graph to parse. There is no second try in there."""
@@ -312,6 +325,8 @@ class Planner(Boundary):
         watch.add([self.function, *values], baked=False)
         Reuse(watch, True, self.options).attach(facts)
         target = Target("mindspore", door="nested", boundary=False, replays=False)
+        target = replace(target, casts=outer_has_precision())
+        self.warn(self.precision.in_outer_graph())
         try:
             arguments = {n: facts.describe(v, argument=True) for n, v in zip(self.names, values)}
             generated = generate(self.function, arguments, facts, target, plan)
@@ -338,7 +353,10 @@ class Planner(Boundary):
         changing = [values[self.names.index(name)] for name in job.written]
         changing += entry.watch.variables if job.graph_effects else []
         eager = functools.partial(self.function, *args, **kwargs)
-        return verify.against_eager(run, eager, changing, backends.load(job.framework), place)
+        backend, notes = backends.load(job.framework), entry.details.report.notes
+        return verify.against_eager(
+            run, eager, changing, backend, place, self.options.precision, notes
+        )
 
     def explain_error(self, entry: Entry, error: Exception) -> None:
         if isinstance(error, TranspileError):
@@ -375,6 +393,7 @@ def _step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
     """Rule out the rung that most likely failed. Raises `StaysEager` when there is none left."""
     job, cause = generated.job, error.__cause__ or error
     origins = _origins(generated, cause)
+    determinism.check_failure(cause, *sources.place([job.function.lineno, *origins][-1]))
     suspects = [key for key in job.used if key in job.reused] or list(job.used)
     for line in reversed(origins):
         around = [key for key in job.used if line in job.spans[key]]

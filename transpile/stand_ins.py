@@ -52,7 +52,8 @@ class Reuse:
         bound.apply_defaults()
         try:
             kinds = {k: facts.describe(v, argument=True) for k, v in bound.arguments.items()}
-            target = Target(None, door="nested", boundary=False)
+            casts = self.options.precision != "origin"
+            target = Target(None, door="nested", boundary=False, casts=casts)
             generated = generate(function, kinds, facts, target, plan)
         except StaysEager as error:
             self._inner |= {("", site.line, site.column): site for site in error.sites}

@@ -87,6 +87,9 @@ class _Outline:
         job, node = self.job, self.node
         unset = bool(job.unset.intersection(self.parameters))
         if self.rung == "cond" and job.framework == "mindspore" and not unset:
+            for name in self.outputs if job.target.casts else ():  # the arms' dtypes must agree
+                for arm in (node.body, node.orelse):
+                    arm += tree.statements("x = RT.widened(x)", node, x=name)
             return None  # the graph builder makes a real conditional of it
         arguments = {name: tree.name(name, node) for name in self.parameters}
         if self.rung == "select":

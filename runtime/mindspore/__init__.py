@@ -31,6 +31,7 @@ from transpile.runtime.mindspore.values import (
     numbers,
     truth,
 )
+from transpile.runtime.mindspore.widening import widened
 from transpile.runtime.plain import UNSET, column
 from transpile.runtime.results import (
     as_grid,
@@ -86,5 +87,6 @@ __all__ = [
     "sum",
     "take",
     "truth",
+    "widened",
     "writing",
 ]

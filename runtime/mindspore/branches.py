@@ -10,6 +10,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from transpile.runtime import building, plain
+from transpile.runtime.mindspore import widening
 from transpile.runtime.mindspore.stacks import is_fixed, is_ranked, look
 from transpile.runtime.mindspore.staging import Abstract, decides, in_graph, is_tensor
 from transpile.runtime.mindspore.values import truth
@@ -60,6 +61,7 @@ def is_symbolic(condition: Any) -> bool:
 
 
 def cond(condition: Any, if_true: Arm, if_false: Arm, *inputs: Any) -> Any:
+    if_true, if_false = widening.arm(if_true), widening.arm(if_false)
     if not (is_symbolic(condition) and has_unset(inputs)):
         return plain.cond(condition, if_true, if_false, inputs)
     # Only the shapes of these two calls are used, so they never run.
@@ -110,6 +112,7 @@ def select(condition: Any, if_true: Arm, if_false: Arm, *inputs: Any) -> Any:
     """Like `cond`, for arms that are safe to run when they aren't taken."""
     if not _selects(condition):
         return cond(condition, if_true, if_false, *inputs)
+    if_true, if_false = widening.arm(if_true), widening.arm(if_false)
     taken = truth(condition)
     yes = if_true(*_masked(taken, inputs))
     no = if_false(*_masked(ops.logical_not(taken), inputs))

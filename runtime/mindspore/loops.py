@@ -14,7 +14,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from transpile.runtime import building, plain
-from transpile.runtime.mindspore import whiles
+from transpile.runtime.mindspore import whiles, widening
 from transpile.runtime.mindspore.branches import alike, has_unset, is_symbolic
 from transpile.runtime.mindspore.shelf import FUNCTIONS
 from transpile.runtime.mindspore.sizes import aligned, any_dynamic, count_of, rows_at
@@ -244,6 +244,7 @@ def scan(
     if count < 0 and not _is_strict():  # the planner's code has done this where it is needed
         sources = plain.parts(aligned(*sources), len(sources))
     tensors = tuple([_stacked(source, count) for source in sources])
+    step, state = widening.loop(step, state)
     if count > 0:
         end = _counter(count)
     else:
@@ -279,5 +280,6 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
             return plain.whole(state)
         # A round that is sure to run may change the state's types.
         return repeat(test, step, plain.parts(step(*state), len(state)))
+    step, state = widening.loop(step, state)
     loop = getattr(FUNCTIONS, whiles.open_ended(state))
     return plain.whole(loop(test, step, state, plain.whole(state), truth(going)))

@@ -10,6 +10,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from transpile.runtime import results
+from transpile.runtime.mindspore import widening
 from transpile.runtime.mindspore.staging import decides, is_tensor, python
 
 _WEAK = {bool: "bool", int: "int64", float: "float64"}
@@ -37,6 +38,8 @@ def _scalar(value: Any, dtype: str | None) -> Any:
 
 def number(value: Any, dtype: str | None = None) -> Any:
     """The tensor that stands for a Python number."""
+    if dtype == "float64":
+        widening.check_doubles()
     if not isinstance(value, Tensor):
         return _scalar(value, dtype)
     if dtype is None:

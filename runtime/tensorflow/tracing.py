@@ -14,6 +14,9 @@ from tensorflow.python.eager import context
 from transpile.runtime import signature
 from transpile.runtime.backends import Input
 
+OURS = "traced_by_transpile"
+"""An attribute of each graph that is traced here."""
+
 
 class Trace:
     def __init__(
@@ -33,6 +36,7 @@ class Trace:
         held = {"body": body, "call": call, "inputs": inputs}  # until the trace is made
 
         def flat(*tensors: Any) -> list[Any]:
+            setattr(tf.compat.v1.get_default_graph(), OURS, True)
             given = dict(enumerate(held["inputs"])) | dict(zip(self.passed, tensors))
             outputs: list[Any] = []
 
