@@ -13,6 +13,7 @@ from transpile.passes.emit import emitter, mindspore, tensorflow
 from transpile.passes.job import Job, Target
 from transpile.passes.normalise import exits, expand, loops, records, syntax
 from transpile.passes.rewrite import (
+    anchoring,
     axes,
     branches,
     checks,
@@ -80,6 +81,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     symbolic.run,
     precision.run,
     survey.graph_traits,
+    anchoring.run,
     outline.run,
     layers.chains,
 )

@@ -162,6 +162,30 @@ def test_weight_updates_keep_their_order(kit, door):
         assert kit.strategies(ours.f, xs) in (["while"], ["map_fn"], ["scan"])
 
 
+UPDATES_ALONE = {
+    "counted": "for _ in range(5):\n        $assign(total, total + 1.0)",
+    "while": "while $sum(total) < 9.0:\n        $assign(total, total + 1.0)",
+    "nested": "for x in xs:\n        for y in xs:\n            $assign(total, total + x * y)",
+    "guarded": "for x in xs:\n        if $sum(x) > 0:\n            $assign(total, total + x)",
+    "shape": "h = xs[0]\n    for x in xs:\n        h = h + x\n        $assign(total, total + h)\n"
+    "    xs = xs * h.shape[0]",
+}
+
+
+@pytest.mark.parametrize("name", UPDATES_ALONE)
+def test_a_loop_whose_only_use_is_its_updates_runs_every_round(kit, name):
+    start = 'total = $Variable($tensor(np.zeros(2, np.float32)), name="total")'
+    text = f"{start}\ndef f(xs):\n    {UPDATES_ALONE[name]}\n    return xs * 2.0\n"
+    eager, xs = kit.load(text), kit.tensor(np.ones((6, 2)))
+    eager.f(xs)
+    doors = ["decorator", *["source"] * (name in kit.pick(("counted", "while", "shape"), ()))]
+    for door in reversed(doors):
+        ours = kit.through(door, text)
+        ours.f(xs)
+        assert to_numpy(ours.total).tolist() == to_numpy(eager.total).tolist() != [0, 0]
+    kit.assert_fired(ours.f, xs)
+
+
 def test_batch_norm_in_training_updates_once_a_round(kit):
     text = """
         norm = $norm

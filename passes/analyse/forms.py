@@ -101,6 +101,7 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         "checked",
         "writing",
         "table",
+        "anchor",
     ):
         return UNKNOWN
     return None
