@@ -47,7 +47,7 @@ def _function(boundary: Boundary, entry: Any, attributes: dict[str, Any]) -> Any
 
 
 class _Method:
-    """A function in a class. Binding it binds `eager` and `explain` too."""
+    """A function in a class. Binding it binds `eager`, `explain` and `export` too."""
 
     def __init__(
         self, boundary: Boundary, entries: Any, shared: dict[str, Any], extras: Extras

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import types
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from transpile import options as settings
 from transpile.planner import Planner
 from transpile.runtime import anchors, backends, wrappers
 from transpile.runtime.errors import TranspileError
 from transpile.runtime.guards import is_library, unwrap
+
+if TYPE_CHECKING:
+    from transpile.export.result import Exported
 
 
 def auto_graph(target: Any = None, /, **options: Any) -> Any:
@@ -79,9 +82,17 @@ def _wrap(function: Any, options: settings.Options, method: bool) -> Any:
     def extras(bound: tuple[Any, ...]) -> dict[str, Any]:
         explain = functools.partial(planner.explain, *bound)
         vars(explain)["autograph_info__"] = None  # or a `tf.function` would convert the planner
+
+        def export(path: Any, /, *args: Any, **options: Any) -> Exported:
+            """Write the graph for these example arguments as MindIR, a SavedModel or .tflite."""
+            from transpile.export import exporter
+
+            return exporter.export(planner, bound, path, args, options)
+
         return {
             "eager": types.MethodType(original, *bound) if bound else original,
             "explain": explain,
+            "export": export,
             "cache_info": planner.cache_info,
         }
 

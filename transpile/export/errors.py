@@ -1,0 +1,11 @@
+"""Why a function has no file."""
+
+from __future__ import annotations
+
+
+class CannotExport(Exception):
+    """No other rung would help. It reaches the user as a `TranspileError` with a place."""
+
+    def __init__(self, cause: str, fix: str, line: int = 0) -> None:
+        super().__init__(cause)
+        self.cause, self.fix, self.line = cause, fix, line

@@ -1,0 +1,186 @@
+"""The steps of an export: analyse, run eagerly, build, write, load, compare, and move into place."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from transpile.export import ports, reference, request, staging, trials
+from transpile.export.builder import Builder, problem
+from transpile.export.call import Call
+from transpile.export.errors import CannotExport
+from transpile.export.graph import Built, Format
+from transpile.export.ports import Port
+from transpile.export.reference import Differs, Output, Outputs, Reference
+from transpile.export.request import Request
+from transpile.export.result import Exported
+from transpile.export.trials import Trial, Trials, Variant
+from transpile.passes.analyse import effects
+from transpile.planner import Planner
+from transpile.runtime import backends, signature
+from transpile.runtime.errors import BuildError, TranspileError
+from transpile.runtime.guards import Watch
+
+_MODULES = {request.MINDIR: "mindir", request.SAVED_MODEL: "saved_model", request.TFLITE: "tflite"}
+
+
+def export(
+    planner: Planner,
+    bound: Sequence[Any],
+    path: Any,
+    args: Sequence[Any],
+    options: Mapping[str, Any],
+) -> Exported:
+    asked = request.parse(path, options, planner.options)
+    try:
+        _check_framework(planner, [*bound, *args, asked.kwargs], asked)
+        staging.check(asked.path, asked.format)
+        backend = backends.load(asked.framework)
+        _check_setting(planner, bound, backend)
+        return _Export(Call(planner, bound, args, asked, backend), asked).run()
+    except CannotExport as error:
+        raise TranspileError(problem(planner.function, error)) from error.__cause__
+
+
+def _check_framework(planner: Planner, values: list[Any], asked: Request) -> None:
+    watch = Watch()
+    watch.add([planner.function, *values], baked=False)
+    tensors = (leaf for _, leaf in ports.walk(values) if signature.is_leaf(leaf, arrays=False))
+    given = {backend.NAME for one in tensors if (backend := backends.of_class(type(one)))}
+    used = given or watch.frameworks or set(backends.imported())
+    if used and asked.framework not in used:
+        if asked.framework == "mindspore":
+            cause, fix = "TensorFlow", "name a folder for a SavedModel, or a .tflite file"
+        else:
+            cause, fix = "MindSpore", "name a file that ends in .mindir"
+        raise CannotExport(f"it uses {cause}, and the path asks for {asked.format}", fix)
+
+
+def _check_setting(planner: Planner, bound: Sequence[Any], backend: backends.Backend) -> None:
+    if backend.context() != backends.Context():
+        cause = "`export` was called inside a graph, a gradient or a training step"
+        raise CannotExport(cause, "call it from plain Python")
+    layer = backend.layer(bound[0]) if bound else None
+    if layer is None or planner.function.__name__ != backend.FORWARD:
+        return
+    model = f"`{type(bound[0]).__name__}`"
+    for kind, text in layer.effects:
+        if kind == effects.PYTHON:
+            built = "call it once, and load its weights"
+            raise CannotExport(text.format(model), built if "first call" in text else "remove that")
+    if layer.forward and layer.via == "opaque":
+        cause = f"calling {model} does more than its `{backend.FORWARD}`, such as casting"
+        raise CannotExport(cause, "export a function that calls the model")
+
+
+class _Export:
+    def __init__(self, call: Call, asked: Request) -> None:
+        self.call, self.request = call, asked
+        module = importlib.import_module(f"transpile.export.{_MODULES[asked.format]}")
+        self.form = cast(Format, module)
+        self.trials = Trials(call, asked.options.shapes)
+        # Nothing of the user's runs before it is known to have no effect that can't be undone.
+        survey = Builder(call, asked, self.form)
+        self.effects = survey.job.graph_effects
+        weights = {id(one): one for one in survey.entry.watch.variables}.values()
+        own = [one for one in weights if backends.of_class(type(one)) is call.backend]
+        self.reference = Reference(call, own, calls=2 if self.effects else 1)
+        self.random = False
+        self.errors: list[float] = []
+        self.seen: list[list[Output]] = []
+
+    def run(self) -> Exported:
+        asked = self.request
+        examples = [self.call.another(args) for args in asked.examples]
+        buckets = self.trials.variants(self.reference, examples)
+        whole = trials.merged(buckets)
+        self.random = self._is_random(whole.trials[0])
+        variants = buckets if self.form.GRAPH_PER_BUCKET else [whole]
+        with staging.stage(asked.path) as stage:
+            builders = [Builder(self.call, asked, self.form, one) for one in variants]
+            while not self._written(builders, variants, stage.path):
+                stage.clear()
+            files = stage.commit()
+        first = builders[0]
+        return Exported(
+            asked.path,
+            asked.format,
+            files,
+            whole.ports,
+            _output_ports(first.built.names, self.seen),
+            [trial.ports for trial in whole.trials],
+            None if self.random else max(self.errors),
+            first.report(first.entry),
+            [f"`{name}` is fixed at {value!r}" for name, value in self.call.fixed.items()],
+        )
+
+    def _is_random(self, trial: Trial) -> bool:
+        """Whether two runs from the same weights differ. A seed that is a weight repeats."""
+        draws = [one for one in self.effects if one.kind == effects.RANDOM]
+        if not draws:
+            return False
+        again = self.reference(trial.inputs)[0]
+        pairs = zip(again.values(), trial.expected[0].values())
+        if self.request.random or all(np.array_equal(a.array, b.array) for a, b in pairs):
+            return self.request.random
+        cause = f"{draws[0].why}, so the file can't be compared with eager code"
+        fix = (
+            "put the model in evaluation mode, or pass random=True to check only shapes and dtypes"
+        )
+        raise CannotExport(cause, fix, draws[0].line)
+
+    def _written(self, builders: list[Builder], variants: list[Variant], path: Path) -> bool:
+        """Whether the file stands. If not, the graphs that failed have taken their next rung."""
+        built, suspects = [one.built for one in builders], builders
+        self.errors, self.seen = [], []
+        try:
+            self.form.write(built, path, self.request)
+            for which, variant in enumerate(variants):
+                suspects = [builders[which]]
+                self._check(path, built, which, variant)
+        except BuildError as error:
+            for builder in suspects:
+                builder.step_down(error)
+            return False
+        return True
+
+    def _check(self, path: Path, built: list[Built], which: int, variant: Variant) -> None:
+        run = None
+        for trial in variant.trials:
+            try:
+                if run is None or self.effects:  # each trial starts from the weights in the file
+                    run = self.form.load(path, built, which)
+                results = [run(trial.inputs) for _ in trial.expected]
+            except Exception as error:
+                raise BuildError from error
+            for got, wanted in zip(results, trial.expected):
+                self._compare(built[which], got, wanted, trial)
+            self.seen.append(results[0])
+
+    def _compare(self, built: Built, got: list[Output], wanted: Outputs, trial: Trial) -> None:
+        where = f"for {ports.spell(trial.ports)}"
+        if len(got) != len(wanted) or wanted.keys() != set(built.ways):
+            cause = (
+                f"{where} the file gives {len(got)} outputs, and eager code {len(wanted)} others"
+            )
+            raise CannotExport(cause, "return as many tensors for every shape, such as one stack")
+        for name, steps, one in zip(built.names, built.ways, got):
+            try:
+                if self.random:
+                    reference.check_form(one, wanted[steps])
+                else:
+                    self.errors.append(reference.error(one, wanted[steps]))
+            except Differs as error:
+                fix = "mark the loop or branch with `# transpile: keep`, and report this as a bug"
+                raise CannotExport(f"{where} the file's `{name}` {error}", fix) from None
+
+
+def _output_ports(names: list[str], seen: list[list[Output]]) -> list[Port]:
+    return [
+        Port(name, column[0].dtype, ports.common([one.array.shape for one in column]))
+        for name, column in zip(names, zip(*seen))
+    ]

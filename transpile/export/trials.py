@@ -1,0 +1,180 @@
+"""The shapes that a file takes, and the inputs on which it is compared with eager code."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from transpile.export import ports
+from transpile.export.call import Call, Tensors
+from transpile.export.errors import CannotExport
+from transpile.export.ports import Port
+from transpile.export.reference import Outputs, Reference
+from transpile.options import suggestion
+from transpile.runtime.errors import summary
+from transpile.runtime.shapes import Shape, Shapes
+
+Axis = tuple[int, int]
+"""The position of an input, and one of its axes."""
+
+_MOST_PROBES = 24
+"""How many sets of equally long axes are tried, to find those that vary together."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    inputs: Tensors
+    ports: list[Port]
+    expected: list[Outputs]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What one graph takes, and its trials. The first of those is the one that it is built for."""
+
+    ports: list[Port]
+    trials: list[Trial]
+
+    def takes(self, trial: Trial) -> bool:
+        return all(
+            (own.dtype, len(own.shape)) == (other.dtype, len(other.shape))
+            and all(size in (None, given) for size, given in zip(own.shape, other.shape))
+            for own, other in zip(self.ports, trial.ports)
+        )
+
+
+def merged(variants: Sequence[Variant]) -> Variant:
+    """One graph for all: it leaves open the axes in which they differ."""
+    found = [
+        Port(column[0].name, column[0].dtype, ports.common([port.shape for port in column]))
+        for column in zip(*(one.ports for one in variants))
+    ]
+    return Variant(found, [trial for one in variants for trial in one.trials])
+
+
+class Trials:
+    def __init__(self, call: Call, shapes: Shapes) -> None:
+        self.call, self.shapes = call, shapes
+        known = list(dict.fromkeys([*call.names, *(str(steps[0]) for steps in call.ways)]))
+        for name in shapes.names:
+            if name not in known:
+                cause = f"`dynamic` or `buckets` names `{name}`, which is no input"
+                raise CannotExport(cause, suggestion(name, known[:12]))
+
+    def _key(self, position: int, table: object) -> str:
+        """An option names an input, or the argument that holds it."""
+        name = self.call.names[position]
+        own = isinstance(table, Mapping) and name in table
+        return name if own else str(self.call.ways[position][0])
+
+    def buckets(self) -> list[list[Shape]]:
+        """The shape of each input in each bucket. Without buckets, the example is the only one."""
+        table, columns = self.shapes.buckets, []
+        count = max(map(len, table.values()), default=1)
+        for position, shape in enumerate(self.call.shapes(self.call.example)):
+            columns.append(table.get(self._key(position, table), (shape,) * count))
+            if len(columns[-1][0]) != len(shape):
+                cause = (
+                    f"the buckets of `{self.call.names[position]}` have {len(columns[-1][0])} "
+                    f"axes, and its example has {len(shape)}"
+                )
+                raise CannotExport(cause, "give each bucket as a whole shape")
+        return [list(bucket) for bucket in dict.fromkeys(zip(*columns))]
+
+    def variants(self, reference: Reference, examples: Sequence[Tensors]) -> list[Variant]:
+        """One for each bucket."""
+        dynamic = Shapes(self.shapes.dynamic)
+        asked = [
+            (position, axis)
+            for position, tensor in enumerate(self.call.example)
+            for axis in dynamic.axes(self._key(position, dynamic.dynamic), len(tensor.shape))
+        ]
+        given = [self._required(reference, one, "one of `examples`") for one in examples]
+        found = [self._variant(reference, bucket, asked, given) for bucket in self.buckets()]
+        for trial in given:
+            if not any(one.takes(trial) for one in found):
+                cause = f"the file wouldn't take one of `examples`: {ports.spell(trial.ports)}"
+                raise CannotExport(cause, "name the axes that differ in `dynamic` or `buckets`")
+        return found
+
+    def _variant(
+        self, reference: Reference, bucket: list[Shape], asked: list[Axis], given: list[Trial]
+    ) -> Variant:
+        what = "a bucket" if self.shapes.buckets else "the example"
+        first = self._required(reference, self.call.resized(bucket), what)
+        widest = Variant(self._opened(bucket, asked), [])
+        trials = [first, *filter(widest.takes, given)]
+        for size in sorted({bucket[k][axis] for k, axis in asked}):
+            alike = [(k, axis) for k, axis in asked if bucket[k][axis] == size]
+            trials += self._probes(reference, bucket, alike, size)
+        varied = [(k, a) for k, a in asked if len({t.ports[k].shape[a] for t in trials}) > 1]
+        for position, axis in asked:
+            if (position, axis) not in varied and (self.shapes.dynamic is not True or not varied):
+                cause = (
+                    f"axis {axis} of `{self.call.names[position]}` is dynamic, but eager code "
+                    "fails on every other size that was tried"
+                )
+                fix = "make the axes that must match it dynamic too, or pass a size in `examples`"
+                raise CannotExport(cause, fix)
+        return Variant(self._opened(bucket, varied), trials)
+
+    def _opened(self, bucket: list[Shape], axes: Sequence[Axis]) -> list[Port]:
+        return self.call.ports(_with_size(bucket, axes, None))
+
+    def _trial(self, reference: Reference, inputs: Tensors) -> Trial:
+        return Trial(inputs, self.call.ports(self.call.shapes(inputs), inputs), reference(inputs))
+
+    def _required(self, reference: Reference, inputs: Tensors, what: str) -> Trial:
+        try:
+            return self._trial(reference, inputs)
+        except CannotExport:
+            raise
+        except Exception as error:
+            shown = ports.spell(self.call.ports(self.call.shapes(inputs), inputs))
+            cause = f"eager code fails on {what}, {shown} ({summary(error)})"
+            raise CannotExport(cause, "give shapes and values that the function takes") from error
+
+    def _probes(
+        self, reference: Reference, bucket: list[Shape], alike: list[Axis], size: int
+    ) -> Iterator[Trial]:
+        """Other sizes for axes that are equally long. Eager code says which must stay so."""
+
+        def attempt(axes: Sequence[Axis], other: int) -> Trial | None:
+            inputs = self.call.resized(_with_size(bucket, axes, other))
+            try:
+                return self._trial(reference, inputs)
+            except Exception:
+                return None
+
+        # A size of 1 broadcasts, so it can't show that an axis is free.
+        sizes = [n for n in dict.fromkeys((size + 3, size * 2, size - 1, size // 2)) if n > 1]
+        alone: set[Axis] = set()
+        for axes in itertools.islice(self._subsets(alike), _MOST_PROBES):
+            if alone.issuperset(axes):
+                continue
+            if found := next(filter(None, (attempt(axes, other) for other in sizes)), None):
+                yield found
+                if size != 1 and (least := attempt(axes, 1)):
+                    yield least
+                if len(axes) < len(alike):
+                    alone.update(axes)
+
+    def _subsets(self, alike: list[Axis]) -> Iterator[list[Axis]]:
+        """All of the axes, and then the fewest first. The items of a list go together."""
+        units: dict[object, list[Axis]] = {}
+        for position, axis in alike:
+            steps = self.call.ways[position]
+            listed = len(alike) > _MOST_PROBES // 4 and isinstance(steps[-1], int)
+            units.setdefault((steps[:-1] if listed else steps, axis), []).append((position, axis))
+        for count in (len(units), *range(1, len(units))):
+            for some in itertools.combinations(units.values(), count):
+                yield [axis for unit in some for axis in unit]
+
+
+def _with_size(bucket: list[Shape], axes: Sequence[Axis], size: int | None) -> list:
+    chosen = set(axes)
+    return [
+        tuple(size if (position, axis) in chosen else old for axis, old in enumerate(shape))
+        for position, shape in enumerate(bucket)
+    ]
