@@ -34,6 +34,13 @@ def _axes(text: str) -> bool | dict[str, tuple[int, ...]]:
     return text == "all" if text in ("all", "none") else _sizes(text)
 
 
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} isn't like KEY=VALUE")
+    return key, value
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="transpile export",
@@ -77,6 +84,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--optimize", metavar="GOAL", help="balanced, first_call or steps")
     add("--device", help="the one that it will run on: cpu, gpu or ascend")
     add("--random", action="store_true", help="it draws random numbers; check only shapes")
+    add = parser.add_argument_group("MindSpore Lite").add_argument
+    add("--lite", action="store_true", help="write its configuration beside the MindIR")
+    add(
+        "--lite-option",
+        action="append",
+        type=_setting,
+        metavar="KEY=VALUE",
+        help="one more of its options, as in ge.exec.formatMode=1; implies --lite",
+    )
     return parser
 
 
@@ -108,6 +124,7 @@ def _options(flags: argparse.Namespace) -> dict[str, Any]:
         "inputs": words(flags.input_names),
         "outputs": words(flags.output_names),
         "random": flags.random,
+        "lite": dict(flags.lite_option or ()) or flags.lite,
     }
     return {name: value for name, value in found.items() if value is not None}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import types
 from typing import Any
 
@@ -12,136 +11,138 @@ from transpile.export.errors import CannotExport
 from transpile.export.graph import Built, Feed, Format, Graph, Unpacker
 from transpile.export.request import SAVED_MODEL, Request
 from transpile.export.trials import Variant
-from transpile.generate import Generated
+from transpile.generate import Generated, generate, placed
 from transpile.live import LiveFacts
-from transpile.passes.job import Job
+from transpile.passes.job import Target
 from transpile.passes.sites import Plan, StaysEager
-from transpile.planner import Planner
-from transpile.runtime import building, signature
+from transpile.planner import _step_down
+from transpile.report import Report
+from transpile.runtime import building, settings, signature
 from transpile.runtime.backends import Context
-from transpile.runtime.boundary import Entry
 from transpile.runtime.compiled import Compiled
-from transpile.runtime.errors import BuildError, Problem, TranspileError
+from transpile.runtime.errors import BuildError, Problem, summary
 from transpile.runtime.groups import Groups
-from transpile.runtime.shapes import Shapes
+from transpile.runtime.guards import Watch
+from transpile.stand_ins import Reuse
 
 
-class _Replays(Exception):
-    """The plan has a check that sends a call back to eager code."""
-
-
-class Builder(Planner):
+class Builder:
     """Builds the graph of one variant. Without one, it only finds whether there can be a graph."""
+
+    built: Built
+    generated: Generated
+    report: Report
 
     def __init__(
         self, call: Call, request: Request, form: Format, variant: Variant | None = None
     ) -> None:
-        options = dataclasses.replace(
-            request.options, strict=True, framework=request.framework, shapes=Shapes(False)
+        self.call, self.request, self.form, self.variant = call, request, form, variant
+        self.function, self.options = call.planner.function, request.options
+        self.facts, self.watch = LiveFacts(self.function, training=False), Watch()
+        self.plan = self._new_plan()
+        self.replays = True
+        """Whether the passes may count on a second, eager call. Most plans never do."""
+        # XLA compiles anew in each process that loads the file.
+        self.xla = request.format == SAVED_MODEL and self.options.optimize == "steps"
+        self.climb()
+
+    def _new_plan(self) -> Plan:
+        return Plan(self.options.strategy, "stack", self.facts.directives, self.options.optimize)
+
+    def climb(self, failure: BuildError | None = None) -> None:
+        """Go down the ladder until a graph builds. A `failure` is that of the last one's file."""
+        while True:
+            try:
+                if failure is not None and self.xla and self.generated.job.xla:
+                    self.xla = False
+                elif failure is not None:
+                    _step_down(self.generated, self.plan, failure)
+                with building.scope():
+                    if self._attempt():
+                        return
+                self.plan, self.replays, failure = self._new_plan(), False, None
+            except BuildError as error:
+                failure = error
+            except StaysEager as error:
+                raise _refusal(error, failure) from failure and failure.__cause__
+            except sources.NoSource as error:
+                raise CannotExport(error.cause, error.fix, code="F303") from None
+
+    def _attempt(self) -> bool:
+        """Whether the plan stands, which it doesn't if it has a check that replays a call."""
+        backend, facts, options = self.call.backend, self.facts, self.options
+        values = self.call.filled(self._inputs())
+        self.watch.add([self.function, *self.call.values], baked=False)
+        target = Target(
+            backend.NAME,
+            door="call",
+            gradient=False,
+            replays=self.replays,
+            device=options.device or backend.device(),
+            deterministic=settings.current.deterministic,
+            memory=options.memory,
         )
-        super().__init__(call.boundary.function, options)
-        self.example, self.request, self.form, self.variant = call, request, form, variant
-        self.built: Built
-        self._replays = True
-        self.entry = self._attempt(None)
-
-    @property
-    def job(self) -> Job:
-        return self.entry.details.generated.job
-
-    def step_down(self, error: BuildError) -> None:
-        """The graph was built, but its file couldn't be written, loaded or run."""
-        self.entry = self._attempt((self.entry, error))
-
-    def _attempt(self, failed: tuple[Entry, BuildError] | None) -> Entry:
-        values = self.example.filled(self._inputs())
-        try:
-            with building.scope():
-                entry = self.make(values, [signature.flatten(one, []) for one in values], failed)
-        except _Replays:
-            self._replays = False
-            return self._attempt(None)
-        if entry.problem is not None:
-            raise TranspileError(entry.problem) from failed and failed[1].__cause__
-        return entry
+        reuse = Reuse(self.watch, False, options)
+        reuse.attach(facts)
+        names = self.call.planner.names
+        arguments = {name: facts.describe(one, argument=True) for name, one in zip(names, values)}
+        self.generated = generated = generate(self.function, arguments, facts, target, self.plan)
+        job = generated.job
+        if job.written:
+            cause = f"it writes into `{job.written[0]}`, and a file can't change its inputs"
+            raise CannotExport(cause, "write into a copy, and return that")
+        if job.checked:
+            return False
+        notes = ["compiled with XLA"] * (self.xla and job.xla)
+        if self.variant is not None:
+            graph = self._graph(self.variant)
+            with building.mode(building.STRICT):
+                self.built = self.form.build(graph, self.request)
+        self.watch.add([generated.function, *reuse.roots], baked=True)
+        self.report = Report(generated.source, True, placed(reuse.sites(job.sites)), notes=notes)
+        return True
 
     def _inputs(self) -> list[Any]:
         if self.variant is None:
-            return self.example.example
+            return self.call.example
+        backend = self.call.backend
         return [
-            self.example.backend.placeholder(port.shape, tensor.dtype)
-            if None in port.shape
-            else tensor
+            backend.placeholder(port.shape, tensor.dtype) if None in port.shape else tensor
             for port, tensor in zip(self.variant.ports, self.variant.trials[0].inputs)
         ]
 
-    def _problem(self, error: StaysEager) -> Problem:
-        fix = "call it once, and load its weights" if "first call" in error.cause else error.fix
-        if error.code == "F302":
-            fix = "rewrite that line, or leave fewer axes dynamic"
-        return problem(self.function, CannotExport(error.cause, fix, error.line), error.code)
-
-    def _climb(
-        self,
-        entry: Entry,
-        values: list[Any],
-        arguments: dict[str, Any],
-        facts: LiveFacts,
-        plan: Plan,
-        contexts: dict[str, Context],
-        xla: bool,
-    ) -> None:
-        # A graph inside another can't replay either.
-        contexts = {self.request.framework: Context(nested=not self._replays)}
-        # XLA would compile anew in each process that loads the file.
-        xla = xla and self.request.format == SAVED_MODEL and self.options.optimize == "steps"
-        super()._climb(entry, values, arguments, facts, plan, contexts, xla)
-
-    def _build(
-        self, entry: Entry, values: list[Any], generated: Generated, facts: LiveFacts, xla: bool
-    ) -> bool:
-        job, backend = generated.job, self.example.backend
-        if job.written:
-            cause = (
-                f"it writes into `{job.written[0]}`, and a file can't change its caller's tensor"
-            )
-            raise CannotExport(cause, "write into a copy, and return that")
-        if job.checked:
-            raise _Replays
-        if self.variant is None:
-            return True
-        names = [*self.names, *(one.parameter for one in job.captured)]
+    def _graph(self, variant: Variant) -> Graph:
+        planner, backend, job = self.call.planner, self.call.backend, self.generated.job
+        names = [*planner.names, *(one.parameter for one in job.captured)]
         grouped = {names.index(name): layout for name, layout in job.grouped.items()}
         groups = Groups(job.layouts, grouped, job.positioned)
         stacked = [names.index(name) for name in job.stacked]
-        values = self.example.filled(self.variant.trials[0].inputs)
-        recipe = Compiled(backend, stacked=stacked, groups=groups).recipe(
-            values + self._fetcher(generated, facts)(values), generated.function, Context()
-        )
-        recipe.xla, recipe.records_as_tuples = xla and job.xla, True
+        example = variant.trials[0].inputs
+        values = self.call.filled(example)
+        values += planner._fetcher(self.generated, self.facts)(values)
+        compiled = Compiled(backend, stacked=stacked, groups=groups)
+        recipe = compiled.recipe(values, self.generated.function, Context())
+        recipe.xla, recipe.records_as_tuples = self.xla and job.xla, True
         feeds = self._feeds(stacked, groups)
         feeds += [None] * (len(recipe.inputs) - len(feeds))
         for position, feed in enumerate(feeds):
             if isinstance(feed, tuple):
-                shape = (len(feed), *self.variant.ports[feed[0]].shape)
+                shape = (len(feed), *variant.ports[feed[0]].shape)
             else:
-                shape = () if feed is None else self.variant.ports[feed].shape
+                shape = () if feed is None else variant.ports[feed].shape
             if None in shape:
                 recipe.open_shapes[position] = shape
         finisher = Unpacker(backend, records=job.records, groups=groups)
-        graph = Graph(recipe, feeds, self.variant.ports, self.variant.trials[0].inputs, finisher)
-        with building.mode(building.STRICT):
-            self.built = self.form.build(graph, self.request)
-        return True
+        return Graph(recipe, feeds, variant.ports, example, finisher)
 
     def _feeds(self, stacked: list[int], groups: Groups) -> list[Feed]:
         """Those of the arguments, in the order in which `Compiled` passes them."""
         feeds: list[Feed] = []
-        numbers = iter(range(len(self.example.names)))
-        for position, (name, value) in enumerate(zip(self.names, self.example.values)):
+        numbers = iter(range(len(self.call.names)))
+        for position, (name, value) in enumerate(zip(self.call.planner.names, self.call.values)):
             leaves: list[Any] = []
             signature.flatten(value, leaves)
-            passed = name in self.example.passed
+            passed = name in self.call.passed
             own: list[Any] = [
                 next(numbers) if passed and signature.kind_of(x) != signature.VARIABLE else None
                 for x in leaves
@@ -153,8 +154,24 @@ class Builder(Planner):
         return feeds
 
 
-def problem(function: types.FunctionType, error: CannotExport, code: str = "") -> Problem:
+def _refusal(error: StaysEager, failure: BuildError | None) -> CannotExport:
+    cause, fix = error.cause, error.fix
+    if "on its first call" in cause:
+        fix = "call it once, and load its weights"
+    elif "needs a check" in cause:
+        cause = "it needs a check on a tensor's value, which only eager code can act on"
+        fix = "move the check into the caller, or mask the values in place of filtering them"
+    elif error.code == "F302":
+        fix = "rewrite that part with other operators, or leave fewer axes dynamic"
+    if failure is not None and error.code != "F302":
+        cause += (
+            f"; before that, its graph failed to build ({summary(failure.__cause__ or failure)})"
+        )
+    return CannotExport(cause, fix, error.line, error.code)
+
+
+def problem(function: types.FunctionType, error: CannotExport) -> Problem:
     start = function.__code__.co_filename, function.__code__.co_firstlineno
     file, line = sources.place(error.line) if error.line else start
     cause = f"`{function.__name__}` can't be exported: {error.cause}"
-    return Problem(file, line, code, cause, error.fix)
+    return Problem(file, line, error.code, cause, error.fix)

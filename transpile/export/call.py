@@ -12,9 +12,9 @@ from transpile.export import ports
 from transpile.export.errors import CannotExport
 from transpile.export.ports import Port, Shape, Steps
 from transpile.export.request import Request
+from transpile.planner import Planner
 from transpile.runtime import signature
 from transpile.runtime.backends import Backend
-from transpile.runtime.boundary import Boundary
 
 Tensors = list[Any]
 """One for each input of the file."""
@@ -35,13 +35,13 @@ class Call:
 
     def __init__(
         self,
-        boundary: Boundary,
+        planner: Planner,
         bound: Sequence[Any],
         args: Sequence[Any],
         request: Request,
         backend: Backend,
     ) -> None:
-        self.boundary, self.backend = boundary, backend
+        self.planner, self.backend = planner, backend
         self._bound, self._kwargs = bound, dict(request.kwargs)
         self.values, self.passed = self._bind(args)
         found = [pair for name in self.passed for pair in ports.walk(self.value(name), (name,))]
@@ -60,16 +60,16 @@ class Call:
     def _bind(self, args: Sequence[Any]) -> tuple[list[Any], list[str]]:
         given = (*self._bound, *args)
         try:
-            passed = self.boundary.signature.bind(*given, **self._kwargs).arguments
+            passed = self.planner.signature.bind(*given, **self._kwargs).arguments
         except TypeError as error:
             fix = "pass its arguments after the path, and those by keyword in `kwargs`"
             raise CannotExport(f"the example doesn't fit its parameters: {error}", fix) from None
-        own = self.boundary.names[: len(self._bound)]
-        return self.boundary.bind(given, self._kwargs), [one for one in passed if one not in own]
+        own = self.planner.names[: len(self._bound)]
+        return self.planner.bind(given, self._kwargs), [one for one in passed if one not in own]
 
     def _spoken(self, steps: Steps) -> Steps:
         """`*args` and `**kwargs` are no part of a name."""
-        kind = self.boundary.signature.parameters[str(steps[0])].kind
+        kind = self.planner.signature.parameters[str(steps[0])].kind
         starred = kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         return steps[starred:]
 
@@ -78,7 +78,7 @@ class Call:
         return [self.backend.from_numpy(x) if array else x for x, array in zip(leaves, arrays)]
 
     def value(self, name: str) -> Any:
-        return self.values[self.boundary.names.index(name)]
+        return self.values[self.planner.names.index(name)]
 
     def filled(self, inputs: Sequence[Any]) -> list[Any]:
         """The value of each parameter, with these in the places of the example's tensors."""
@@ -87,13 +87,13 @@ class Call:
             signature.rebuild(value, lambda leaf: next(rest) if _is_input(leaf) else leaf)
             if name in self.passed
             else value
-            for name, value in zip(self.boundary.names, self.values)
+            for name, value in zip(self.planner.names, self.values)
         ]
 
     def eager(self, inputs: Tensors) -> Any:
-        named: Any = dict(zip(self.boundary.names, self.filled(inputs)))
-        given = inspect.BoundArguments(self.boundary.signature, named)
-        return self.boundary.function(*given.args, **given.kwargs)
+        named: Any = dict(zip(self.planner.names, self.filled(inputs)))
+        given = inspect.BoundArguments(self.planner.signature, named)
+        return self.planner.function(*given.args, **given.kwargs)
 
     def another(self, args: Sequence[Any]) -> Tensors:
         """The inputs of a further example, which may differ from the first only in those."""
@@ -101,7 +101,7 @@ class Call:
         leaves = [
             leaf
             for name in passed
-            for _, leaf in ports.walk(values[self.boundary.names.index(name)])
+            for _, leaf in ports.walk(values[self.planner.names.index(name)])
         ]
         inputs = self._tensors([*filter(_is_input, leaves)])
         blanks = [

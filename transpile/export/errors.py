@@ -6,6 +6,6 @@ from __future__ import annotations
 class CannotExport(Exception):
     """No other rung would help. It reaches the user as a `TranspileError` with a place."""
 
-    def __init__(self, cause: str, fix: str, line: int = 0) -> None:
+    def __init__(self, cause: str, fix: str, line: int = 0, code: str = "") -> None:
         super().__init__(cause)
-        self.cause, self.fix, self.line = cause, fix, line
+        self.cause, self.fix, self.line, self.code = cause, fix, line, code

@@ -1,4 +1,4 @@
-"""The steps of an export: analyse, run eagerly, build, write, load, compare, and move into place."""
+"""The steps of an export: analyse, run eagerly, build, write, load, compare, move into place."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from transpile.export.builder import Builder, problem
 from transpile.export.call import Call
 from transpile.export.errors import CannotExport
 from transpile.export.graph import Built, Format
+from transpile.export.lite import Lite
 from transpile.export.ports import Port
 from transpile.export.reference import Differs, Output, Outputs, Reference
 from transpile.export.request import Request
@@ -85,8 +86,8 @@ class _Export:
         self.trials = Trials(call, asked.options.shapes)
         # Nothing of the user's runs before it is known to have no effect that can't be undone.
         survey = Builder(call, asked, self.form)
-        self.effects = survey.job.graph_effects
-        weights = {id(one): one for one in survey.entry.watch.variables}.values()
+        self.effects = survey.generated.job.graph_effects
+        weights = {id(one): one for one in survey.watch.variables}.values()
         own = [one for one in weights if backends.of_class(type(one)) is call.backend]
         self.reference = Reference(call, own, calls=2 if self.effects else 1)
         self.random = False
@@ -100,10 +101,13 @@ class _Export:
         whole = trials.merged(buckets)
         self.random = self._is_random(whole.trials[0])
         variants = buckets if self.form.GRAPH_PER_BUCKET else [whole]
+        notes = [f"`{name}` is fixed at {value!r}" for name, value in self.call.fixed.items()]
+        lite = None if asked.lite is None else Lite(asked, buckets)
         with staging.stage(asked.path) as stage:
             builders = [Builder(self.call, asked, self.form, one) for one in variants]
             while not self._written(builders, variants, stage.path):
                 stage.clear()
+            made = lite and lite.write(stage.path.parent)
             files = stage.commit()
         first = builders[0]
         return Exported(
@@ -114,8 +118,9 @@ class _Export:
             _output_ports(first.built.names, self.seen),
             [trial.ports for trial in whole.trials],
             None if self.random else max(self.errors),
-            first.report(first.entry),
-            [f"`{name}` is fixed at {value!r}" for name, value in self.call.fixed.items()],
+            first.report,
+            [*notes, *first.report.notes, *(made.notes if made else ())],
+            made.command if made else None,
         )
 
     def _is_random(self, trial: Trial) -> bool:
@@ -144,7 +149,7 @@ class _Export:
                 self._check(path, built, which, variant)
         except BuildError as error:
             for builder in suspects:
-                builder.step_down(error)
+                builder.climb(error)
             return False
         return True
 

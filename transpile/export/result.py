@@ -26,6 +26,8 @@ class Exported:
     random numbers, and so no values were compared."""
     report: Report = field(repr=False)
     notes: list[str] = field(default_factory=list)
+    converter: str | None = None
+    """With `lite`, the command that converts the MindIR, to run in its folder."""
 
     def __str__(self) -> str:
         error = "not measured" if self.error is None else f"{self.error:.2g} of the largest value"
@@ -36,5 +38,6 @@ class Exported:
             *(("checked", spell(inputs)) for inputs in self.checks),
             ("error", error),
             *(("note", note) for note in self.notes),
+            *([("convert", self.converter)] if self.converter else []),
         ]
         return "\n".join(f"{label:8}{text}" for label, text in rows)
