@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import types
 from typing import Any
 
 from transpile import sources
 from transpile.export.call import Call
-from transpile.export.errors import CannotExport
+from transpile.export.errors import BUILD, CannotExport
 from transpile.export.graph import Built, Feed, Format, Graph, Unpacker
 from transpile.export.request import SAVED_MODEL, Request
 from transpile.export.trials import Variant
@@ -20,7 +19,7 @@ from transpile.report import Report
 from transpile.runtime import building, settings, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.compiled import Compiled
-from transpile.runtime.errors import BuildError, Problem, summary
+from transpile.runtime.errors import BuildError, summary
 from transpile.runtime.groups import Groups
 from transpile.runtime.guards import Watch
 from transpile.stand_ins import Reuse
@@ -157,7 +156,7 @@ class Builder:
 def _refusal(error: StaysEager, failure: BuildError | None) -> CannotExport:
     cause, fix = error.cause, error.fix
     if "on its first call" in cause:
-        fix = "call it once, and load its weights"
+        fix = BUILD
     elif "needs a check" in cause:
         cause = "it needs a check on a tensor's value, which only eager code can act on"
         fix = "move the check into the caller, or mask the values in place of filtering them"
@@ -168,10 +167,3 @@ def _refusal(error: StaysEager, failure: BuildError | None) -> CannotExport:
             f"; before that, its graph failed to build ({summary(failure.__cause__ or failure)})"
         )
     return CannotExport(cause, fix, error.line, error.code)
-
-
-def problem(function: types.FunctionType, error: CannotExport) -> Problem:
-    start = function.__code__.co_filename, function.__code__.co_firstlineno
-    file, line = sources.place(error.line) if error.line else start
-    cause = f"`{function.__name__}` can't be exported: {error.cause}"
-    return Problem(file, line, error.code, cause, error.fix)

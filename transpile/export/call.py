@@ -24,6 +24,16 @@ def _is_input(value: Any) -> bool:
     return signature.is_leaf(value) and signature.kind_of(value) != signature.VARIABLE
 
 
+def _fixed(name: str, value: Any) -> str:
+    kind, cls = signature.kind_of(value), type(value).__name__
+    if kind in (signature.PLAIN, signature.FLOAT):
+        return f"`{name}` is fixed at {value!r}"
+    if kind != signature.VARIABLE and hasattr(value, "shape") and hasattr(value, "dtype"):
+        cause = f"`{name}` is a {cls} of {value.dtype}, and a file takes only dense tensors"
+        raise CannotExport(cause, "pass its parts as tensors, and put it together in the function")
+    return f"`{name}` is no input: the file holds this {cls} as it is now"
+
+
 def like(backend: Backend, array: Any, tensor: Any) -> Any:
     """The array with the tensor's dtype, which NumPy may lack."""
     made = backend.from_numpy(array)
@@ -50,12 +60,9 @@ class Call:
         if not self.example:
             raise CannotExport("no argument is a tensor", "pass an example of each input")
         self.names = ports.names([*map(self._spoken, self.ways)], "input", request.inputs)
-        self.fixed = {
-            "_".join(map(str, self._spoken(steps))): leaf
-            for steps, leaf in found
-            if signature.kind_of(leaf) in (signature.PLAIN, signature.FLOAT) and leaf is not None
-        }
-        """The Python values that were passed."""
+        others = [pair for pair in found if not _is_input(pair[1]) and pair[1] is not None]
+        self.notes = [_fixed("_".join(map(str, self._spoken(way))), leaf) for way, leaf in others]
+        """What was passed, and yet is no input."""
 
     def _bind(self, args: Sequence[Any]) -> tuple[list[Any], list[str]]:
         given = (*self._bound, *args)

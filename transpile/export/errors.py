@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+BUILD = "call it once, and load its weights"
+
 
 class CannotExport(Exception):
     """No other rung would help. It reaches the user as a `TranspileError` with a place."""

@@ -9,12 +9,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from transpile import sources
 from transpile.export import ports, reference, request, staging, trials
-from transpile.export.builder import Builder, problem
+from transpile.export.builder import Builder
 from transpile.export.call import Call
-from transpile.export.errors import CannotExport
+from transpile.export.errors import BUILD, CannotExport
 from transpile.export.graph import Built, Format
-from transpile.export.lite import Lite
+from transpile.export.lite import Lite, stale
 from transpile.export.ports import Port
 from transpile.export.reference import Differs, Output, Outputs, Reference
 from transpile.export.request import Request
@@ -23,8 +24,8 @@ from transpile.export.trials import Trial, Trials, Variant
 from transpile.passes.analyse import effects
 from transpile.planner import Planner
 from transpile.runtime import backends, signature
-from transpile.runtime.errors import BuildError, TranspileError
-from transpile.runtime.guards import Watch
+from transpile.runtime.errors import BuildError, Problem, TranspileError
+from transpile.runtime.guards import Watch, is_library
 
 _MODULES = {request.MINDIR: "mindir", request.SAVED_MODEL: "saved_model", request.TFLITE: "tflite"}
 
@@ -44,7 +45,17 @@ def export(
         _check_setting(planner, bound, backend)
         return _Export(Call(planner, bound, args, asked, backend), asked).run()
     except CannotExport as error:
-        raise TranspileError(problem(planner.function, error)) from error.__cause__
+        raise TranspileError(_problem(planner.function, bound, error)) from error.__cause__
+
+
+def _problem(function: Any, bound: Sequence[Any], error: CannotExport) -> Problem:
+    start = function.__code__.co_filename, function.__code__.co_firstlineno
+    file, line = sources.place(error.line) if error.line else start
+    name = function.__qualname__.rpartition("<locals>.")[2]
+    if bound and is_library(function):  # ours, in the place of a framework's forward method
+        name = f"{type(bound[0]).__name__}.{name}"
+        file, line = (type(bound[0]).__module__, 0) if file == start[0] else (file, line)
+    return Problem(file, line, error.code, f"`{name}` can't be exported: {error.cause}", error.fix)
 
 
 def _check_framework(planner: Planner, values: list[Any], asked: Request) -> None:
@@ -71,8 +82,7 @@ def _check_setting(planner: Planner, bound: Sequence[Any], backend: backends.Bac
     model = f"`{type(bound[0]).__name__}`"
     for kind, text in layer.effects:
         if kind == effects.PYTHON:
-            built = "call it once, and load its weights"
-            raise CannotExport(text.format(model), built if "first call" in text else "remove that")
+            raise CannotExport(text.format(model), BUILD if "first call" in text else "remove that")
     if layer.forward and layer.via == "opaque":
         cause = f"calling {model} does more than its `{backend.FORWARD}`, such as casting"
         raise CannotExport(cause, "export a function that calls the model")
@@ -101,7 +111,6 @@ class _Export:
         whole = trials.merged(buckets)
         self.random = self._is_random(whole.trials[0])
         variants = buckets if self.form.GRAPH_PER_BUCKET else [whole]
-        notes = [f"`{name}` is fixed at {value!r}" for name, value in self.call.fixed.items()]
         lite = None if asked.lite is None else Lite(asked, buckets)
         with staging.stage(asked.path) as stage:
             builders = [Builder(self.call, asked, self.form, one) for one in variants]
@@ -119,7 +128,7 @@ class _Export:
             [trial.ports for trial in whole.trials],
             None if self.random else max(self.errors),
             first.report,
-            [*notes, *first.report.notes, *(made.notes if made else ())],
+            [*self.call.notes, *first.report.notes, *(made.notes if made else stale(asked))],
             made.command if made else None,
         )
 

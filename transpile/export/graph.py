@@ -64,7 +64,7 @@ class Unpacker(Finisher):
 
     def _rows(self, value: Any) -> Any:
         if signature.is_leaf(value) and (value.shape[0] is None or value.shape[0] < 0):
-            cause = "it returns a list whose length isn't fixed, and a file's outputs are"
+            cause = "it returns a list whose length varies, and a file's outputs can't"
             raise CannotExport(cause, "stack the list into one tensor")
         return super()._rows(value)
 

@@ -9,9 +9,18 @@ from pathlib import Path
 
 from transpile import lite
 from transpile.export import trials
-from transpile.export.request import Request
+from transpile.export.request import MINDIR, Request
 from transpile.export.trials import Variant
 from transpile.runtime import settings
+
+
+def stale(request: Request) -> list[str]:
+    """Notes on the configurations that an earlier export has left beside the file."""
+    if request.format != MINDIR or request.lite is not None:
+        return []
+    paths = (request.path.with_suffix(suffix) for suffix in (".acl.cfg", ".ge.cfg"))
+    found = [path.name for path in paths if path.exists()]
+    return [f"{name} was written for an earlier model; `lite` writes it again" for name in found]
 
 
 class Lite:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,12 +13,12 @@ from transpile.export.errors import CannotExport
 from transpile.export.ports import Port
 from transpile.export.reference import Outputs, Reference
 from transpile.options import suggestion
-from transpile.runtime.errors import summary
 from transpile.runtime.shapes import Shape, Shapes
 
 Axis = tuple[int, int]
 """The position of an input, and one of its axes."""
 
+_TENSORFLOW_NOISE = re.compile(r"\{\{function_node .*?\}\}| name: *$", re.MULTILINE)
 _MOST_PROBES = 24
 """How many sets of equally long axes are tried, to find those that vary together."""
 
@@ -132,7 +133,8 @@ class Trials:
             raise
         except Exception as error:
             shown = ports.spell(self.call.ports(self.call.shapes(inputs), inputs))
-            cause = f"eager code fails on {what}, {shown} ({summary(error)})"
+            said = _TENSORFLOW_NOISE.sub("", str(error)).strip().partition("\n")[0]
+            cause = f"eager code fails on {what}, {shown} ({type(error).__name__}: {said:.200})"
             raise CannotExport(cause, "give shapes and values that the function takes") from error
 
     def _probes(
