@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
 import gast
@@ -39,6 +40,7 @@ RULES = {
     "F304": "function that a graph can't express",
     "F305": "function with no framework, or with two",
     "F306": "function beyond the limits on size and nesting",
+    "F307": "function whose graph needs the size of a dynamic axis",
 }
 QUIET = frozenset(("L200", "B200"))
 """Sites that the graph builder settles on its own."""
@@ -86,6 +88,17 @@ class StaysEager(Exception):
         super().__init__(cause)
         self.code, self.line, self.cause, self.fix = code, line, cause, fix
         self.sites: list[Site] = []
+
+
+class Baked(Exception):
+    """The graph needs a size or a number that it was to leave open.
+
+    `subjects` names the arguments and slots to blame. With none, it is the dynamic axes.
+    """
+
+    def __init__(self, line: int, cause: str, subjects: Collection[Hashable] = ()) -> None:
+        super().__init__(cause)
+        self.line, self.cause, self.subjects = line, cause, subjects
 
 
 @dataclass
