@@ -390,7 +390,7 @@ W = $tensor(np.arange(16, dtype=np.float32).reshape(4, 4) / 20)
 @auto_graph(dynamic={"x": [0], "mask": [0]})
 def f(x, mask):
     h = $tensor(np.zeros((1, 4), np.float32))
-    for row, keep in zip(x * mask, mask):
+    for row, keep in zip(x, mask):
         h = $tanh($matmul(h, W) + row) * keep
     return h, $matmul(x, W)
 """
@@ -401,7 +401,7 @@ def test_a_dynamic_axis_is_checked_at_several_sizes_and_takes_others(kit):
     exported = module.f.export(path_for(kit), kit.normal(4, 4), kit.normal(4, 1))
     assert spelled(exported.inputs) == "x=float32[?,4] mask=float32[?,1]"
     assert spelled(exported.outputs) == "output_0=float32[1,4] output_1=float32[?,4]"
-    assert [ports[0].shape[0] for ports in exported.checks] == [4, 7, 1]
+    assert [ports[0].shape[0] for ports in exported.checks] == [4, 8, 9, 1]
     assert strategies(exported) == [kit.pick("while", "scan")]
     args = kit.normal(23, 4), kit.normal(23, 1)
     oracle.assert_same(run(exported, *args), arrays(module.f.eager(*args)))
@@ -420,7 +420,7 @@ def test_every_axis_that_eager_code_leaves_free_can_be_dynamic(kit):
     )
     assert spelled(exported.inputs) == "x=float32[?,4] y=float32[?]"
     checked = {(x.shape[0], y.shape[0]) for x, y in exported.checks}
-    assert {(4, 4), (7, 4), (4, 7), (11, 12)} <= checked
+    assert {(4, 4), (8, 4), (4, 9), (11, 12)} <= checked
 
 
 def test_each_bucket_is_checked(kit):
@@ -462,3 +462,66 @@ def test_lite_is_configured_with_the_names_in_the_mindir(ms_kit, cli):
     assert cli("check", offline, online).status == 0
     again = module.f.export(path, *args, dynamic=False)
     assert "model.ge.cfg was written for an earlier model" in str(again)
+
+
+def test_python_arithmetic_on_a_dynamic_size_is_in_the_file(kit):
+    module = kit.load("""
+        @auto_graph(dynamic={"x": [0]})
+        def f(x):
+            total = x[0] * 0
+            for i in range(1, x.shape[0]):
+                total = total + (x[i] - x[i - 1]) ** 2
+            return total / (x.shape[0] - 1), x.shape[0]
+    """)
+    exported = module.f.export(path_for(kit), kit.normal(5, 3))
+    assert "leaves this loop no rounds" in str(exported)
+    x = kit.normal(17, 3)
+    mean, size = run(exported, x)
+    oracle.assert_same(mean, oracle.to_numpy(module.f.eager(x)[0]))
+    assert size == 17
+
+
+def test_a_size_that_the_graph_needs_cannot_be_dynamic(kit):
+    module = kit.load("""
+        @auto_graph(dynamic={"xs": [0]})
+        def f(xs):
+            for x in xs:  # transpile: keep
+                xs = xs + x
+            return xs
+
+        g = auto_graph(lambda x: [row * 2 for row in x])
+    """)
+    message = refused(kit, module.f, kit.normal(5, 3), match="needs the size of an axis")
+    assert f":{kit.line(module, 'transpile: keep')}: F307" in message
+    refused(kit, module.f, [kit.normal(3)] * 5, match="as one stacked tensor")
+    refused(kit, module.g, kit.normal(5, 3), dynamic={"x": [0]}, match="list whose length varies")
+
+
+def test_precision_is_in_the_file_and_its_error_is_reported(kit):
+    model, x = models.program(kit).Block(), kit.normal(8, 4)
+    expected = oracle.to_numpy(model(x))
+    forward = models.forward(kit, auto_graph(model, precision="fp16"))
+
+    def error(**options):
+        exported = forward.export(path_for(kit), x, **options)
+        found = np.abs(run(exported, x)[0] - expected).max() / np.abs(expected).max()
+        assert exported.error == pytest.approx(found, abs=1e-6)
+        return found
+
+    assert 1e-5 < error() < 1e-2
+    assert 1e-5 < error(precision="mixed_fp16") < 1e-2
+    assert error(precision="mixed_fp16", keep_float32=["MatMul"]) < 1e-6
+    assert error(precision="origin") < 1e-6
+    refused(kit, forward, x * 1e6, match="'fp16' allows")
+
+
+def test_a_mode_that_the_device_lacks_is_left_to_lite_or_is_an_error(ms_kit):
+    from transpile.runtime.mindspore import precision
+
+    if precision.supports("bfloat16"):
+        pytest.skip("this device has bfloat16")
+    module, args = ms_kit.load(ROWS), (ms_kit.normal(2, 1, 4), ms_kit.normal(1, 4))
+    refused(ms_kit, module.f, *args, precision="mixed_bf16", match="can't be 'mixed_bf16' here")
+    exported = module.f.export(path_for(ms_kit), *args, precision="mixed_bf16", lite=True)
+    assert "only Lite's configuration has it" in str(exported)
+    assert "allow_mix_precision_bf16" in exported.path.with_suffix(".acl.cfg").read_text()

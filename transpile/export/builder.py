@@ -8,21 +8,30 @@ from transpile import sources
 from transpile.export.call import Call
 from transpile.export.errors import BUILD, CannotExport
 from transpile.export.graph import Built, Feed, Format, Graph, Unpacker
+from transpile.export.ports import Port
 from transpile.export.request import SAVED_MODEL, Request
-from transpile.export.trials import Variant
+from transpile.export.trials import Trial, Variant
 from transpile.generate import Generated, generate, placed
 from transpile.live import LiveFacts
 from transpile.passes.job import Target
-from transpile.passes.sites import Plan, StaysEager
+from transpile.passes.sites import Baked, Plan, StaysEager
 from transpile.planner import _step_down
+from transpile.precision import Precision
+from transpile.readers import Readers
 from transpile.report import Report
 from transpile.runtime import building, settings, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.compiled import Compiled
 from transpile.runtime.errors import BuildError, summary
 from transpile.runtime.groups import Groups
-from transpile.runtime.guards import Watch
+from transpile.runtime.guards import Watch, unwrap
+from transpile.runtime.patterns import Placeholder
 from transpile.stand_ins import Reuse
+
+_CHECK = (
+    "it needs a check on a tensor's value, which only eager code can act on",
+    "move the check into the caller, or mask the values in place of filtering them",
+)
 
 
 class Builder:
@@ -38,9 +47,12 @@ class Builder:
         self.call, self.request, self.form, self.variant = call, request, form, variant
         self.function, self.options = call.planner.function, request.options
         self.facts, self.watch = LiveFacts(self.function, training=False), Watch()
+        self.precision = Precision(self.function, self.options)
         self.plan = self._new_plan()
         self.replays = True
         """Whether the passes may count on a second, eager call. Most plans never do."""
+        self.tables = True
+        """Whether Python does the arithmetic on a loop's index, for which it needs the sizes."""
         # XLA compiles anew in each process that loads the file.
         self.xla = request.format == SAVED_MODEL and self.options.optimize == "steps"
         self.climb()
@@ -62,8 +74,10 @@ class Builder:
                 self.plan, self.replays, failure = self._new_plan(), False, None
             except BuildError as error:
                 failure = error
-            except StaysEager as error:
-                raise _refusal(error, failure) from failure and failure.__cause__
+            except (Baked, StaysEager) as error:
+                if not (self.tables and any(None in port.shape for port in self._ports())):
+                    raise _refusal(error, failure) from failure and failure.__cause__
+                self.plan, self.tables, failure = self._new_plan(), False, None
             except sources.NoSource as error:
                 raise CannotExport(error.cause, error.fix, code="F303") from None
 
@@ -77,6 +91,9 @@ class Builder:
             door="call",
             gradient=False,
             replays=self.replays,
+            prologue=False,
+            tables=self.tables,
+            casts=bool(self.precision),
             device=options.device or backend.device(),
             deterministic=settings.current.deterministic,
             memory=options.memory,
@@ -90,23 +107,45 @@ class Builder:
         if job.written:
             cause = f"it writes into `{job.written[0]}`, and a file can't change its inputs"
             raise CannotExport(cause, "write into a copy, and return that")
+        if job.checked and job.dynamic:
+            raise CannotExport(*_CHECK)
         if job.checked:
             return False
+        wrappers = [one for one in self.watch.wrappers if unwrap(one) is not self.function]
+        self.precision.check(job, wrappers)
         notes = ["compiled with XLA"] * (self.xla and job.xla)
         if self.variant is not None:
             graph = self._graph(self.variant)
+            outcome = self.precision.apply(graph.recipe, backend.NAME, self.watch.wrappers)
             with building.mode(building.STRICT):
                 self.built = self.form.build(graph, self.request)
+            for problem in self.precision.problems(outcome):
+                raise CannotExport(problem.cause, problem.fix)
+            notes += self.precision.notes(outcome)
+        if job.may_misfit:
+            file, line = sources.place(job.may_misfit)
+            notes.append(
+                f"{file}:{line}: the file fails at a size that leaves this loop no rounds, or that "
+                "cuts a window short"
+            )
         self.watch.add([generated.function, *reuse.roots], baked=True)
         self.report = Report(generated.source, True, placed(reuse.sites(job.sites)), notes=notes)
         return True
 
+    def _ports(self) -> list[Port]:
+        return self.variant.ports if self.variant else []
+
+    def trials(self) -> list[Trial]:
+        """Those that the graph must pass. A note tells of the sizes that it may refuse."""
+        found = self.variant.trials if self.variant else []
+        return [one for one in found if not (one.edge and self.generated.job.may_misfit)]
+
     def _inputs(self) -> list[Any]:
         if self.variant is None:
             return self.call.example
-        backend = self.call.backend
+        framework = self.call.backend.NAME
         return [
-            backend.placeholder(port.shape, tensor.dtype) if None in port.shape else tensor
+            Placeholder(port.shape, port.dtype, framework) if None in port.shape else tensor
             for port, tensor in zip(self.variant.ports, self.variant.trials[0].inputs)
         ]
 
@@ -118,7 +157,7 @@ class Builder:
         stacked = [names.index(name) for name in job.stacked]
         example = variant.trials[0].inputs
         values = self.call.filled(example)
-        values += planner._fetcher(self.generated, self.facts)(values)
+        values += Readers(planner.names, self.generated, self.facts.scope).captured()(values)
         compiled = Compiled(backend, stacked=stacked, groups=groups)
         recipe = compiled.recipe(values, self.generated.function, Context())
         recipe.xla, recipe.records_as_tuples = self.xla and job.xla, True
@@ -153,13 +192,17 @@ class Builder:
         return feeds
 
 
-def _refusal(error: StaysEager, failure: BuildError | None) -> CannotExport:
+def _refusal(error: Baked | StaysEager, failure: BuildError | None) -> CannotExport:
+    if isinstance(error, Baked):
+        cause = f"its graph needs the size of an axis that varies: {error.cause}"
+        return CannotExport(
+            cause, "keep that axis fixed, with a file for each size", error.line, "F307"
+        )
     cause, fix = error.cause, error.fix
     if "on its first call" in cause:
         fix = BUILD
     elif "needs a check" in cause:
-        cause = "it needs a check on a tensor's value, which only eager code can act on"
-        fix = "move the check into the caller, or mask the values in place of filtering them"
+        cause, fix = _CHECK
     elif error.code == "F302":
         fix = "rewrite that part with other operators, or leave fewer axes dynamic"
     if failure is not None and error.code != "F302":

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
-from transpile import sources
+from transpile import declared, sources
 from transpile.export import ports, reference, request, staging, trials
 from transpile.export.builder import Builder
 from transpile.export.call import Call
@@ -17,15 +18,17 @@ from transpile.export.errors import BUILD, CannotExport
 from transpile.export.graph import Built, Format
 from transpile.export.lite import Lite, stale
 from transpile.export.ports import Port
-from transpile.export.reference import Differs, Output, Outputs, Reference
+from transpile.export.reference import Output, Outputs, Reference
 from transpile.export.request import Request
 from transpile.export.result import Exported
-from transpile.export.trials import Trial, Trials, Variant
+from transpile.export.trials import Trial, Trials
 from transpile.passes.analyse import effects
 from transpile.planner import Planner
+from transpile.precision import Precision
 from transpile.runtime import backends, signature
 from transpile.runtime.errors import BuildError, Problem, TranspileError
 from transpile.runtime.guards import Watch, is_library
+from transpile.verify import Comparison
 
 _MODULES = {request.MINDIR: "mindir", request.SAVED_MODEL: "saved_model", request.TFLITE: "tflite"}
 
@@ -88,21 +91,39 @@ def _check_setting(planner: Planner, bound: Sequence[Any], backend: backends.Bac
         raise CannotExport(cause, "export a function that calls the model")
 
 
+def _for_graphs(call: Call, asked: Request) -> tuple[Request, list[str]]:
+    """A mode that this machine can't run is an error, unless Lite's converter is to apply it."""
+    try:
+        Precision(call.planner.function, asked.options).check_device(asked.framework)
+    except TranspileError:
+        if asked.lite is None:
+            raise
+        note = (
+            f"this machine can't run {asked.options.precision!r}, so only Lite's configuration "
+            "has it, and the error is that of the MindIR without it"
+        )
+        return replace(asked, options=replace(asked.options, precision="origin")), [note]
+    return asked, []
+
+
 class _Export:
     def __init__(self, call: Call, asked: Request) -> None:
         self.call, self.request = call, asked
         module = importlib.import_module(f"transpile.export.{_MODULES[asked.format]}")
         self.form = cast(Format, module)
-        self.trials = Trials(call, asked.options.shapes)
+        shapes = declared.shapes(asked.options.shapes, call.planner.names, call.values)
+        self.trials = Trials(call, shapes)
+        self.graphs, self.notes = _for_graphs(call, asked)
         # Nothing of the user's runs before it is known to have no effect that can't be undone.
-        survey = Builder(call, asked, self.form)
+        survey = Builder(call, self.graphs, self.form)
         self.effects = survey.generated.job.graph_effects
         weights = {id(one): one for one in survey.watch.variables}.values()
         own = [one for one in weights if backends.of_class(type(one)) is call.backend]
         self.reference = Reference(call, own, calls=2 if self.effects else 1)
         self.random = False
-        self.errors: list[float] = []
-        self.seen: list[list[Output]] = []
+        self.comparison: Comparison
+        self.seen: list[tuple[list[Port], list[Output]]]
+        """The inputs and outputs of each check."""
 
     def run(self) -> Exported:
         asked = self.request
@@ -113,8 +134,8 @@ class _Export:
         variants = buckets if self.form.GRAPH_PER_BUCKET else [whole]
         lite = None if asked.lite is None else Lite(asked, buckets)
         with staging.stage(asked.path) as stage:
-            builders = [Builder(self.call, asked, self.form, one) for one in variants]
-            while not self._written(builders, variants, stage.path):
+            builders = [Builder(self.call, self.graphs, self.form, one) for one in variants]
+            while not self._written(builders, stage.path):
                 stage.clear()
             made = lite and lite.write(stage.path.parent)
             files = stage.commit()
@@ -124,11 +145,16 @@ class _Export:
             asked.format,
             files,
             whole.ports,
-            _output_ports(first.built.names, self.seen),
-            [trial.ports for trial in whole.trials],
-            None if self.random else max(self.errors),
+            _output_ports(first.built.names, [outputs for _, outputs in self.seen]),
+            [inputs for inputs, _ in self.seen],
+            None if self.random else float(self.comparison.error),
             first.report,
-            [*self.call.notes, *first.report.notes, *(made.notes if made else stale(asked))],
+            [
+                *self.call.notes,
+                *self.notes,
+                *first.report.notes,
+                *(made.notes if made else stale(asked)),
+            ],
             made.command if made else None,
         )
 
@@ -147,24 +173,24 @@ class _Export:
         )
         raise CannotExport(cause, fix, draws[0].line)
 
-    def _written(self, builders: list[Builder], variants: list[Variant], path: Path) -> bool:
+    def _written(self, builders: list[Builder], path: Path) -> bool:
         """Whether the file stands. If not, the graphs that failed have taken their next rung."""
         built, suspects = [one.built for one in builders], builders
-        self.errors, self.seen = [], []
+        self.comparison, self.seen = Comparison(self.graphs.options.precision), []
         try:
             self.form.write(built, path, self.request)
-            for which, variant in enumerate(variants):
-                suspects = [builders[which]]
-                self._check(path, built, which, variant)
+            for which, builder in enumerate(builders):
+                suspects = [builder]
+                self._check(path, built, which, builder.trials())
         except BuildError as error:
             for builder in suspects:
                 builder.climb(error)
             return False
         return True
 
-    def _check(self, path: Path, built: list[Built], which: int, variant: Variant) -> None:
+    def _check(self, path: Path, built: list[Built], which: int, chosen: list[Trial]) -> None:
         run = None
-        for trial in variant.trials:
+        for trial in chosen:
             try:
                 if run is None or self.effects:  # each trial starts from the weights in the file
                     run = self.form.load(path, built, which)
@@ -173,24 +199,18 @@ class _Export:
                 raise BuildError from error
             for got, wanted in zip(results, trial.expected):
                 self._compare(built[which], got, wanted, trial)
-            self.seen.append(results[0])
+            self.seen.append((trial.ports, results[0]))
 
     def _compare(self, built: Built, got: list[Output], wanted: Outputs, trial: Trial) -> None:
         where = f"for {ports.spell(trial.ports)}"
         if len(got) != len(wanted) or wanted.keys() != set(built.ways):
-            cause = (
-                f"{where} the file gives {len(got)} outputs, and eager code {len(wanted)} others"
-            )
+            cause = f"{where} eager code gives other outputs than the file's {len(got)}"
             raise CannotExport(cause, "return as many tensors for every shape, such as one stack")
         for name, steps, one in zip(built.names, built.ways, got):
-            try:
-                if self.random:
-                    reference.check_form(one, wanted[steps])
-                else:
-                    self.errors.append(reference.error(one, wanted[steps]))
-            except Differs as error:
-                fix = "mark the loop or branch with `# transpile: keep`, and report this as a bug"
-                raise CannotExport(f"{where} the file's `{name}` {error}", fix) from None
+            pair = [reference.blank(x) if self.random else x for x in (one, wanted[steps])]
+            said = f"{where} the file's `{name}`"
+            for difference in reference.differences(self.comparison, pair[0], pair[1], said):
+                raise CannotExport(difference, self.comparison.fix())
 
 
 def _output_ports(names: list[str], seen: list[list[Output]]) -> list[Port]:

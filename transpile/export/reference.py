@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,10 @@ from transpile.export.errors import CannotExport
 from transpile.export.ports import Steps
 from transpile.runtime import signature
 from transpile.runtime.backends import Backend
-from transpile.verify import TOLERANCES
+from transpile.verify import Comparison, _Values
+
+_SWITCH = "TRANSPILE_DISABLE"
+_PARTS = {"complex64": "float32", "complex128": "float64"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,17 @@ def output(backend: Backend, value: Any) -> Output:
     return Output(np.array(backend.to_numpy(value)), backend.describe(value)[1])
 
 
+@contextlib.contextmanager
+def _all_eager() -> Iterator[None]:
+    """Or else a decorated callee would run as a graph, and compile for each size that is tried."""
+    usual, os.environ[_SWITCH] = os.environ.get(_SWITCH), "1"
+    try:
+        yield
+    finally:
+        del os.environ[_SWITCH]
+        os.environ.update({} if usual is None else {_SWITCH: usual})
+
+
 class Reference:
     """Runs the function eagerly, and puts back the weights that it changes."""
 
@@ -69,7 +84,7 @@ class Reference:
                     self.backend.assign(weight, like(self.backend, saved, weight))
 
     def __call__(self, inputs: Tensors) -> list[Outputs]:
-        with self._restoring():
+        with self._restoring(), _all_eager():
             return [self._once(inputs) for _ in range(self.calls)]
 
     def _once(self, inputs: Tensors) -> Outputs:
@@ -77,38 +92,14 @@ class Reference:
         return {steps: output(self.backend, leaf) for steps, leaf in found.items()}
 
 
-class Differs(Exception):
-    """The message says how, as what follows the name of an output."""
+def differences(comparison: Comparison, got: Output, wanted: Output, where: str) -> Iterator[str]:
+    dtype = wanted.dtype or ("float32" if wanted.array.dtype.kind == "f" else "int64")
+    pair = [(got.array, got.dtype if wanted.dtype else dtype), (wanted.array, dtype)]
+    if got.dtype == dtype and dtype in _PARTS:
+        pair = [(np.stack([x.real, x.imag], -1), _PARTS[dtype]) for x, _ in pair]
+    return comparison.differences(_Values(*pair[0]), _Values(*pair[1]), where)
 
 
-def check_form(got: Output, wanted: Output) -> None:
-    if got.array.shape != wanted.array.shape or wanted.dtype not in ("", got.dtype):
-        raise Differs(
-            f"is {got.dtype} {got.array.shape}, and eager code gives "
-            f"{wanted.dtype or 'a number of shape'} {wanted.array.shape}"
-        )
-
-
-def error(got: Output, wanted: Output, least_tolerance: float = 0.0) -> float:
-    """The largest difference, over the largest finite value. Raises if that is too much."""
-    check_form(got, wanted)
-    if wanted.dtype not in TOLERANCES and wanted.array.dtype.kind not in "fc":
-        if count := np.count_nonzero(got.array != wanted.array):
-            raise Differs(f"differs from eager code's in {count} of {wanted.array.size} places")
-        return 0.0
-    wide = np.complex128 if wanted.array.dtype.kind == "c" else np.float64
-    a, b = got.array.astype(wide), wanted.array.astype(wide)
-    finite = np.isfinite(b)
-    if (
-        not np.array_equal(a[~finite], b[~finite], equal_nan=True)
-        or not np.isfinite(a[finite]).all()
-    ):
-        raise Differs("has infinities or NaNs in other places than eager code's")
-    found = np.abs(a[finite] - b[finite]).max(initial=0) / np.abs(b[finite]).max(initial=1e-2)
-    allowed = max(TOLERANCES.get(wanted.dtype, TOLERANCES["float32"]), least_tolerance)
-    if found > allowed:
-        raise Differs(
-            f"differs from eager code's by {found:.2g} of its largest value, "
-            f"where {allowed:.0e} is allowed"
-        )
-    return float(found)
+def blank(one: Output) -> Output:
+    """What is left to compare of random numbers."""
+    return Output(np.zeros_like(one.array), one.dtype)

@@ -110,7 +110,10 @@ def _are_names(names: Any) -> bool:
 
 
 def _override(decorated: Options, given: dict[str, Any]) -> Options:
-    chosen = settings.parse(given)
+    mode = given.get("precision", decorated.precision)
+    if mode in ("origin", "fp32"):
+        given = {"keep_float32": ()} | given
+    chosen = settings.parse(given | {"precision": mode})
     of_shapes = {name for name in ("dynamic", "buckets") if name in given}
     shapes = {name: getattr(chosen.shapes, name) for name in of_shapes}
     return dataclasses.replace(

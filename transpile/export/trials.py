@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from transpile.export import ports
 from transpile.export.call import Call, Tensors
@@ -13,6 +13,7 @@ from transpile.export.errors import CannotExport
 from transpile.export.ports import Port
 from transpile.export.reference import Outputs, Reference
 from transpile.options import suggestion
+from transpile.runtime import patterns, signature
 from transpile.runtime.shapes import Shape, Shapes
 
 Axis = tuple[int, int]
@@ -28,6 +29,8 @@ class Trial:
     inputs: Tensors
     ports: list[Port]
     expected: list[Outputs]
+    edge: bool = False
+    """Whether it has a size of 1, or one that is unlikely to be a multiple of anything."""
 
 
 @dataclass(frozen=True)
@@ -63,36 +66,51 @@ class Trials:
                 cause = f"`dynamic` or `buckets` names `{name}`, which is no input"
                 raise CannotExport(cause, suggestion(name, known[:12]))
 
-    def _key(self, position: int, table: object) -> str:
-        """An option names an input, or the argument that holds it."""
-        name = self.call.names[position]
-        own = isinstance(table, Mapping) and name in table
-        return name if own else str(self.call.ways[position][0])
+    def _key(self, position: int, table: object) -> tuple[str, tuple[int, ...]]:
+        """The name by which an option knows an input, and the sizes before the input's own axes.
 
-    def buckets(self) -> list[list[Shape]]:
+        As for `auto_graph`, the first axis of a list of like tensors is the list itself.
+        """
+        name, argument = self.call.names[position], str(self.call.ways[position][0])
+        if not isinstance(table, Mapping) or name in table or argument not in table:
+            return name, ()
+        value = self.call.filled(self.call.example)[self.call.planner.names.index(argument)]
+        return argument, (len(value),) * patterns.is_stack(value, signature.flatten(value, []))
+
+    def _shapes(self, position: int, count: int) -> list[Shape]:
+        """Those of one input, in each bucket."""
+        shape = tuple(self.call.example[position].shape)
+        name, listed = self._key(position, self.shapes.buckets)
+        found = self.shapes.buckets.get(name, (shape,) * count)
+        if len(found[0]) != len((*listed, *shape)):
+            cause = (
+                f"the buckets of `{name}` have {len(found[0])} axes, "
+                f"and its example has {len((*listed, *shape))}"
+            )
+            raise CannotExport(cause, "give each bucket as a whole shape")
+        if any(one[: len(listed)] != listed for one in found):
+            raise _varying_list(name)
+        return [one[len(listed) :] for one in found]
+
+    def _buckets(self) -> list[list[Shape]]:
         """The shape of each input in each bucket. Without buckets, the example is the only one."""
-        table, columns = self.shapes.buckets, []
-        count = max(map(len, table.values()), default=1)
-        for position, shape in enumerate(self.call.shapes(self.call.example)):
-            columns.append(table.get(self._key(position, table), (shape,) * count))
-            if len(columns[-1][0]) != len(shape):
-                cause = (
-                    f"the buckets of `{self.call.names[position]}` have {len(columns[-1][0])} "
-                    f"axes, and its example has {len(shape)}"
-                )
-                raise CannotExport(cause, "give each bucket as a whole shape")
+        count = max(map(len, self.shapes.buckets.values()), default=1)
+        columns = [self._shapes(position, count) for position in range(len(self.call.names))]
         return [list(bucket) for bucket in dict.fromkeys(zip(*columns))]
+
+    def _dynamic(self) -> Iterator[Axis]:
+        for position, tensor in enumerate(self.call.example):
+            name, listed = self._key(position, self.shapes.dynamic)
+            for axis in Shapes(self.shapes.dynamic).axes(name, len((*listed, *tensor.shape))):
+                if axis < len(listed):
+                    raise _varying_list(name)
+                yield position, axis - len(listed)
 
     def variants(self, reference: Reference, examples: Sequence[Tensors]) -> list[Variant]:
         """One for each bucket."""
-        dynamic = Shapes(self.shapes.dynamic)
-        asked = [
-            (position, axis)
-            for position, tensor in enumerate(self.call.example)
-            for axis in dynamic.axes(self._key(position, dynamic.dynamic), len(tensor.shape))
-        ]
+        asked = list(self._dynamic())
         given = [self._required(reference, one, "one of `examples`") for one in examples]
-        found = [self._variant(reference, bucket, asked, given) for bucket in self.buckets()]
+        found = [self._variant(reference, bucket, asked, given) for bucket in self._buckets()]
         for trial in given:
             if not any(one.takes(trial) for one in found):
                 cause = f"the file wouldn't take one of `examples`: {ports.spell(trial.ports)}"
@@ -150,15 +168,15 @@ class Trials:
                 return None
 
         # A size of 1 broadcasts, so it can't show that an axis is free.
-        sizes = [n for n in dict.fromkeys((size + 3, size * 2, size - 1, size // 2)) if n > 1]
+        sizes = [n for n in dict.fromkeys((size * 2, size + 3, size - 1, size // 2)) if n > 1]
         alone: set[Axis] = set()
         for axes in itertools.islice(self._subsets(alike), _MOST_PROBES):
             if alone.issuperset(axes):
                 continue
             if found := next(filter(None, (attempt(axes, other) for other in sizes)), None):
                 yield found
-                if size != 1 and (least := attempt(axes, 1)):
-                    yield least
+                edges = (attempt(axes, other) for other in (size * 2 + 1, 1) if other != size)
+                yield from (replace(one, edge=True) for one in edges if one)
                 if len(axes) < len(alike):
                     alone.update(axes)
 
@@ -172,6 +190,11 @@ class Trials:
         for count in (len(units), *range(1, len(units))):
             for some in itertools.combinations(units.values(), count):
                 yield [axis for unit in some for axis in unit]
+
+
+def _varying_list(name: str) -> CannotExport:
+    cause = f"the length of `{name}` is to vary, and a file has an input for each of its items"
+    return CannotExport(cause, f"pass `{name}` as one stacked tensor")
 
 
 def _with_size(bucket: list[Shape], axes: Sequence[Axis], size: int | None) -> list:
