@@ -401,7 +401,8 @@ def test_a_dynamic_axis_is_checked_at_several_sizes_and_takes_others(kit):
     exported = module.f.export(path_for(kit), kit.normal(4, 4), kit.normal(4, 1))
     assert spelled(exported.inputs) == "x=float32[?,4] mask=float32[?,1]"
     assert spelled(exported.outputs) == "output_0=float32[1,4] output_1=float32[?,4]"
-    assert [ports[0].shape[0] for ports in exported.checks] == [4, 8, 9, 1]
+    checked = [(x.shape[0], mask.shape[0]) for x, mask in exported.checks]
+    assert checked[:5] == [(4, 4), (8, 8), (9, 9), (1, 1), (8, 4)]
     assert strategies(exported) == [kit.pick("while", "scan")]
     args = kit.normal(23, 4), kit.normal(23, 1)
     oracle.assert_same(run(exported, *args), arrays(module.f.eager(*args)))
@@ -423,6 +424,7 @@ def test_every_axis_that_eager_code_leaves_free_can_be_dynamic(kit):
     assert {(4, 4), (8, 4), (4, 9), (11, 12)} <= checked
 
 
+@pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter is deprecated")
 def test_each_bucket_is_checked(kit):
     module = kit.load(BATCH)
     buckets = {"x": [(3, 4), (8, 4)], "mask": [(3, 1), (8, 1)]}
@@ -471,14 +473,12 @@ def test_python_arithmetic_on_a_dynamic_size_is_in_the_file(kit):
             total = x[0] * 0
             for i in range(1, x.shape[0]):
                 total = total + (x[i] - x[i - 1]) ** 2
-            return total / (x.shape[0] - 1), x.shape[0]
+            return total / (x.shape[0] - 1)
     """)
     exported = module.f.export(path_for(kit), kit.normal(5, 3))
     assert "leaves this loop no rounds" in str(exported)
     x = kit.normal(17, 3)
-    mean, size = run(exported, x)
-    oracle.assert_same(mean, oracle.to_numpy(module.f.eager(x)[0]))
-    assert size == 17
+    oracle.assert_same(run(exported, x), arrays(module.f.eager(x)))
 
 
 def test_a_size_that_the_graph_needs_cannot_be_dynamic(kit):

@@ -76,7 +76,8 @@ def _check_framework(planner: Planner, values: list[Any], asked: Request) -> Non
 
 
 def _check_setting(planner: Planner, bound: Sequence[Any], backend: backends.Backend) -> None:
-    if backend.context() != backends.Context():
+    context = backend.context()
+    if context.nested or context.gradient or context.training or context.replica:
         cause = "`export` was called inside a graph, a gradient or a training step"
         raise CannotExport(cause, "call it from plain Python")
     layer = backend.layer(bound[0]) if bound else None

@@ -65,8 +65,6 @@ class _Outputs:
     def _named(self, value: Any, source: str) -> Any:
         if isinstance(value, staging.Abstract):
             return _Value(value.shape, value.dtype, source)
-        if isinstance(value, staging.Opaque):  # the size of a dynamic axis
-            return _Value((), ms.int64, f"ops.scalar_to_tensor({source}, {self._bind(ms.int64)})")
         if isinstance(value, dict):
             return {k: self._named(v, f"{source}[{self._bind(k)}]") for k, v in value.items()}
         if isinstance(value, list | tuple):
@@ -108,7 +106,7 @@ def _function(graph: Graph, outputs: _Outputs, external: bool) -> Callable[..., 
         "FUNCTIONS": shelf.FUNCTIONS,
         "ops": ops,
     }
-    given = []
+    given: list[str] = []
     for feed, value in zip(graph.feeds, graph.recipe.inputs):
         if feed is None:
             held = external and signature.kind_of(value) == signature.TENSOR and value.size > 1
@@ -210,6 +208,6 @@ def load(path: Path, built: Sequence[Built], which: int) -> Callable[[Tensors], 
             cell.set_inputs(*_placeholders(inputs, tensors))
         result = cell(*tensors)
         found = result if isinstance(result, tuple) else (result,)
-        return [reference.output(backend, one) for one in found]
+        return [reference.output(one) for one in found]
 
     return run

@@ -14,8 +14,7 @@ from transpile.export import ports
 from transpile.export.call import Call, Tensors, like
 from transpile.export.errors import CannotExport
 from transpile.export.ports import Steps
-from transpile.runtime import signature
-from transpile.runtime.backends import Backend
+from transpile.runtime import backends, signature
 from transpile.verify import Comparison, _Values
 
 _SWITCH = "TRANSPILE_DISABLE"
@@ -48,9 +47,10 @@ def returned(result: Any) -> dict[Steps, Any]:
     return found
 
 
-def output(backend: Backend, value: Any) -> Output:
+def output(value: Any) -> Output:
     if is_number(value):
         return Output(np.array(value), "")
+    backend: Any = backends.of_class(type(value))
     return Output(np.array(backend.to_numpy(value)), backend.describe(value)[1])
 
 
@@ -89,7 +89,7 @@ class Reference:
 
     def _once(self, inputs: Tensors) -> Outputs:
         found = returned(self.call.eager(inputs))
-        return {steps: output(self.backend, leaf) for steps, leaf in found.items()}
+        return {steps: output(leaf) for steps, leaf in found.items()}
 
 
 def differences(comparison: Comparison, got: Output, wanted: Output, where: str) -> Iterator[str]:

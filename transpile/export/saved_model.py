@@ -104,6 +104,6 @@ def load(path: Path, built: Sequence[Built], which: int) -> Callable[[Tensors], 
     def run(tensors: Tensors) -> list[Output]:
         given = {port.name: tensor for port, tensor in zip(graph.ports, tensors)}
         found = loaded.signatures[signature_name(built, which)](**given)
-        return [reference.output(backend, found[name]) for name in graph.names]
+        return [reference.output(found[name]) for name in graph.names]
 
     return run

@@ -33,7 +33,7 @@ class Stage:
     """A hidden folder on the target's file system, so that moving a file out of it is a rename."""
 
     def __init__(self, target: Path, scratch: Path) -> None:
-        self.target, self._scratch = target, scratch
+        self.target, self.aside = target, scratch / "old"
         self.path = scratch / "new" / target.name
         """What takes the target's place. Whatever is written beside it goes beside that."""
         self.clear()
@@ -50,42 +50,43 @@ class Stage:
             source, home, last = self.path.parent, self.target.parent, self.target.name
         names = sorted(os.listdir(source), key=lambda name: (name == last, name))
         moves = [(source / name, home / name) for name in names]
-        for new, old in moves:
-            if old.is_dir() and home != self.target and not _holds_weights(new, old):
-                raise TranspileError(
-                    f"{old} is in the way\n  help: move it, or choose another path"
-                )
+        for new, old in moves if home != self.target else ():
+            if old.exists() and (new.is_dir() or old.is_dir()) and not _hold_weights(new, old):
+                fix = "move it, or choose another path"
+                raise TranspileError(f"{old} is in the way\n  help: {fix}")
         return moves
 
     def commit(self) -> list[Path]:
         """Move everything into place, and list the files."""
-        moves, done = self._moves(), list[tuple[Path, Path]]()
+        moves, steps = self._moves(), list[tuple[Path, Path]]()
         files = [
             old / one.relative_to(new)
             for new, old in reversed(moves)
             for one in (new, *sorted(new.rglob("*")))
             if one.is_file()
         ]
+        self.aside.mkdir()
+        for new, old in moves:
+            # The last rename replaces the graph in one step, and is never undone.
+            if os.path.lexists(old) and (new, old) != moves[-1]:
+                steps.append((old, self.aside / old.name))
+            steps.append((new, old))
         try:
-            for number, (new, old) in enumerate(moves, 1):
-                # The last rename replaces a file in one step, and none can fail after it.
-                direct = number == len(moves) and not old.is_dir()
-                aside = [] if direct or not os.path.lexists(old) else [self._old(number)]
-                for move in (*((old, one) for one in aside), (new, old)):
-                    os.replace(*move)
-                    done.append(move)
-        except BaseException:
-            for source, destination in reversed(done):
-                os.replace(destination, source)
-            raise
+            for step in steps:
+                os.replace(*step)
+        finally:
+            for source, destination in reversed(steps) if moves[-1][0].exists() else ():
+                if not os.path.lexists(source):
+                    os.replace(destination, source)
+            shutil.rmtree(self.aside, ignore_errors=True)
         return files
 
-    def _old(self, number: int) -> Path:
-        return self._scratch / f"old_{number}"
 
-
-def _holds_weights(new: Path, old: Path) -> bool:
-    return new.is_dir() and all(re.fullmatch(r"data_\d+", name) for name in os.listdir(old))
+def _hold_weights(*folders: Path) -> bool:
+    return all(
+        folder.is_dir() and all(re.fullmatch(r"data_\d+", name) for name in os.listdir(folder))
+        for folder in folders
+    )
 
 
 @contextlib.contextmanager
@@ -94,8 +95,13 @@ def stage(target: Path) -> Iterator[Stage]:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         home = target if target.is_dir() else target.parent
-        with tempfile.TemporaryDirectory(prefix=".transpile-", dir=home) as scratch:
-            yield Stage(target, Path(scratch))
+        scratch = Path(tempfile.mkdtemp(prefix=".transpile-", dir=home))
+        try:
+            yield Stage(target, scratch)
+        finally:
+            shutil.rmtree(scratch / "new", ignore_errors=True)
+            with contextlib.suppress(OSError):  # it stays if an old file couldn't be put back
+                scratch.rmdir()
     except BaseException as error:
         for folder in missing:
             with contextlib.suppress(OSError):
