@@ -278,7 +278,7 @@ def test_a_rung_that_fails_to_build_steps_down(tf_kit):
             return tf.stack([tf.math.cumulative_logsumexp(tf.unique(row)[0][:1]) for row in rows])
     """)
     rows = tf_kit.normal(9, 4)
-    exported = module.f.export(path_for(tf_kit), rows)
+    exported = module.f.export(path_for(tf_kit), rows, strategy="vmap")
     assert "vmap failed to build" in str(exported.report) and strategies(exported) != ["vmap"]
     oracle.assert_same(run(exported, -rows), arrays(module.f.eager(-rows)))
 
@@ -291,20 +291,12 @@ def test_tflite_names_the_operators_that_it_lacks(tf_kit):
 
 
 def test_a_file_that_differs_from_eager_harms_nothing(kit):
-    # Rounding in float32 is all that there is of this result, and the rewrite reorders it.
-    module = kit.load("""
-        @auto_graph
-        def f(xs):
-            total = 0
-            for x in xs:
-                total = total + x
-            return total
-    """)
+    module = kit.load("f = auto_graph(lambda x: x * x)")
     module.f.export(path_for(kit), kit.normal(64))
     (kit.folder / "out" / kit.pick("", "model") / "README").write_text("mine")
     before = contents(kit.folder / "out")
     with pytest.raises(TranspileError, match="the file's `output` differs from eager code's"):
-        module.f.export(path_for(kit), kit.tensor([1e8, *[1] * 62, -1e8]))
+        module.f.export(path_for(kit), kit.tensor([1e4, 1]), precision="fp16")
     assert contents(kit.folder / "out") == before
     xs = kit.normal(32)
     exported = module.f.export(path_for(kit), xs)
@@ -525,3 +517,24 @@ def test_a_mode_that_the_device_lacks_is_left_to_lite_or_is_an_error(ms_kit):
     exported = module.f.export(path_for(ms_kit), *args, precision="mixed_bf16", lite=True)
     assert "only Lite's configuration has it" in str(exported)
     assert "allow_mix_precision_bf16" in exported.path.with_suffix(".acl.cfg").read_text()
+
+
+def test_tflite_stores_its_weights_in_half_precision(tf_kit):
+    module = tf_kit.load("""
+        W = tf.constant(np.random.default_rng(0).standard_normal((64, 64)), tf.float32)
+        f = auto_graph(lambda x: x @ W)
+    """)
+    path, x = tf_kit.folder / "f.tflite", tf_kit.normal(2, 64)
+    exported = module.f.export(path, x, precision="fp16")
+    assert 1e-5 < exported.error < 1e-2 and path.stat().st_size < 3 * 64 * 64
+    with pytest.raises(TranspileError, match="no bfloat16"):
+        module.f.export(path, x, precision="mixed_bf16")
+
+
+def test_sizes_that_eager_code_refuses_leave_no_error_behind(kit):
+    module = kit.load("f = auto_graph(lambda xs, ys: [$tanh(x) * y for x, y in zip(xs, ys)])")
+    xs, ys = ([kit.normal(3) for _ in range(12)] for _ in range(2))
+    exported = module.f.export(path_for(kit), xs, ys, dynamic={"xs": [1], "ys": [1]})
+    assert {port.shape for port in exported.inputs} == {(None,)}
+    xs, ys = ([kit.normal(5) for _ in range(12)] for _ in range(2))
+    oracle.assert_same(run(exported, *xs, *ys), arrays(module.f.eager(xs, ys)))

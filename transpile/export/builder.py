@@ -195,9 +195,8 @@ class Builder:
 def _refusal(error: Baked | StaysEager, failure: BuildError | None) -> CannotExport:
     if isinstance(error, Baked):
         cause = f"its graph needs the size of an axis that varies: {error.cause}"
-        return CannotExport(
-            cause, "keep that axis fixed, with a file for each size", error.line, "F307"
-        )
+        fix = "keep that axis fixed, with a file for each size"
+        return CannotExport(cause, fix, error.line, "F307")
     cause, fix = error.cause, error.fix
     if "on its first call" in cause:
         fix = BUILD
@@ -206,7 +205,5 @@ def _refusal(error: Baked | StaysEager, failure: BuildError | None) -> CannotExp
     elif error.code == "F302":
         fix = "rewrite that part with other operators, or leave fewer axes dynamic"
     if failure is not None and error.code != "F302":
-        cause += (
-            f"; before that, its graph failed to build ({summary(failure.__cause__ or failure)})"
-        )
+        cause += f"; its graph had failed to build ({summary(failure.__cause__ or failure)})"
     return CannotExport(cause, fix, error.line, error.code)

@@ -92,19 +92,26 @@ def _check_setting(planner: Planner, bound: Sequence[Any], backend: backends.Bac
         raise CannotExport(cause, "export a function that calls the model")
 
 
-def _for_graphs(call: Call, asked: Request) -> tuple[Request, list[str]]:
-    """A mode that this machine can't run is an error, unless Lite's converter is to apply it."""
+def _share_precision(call: Call, asked: Request) -> tuple[str, str, list[str]]:
+    """The mode whose casts are in the graph, the mode that the file runs in, and notes on that."""
+    mode = asked.options.precision
+    if asked.format == request.TFLITE and mode not in ("origin", "fp32"):
+        if mode == "mixed_bf16" or asked.options.keep_float32:
+            cause = "TensorFlow Lite has no bfloat16, and no precision for single operators"
+            raise CannotExport(cause, "use 'fp16' without `keep_float32`, or a SavedModel")
+        note = "TensorFlow Lite stores the weights in float16, and a CPU computes in float32"
+        return "origin", mode, [note]
     try:
         Precision(call.planner.function, asked.options).check_device(asked.framework)
     except TranspileError:
         if asked.lite is None:
             raise
         note = (
-            f"this machine can't run {asked.options.precision!r}, so only Lite's configuration "
-            "has it, and the error is that of the MindIR without it"
+            f"this machine can't run {mode!r}, so only Lite's configuration has it, "
+            "and the error is that of the MindIR without it"
         )
-        return replace(asked, options=replace(asked.options, precision="origin")), [note]
-    return asked, []
+        return "origin", "origin", [note]
+    return mode, mode, []
 
 
 class _Export:
@@ -114,7 +121,9 @@ class _Export:
         self.form = cast(Format, module)
         shapes = declared.shapes(asked.options.shapes, call.planner.names, call.values)
         self.trials = Trials(call, shapes)
-        self.graphs, self.notes = _for_graphs(call, asked)
+        casts, self.mode, self.notes = _share_precision(call, asked)
+        self.graphs = replace(asked, options=replace(asked.options, precision=casts))
+        """The request as the graphs are to see it."""
         # Nothing of the user's runs before it is known to have no effect that can't be undone.
         survey = Builder(call, self.graphs, self.form)
         self.effects = survey.generated.job.graph_effects
@@ -169,15 +178,13 @@ class _Export:
         if self.request.random or all(np.array_equal(a.array, b.array) for a, b in pairs):
             return self.request.random
         cause = f"{draws[0].why}, so the file can't be compared with eager code"
-        fix = (
-            "put the model in evaluation mode, or pass random=True to check only shapes and dtypes"
-        )
+        fix = "put the model in evaluation mode, or pass random=True to check only shapes"
         raise CannotExport(cause, fix, draws[0].line)
 
     def _written(self, builders: list[Builder], path: Path) -> bool:
         """Whether the file stands. If not, the graphs that failed have taken their next rung."""
         built, suspects = [one.built for one in builders], builders
-        self.comparison, self.seen = Comparison(self.graphs.options.precision), []
+        self.comparison, self.seen = Comparison(self.mode), []
         try:
             self.form.write(built, path, self.request)
             for which, builder in enumerate(builders):

@@ -17,6 +17,7 @@ from transpile.export.ports import Steps
 from transpile.runtime import backends, signature
 from transpile.verify import Comparison, _Values
 
+_MOST_LATE_ERRORS = 10_000
 _SWITCH = "TRANSPILE_DISABLE"
 _PARTS = {"complex64": "float32", "complex128": "float64"}
 
@@ -72,6 +73,7 @@ class Reference:
         self.call, self.backend = call, call.backend
         self.calls = calls
         """How many calls in a row are compared. Only a second shows what the first has updated."""
+        self._trifle = self.backend.from_numpy(np.zeros(1, np.float32))
         self._saved = [(one, np.array(self.backend.to_numpy(one))) for one in weights]
 
     @contextlib.contextmanager
@@ -79,9 +81,23 @@ class Reference:
         try:
             yield
         finally:
+            late = self._late_errors()
             for weight, saved in self._saved:
                 if np.asarray(self.backend.to_numpy(weight)).tobytes() != saved.tobytes():
                     self.backend.assign(weight, like(self.backend, saved, weight))
+        if late:
+            raise late[0]
+
+    def _late_errors(self) -> list[Exception]:
+        """MindSpore's operators run behind Python, and each that fails raises from a later call."""
+        found: list[Exception] = []
+        while len(found) < _MOST_LATE_ERRORS:
+            try:
+                self.backend.to_numpy(self.backend.stack([self._trifle]))
+                break
+            except Exception as error:
+                found.append(error)
+        return found
 
     def __call__(self, inputs: Tensors) -> list[Outputs]:
         with self._restoring(), _all_eager():

@@ -29,7 +29,11 @@ def write(built: Sequence[Built], path: Path, request: Request) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         saved_model.write(built, Path(folder), request)
         try:
-            converted = tf.lite.TFLiteConverter.from_saved_model(folder).convert()
+            converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+            if request.options.precision in ("fp16", "mixed_fp16"):
+                converter.optimizations = [tf.lite.Optimize.DEFAULT]
+                converter.target_spec.supported_types = [tf.float16]
+            converted = converter.convert()
         except Exception as error:
             lacking = sorted({"".join(found) for found in _REFUSED.findall(str(error))})
             if not lacking:
