@@ -31,6 +31,10 @@ class Target:
     """False for a function in a file that has a decorator, such as the framework's own jit."""
     replays: bool = False
     """Whether a call can run again eagerly, should the graph's checks fail."""
+    prologue: bool = True
+    """Whether Python may compute, from the sizes of dynamic axes, inputs for each call."""
+    tables: bool = True
+    """If False, the index of a loop over a dynamic axis is a tensor, and never Python's."""
     gradient: bool = True
     """Whether a gradient may be taken of the result."""
     device: str = "cpu"

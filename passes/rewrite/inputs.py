@@ -87,7 +87,7 @@ def _only_raises(node: Node) -> bool:
 def run(job: Job) -> None:
     numbers = _open_arguments(job)
     slots = job.flow.effects_in(job.function.body, (effects.CHANGING,))
-    if not (numbers or slots or (job.dynamic and job.target.replays)):
+    if not (numbers or slots or (job.dynamic and job.target.replays and job.target.prologue)):
         return
     _Hoister(job, numbers).run()
     flow, parents = job.flow, tree.parents(job.function)

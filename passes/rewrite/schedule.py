@@ -78,6 +78,8 @@ class _Scheduler:
         """Whether eager code may skip what is being visited, for a reason that isn't static."""
 
     def _static_statements(self) -> tuple[list[Node], set[str]]:
+        if not self.job.target.tables and self.flow.trip_count(self.loop) is None:
+            return [], set()
         simple = (gast.Assign, gast.AugAssign, gast.If, gast.Assert)
         chosen = [node for node in self.loop.body if isinstance(node, simple)]
         while True:
