@@ -37,6 +37,7 @@ def summary(error: BaseException) -> str:
     """The gist of a framework's error, in one line."""
     lines = [line.strip() for line in str(error).splitlines()]
     telling = [line for line in lines if re.search(r"\w", line) and not line.endswith(":")]
+    telling = telling or [line for line in lines if re.search(r"\w", line)]
     text = telling[0] if telling else ""
     text = text if len(text) <= 200 else text[:197] + "..."
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

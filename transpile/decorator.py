@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import types
 from typing import TYPE_CHECKING, Any
 
+from transpile import ahead, declared
 from transpile import options as settings
 from transpile.planner import Planner
 from transpile.runtime import anchors, backends, wrappers
@@ -19,8 +21,8 @@ if TYPE_CHECKING:
 def auto_graph(target: Any = None, /, **options: Any) -> Any:
     """Run a function, method or model as a graph that compiles fast, and gives eager's result.
 
-    The options are `framework`, `strict`, `verify`, `strategy`, `constants`, `device` and
-    `optimize`.
+    The options are `framework`, `strict`, `verify`, `strategy`, `constants`, `device`, `optimize`,
+    `memory`, `dynamic`, `buckets`, `precision` and `keep_float32`.
     """
     chosen = settings.parse(options)
     if target is None:
@@ -77,7 +79,9 @@ def _wrap(function: Any, options: settings.Options, method: bool) -> Any:
             f"`auto_graph` can't take a {type(function).__name__}\n"
             "  help: give it a Python function, a method, a Cell or a Keras layer"
         )
-    planner = Planner(original, options)
+    code = original.__code__
+    shapes = declared.of_function(options.shapes, function, code.co_varnames[: code.co_argcount])
+    planner = Planner(original, dataclasses.replace(options, shapes=shapes))
 
     def extras(bound: tuple[Any, ...]) -> dict[str, Any]:
         explain = functools.partial(planner.explain, *bound)
@@ -92,6 +96,7 @@ def _wrap(function: Any, options: settings.Options, method: bool) -> Any:
         return {
             "eager": types.MethodType(original, *bound) if bound else original,
             "explain": explain,
+            "precompile": functools.partial(ahead.precompile, planner, *bound),
             "export": export,
             "cache_info": planner.cache_info,
         }

@@ -62,9 +62,12 @@ class Planner(Boundary):
 
     def explain(self, *args: Any, **kwargs: Any) -> Report:
         """Build the graph for these arguments, and don't run it."""
+        return self.explain_values(self.bind(args, kwargs))
+
+    def explain_values(self, values: list[Any]) -> Report:
         if disabled():
             return Report("", False, [], "TRANSPILE_DISABLE is set")
-        entry, _ = self.find(self.bind(args, kwargs), ahead=True)
+        entry, _ = self.find(values, ahead=True)
         if entry.compiled is not None:
             entry.compiled.prepared = None  # the arguments may change before they are passed again
         return self.report(entry)

@@ -131,8 +131,8 @@ def _is_an_arguments_axis(job: Job, source: Node) -> bool:
 def _counts_from_zero(source: Node) -> bool:
     """Whether it is empty only if some tensor is."""
     counts = [n for n in tree.walk(source) if type(n) is gast.Call and tree.stem(n) == "range"]
-    short = tree.contains(source, (gast.Slice, gast.BinOp))
-    return not short and all(len(one.args) == 1 for one in counts)
+    whole = all(len(one.args) == 1 and not tree.contains(one, gast.BinOp) for one in counts)
+    return whole and not tree.contains(source, gast.Slice)
 
 
 def _align(job: Job, block: Block, loop: Node) -> None:

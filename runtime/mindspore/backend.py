@@ -42,10 +42,8 @@ signature: Callable[[Any], Hashable] = operator.attrgetter("shape", "dtype")
 
 
 def obstacle(tensor: Any) -> str | None:
-    dynamic = isinstance(tensor, Abstract) and any(size < 0 for size in tensor.shape)
-    return (
-        "an argument's shape is dynamic, and MindSpore's loops need it fixed" if dynamic else None
-    )
+    unranked = isinstance(tensor, Abstract) and -2 in tensor.shape
+    return "an argument's rank is dynamic, and MindSpore's loops need it" if unranked else None
 
 
 def describe(tensor: Any) -> tuple[tuple[int | None, ...] | None, str]:
@@ -75,6 +73,10 @@ def device() -> str:
 
 def from_numpy(array: Any) -> Any:
     return Tensor(np.asarray(array))
+
+
+def zeros(shape: Sequence[int], dtype: Any) -> Any:
+    return Tensor(np.zeros(shape), dtype)
 
 
 def to_numpy(tensor: Any) -> Any:

@@ -82,6 +82,10 @@ def from_numpy(array: Any) -> Any:
     return tf.constant(array)
 
 
+def zeros(shape: Sequence[int], dtype: Any) -> Any:
+    return tf.zeros(shape, dtype)
+
+
 def to_numpy(tensor: Any) -> Any:
     return tensor.numpy()
 
