@@ -31,6 +31,7 @@ from transpile.passes.tree import Node
 Sizes = tuple[int | None, ...]
 
 _MOST_AXES = 6  # what the frameworks' element-wise kernels broadcast over
+_WHOLE_OR_NEW = (Known(slice(None)), Known(None))
 _ELEMENTWISE = ("unary", "test", "clip", "binary", "compare", "where")
 
 
@@ -189,6 +190,12 @@ class Batcher:
             return self._lookup(node, parts)
         if not all(isinstance(self.flow.type(part), Known) for part in parts):
             raise NoRule(node)
+        added = [k for k, part in enumerate(parts) if self.flow.type(part) == Known(None)]
+        if added and all(self.flow.type(part) in _WHOLE_OR_NEW for part in parts):
+            value = self.batch(node.value)  # MindSpore compiles a subscript far more slowly
+            for axis in added:
+                value = self._form("expand_dims", node, value, axis + 1)
+            return value
         keys = tree.pack([gast.Slice(None, None, None), *map(self.batch, parts)], node)
         return tree.locate(gast.Subscript(self.batch(node.value), keys, gast.Load()), node)
 

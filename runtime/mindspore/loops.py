@@ -26,6 +26,7 @@ Step = Callable[..., Any]
 
 _LARGEST_BUFFER = 2 << 20
 _BLOCKS = 16
+_COUNTS = (int, type(None))
 
 _gather, _scatter = ops.Gather(), ops.TensorScatterUpdate()
 _hyper_map = ops.HyperMap()
@@ -161,7 +162,7 @@ def _loop(
 ) -> Any:
     """Run the rounds in `span`, and give the state and `size` rows of each output."""
     buffers = _buffers(models, size)
-    loop = getattr(FUNCTIONS, whiles.counted(state, tensors, buffers, stop))
+    loop = getattr(FUNCTIONS, whiles.counted(state, tensors, buffers, stop, False))
     return loop(step, state, tensors, buffers, plain.whole(state + models), span[0], span[1])
 
 
@@ -237,6 +238,49 @@ def scan(
     outputs: int = 0,
     stop: Any = None,
     ordered: bool = False,
+) -> Any:
+    """MindSpore takes milliseconds over each operator here, so the usual case goes without any."""
+    if _is_usual(state, sources, length, ordered, widening.has_precision()):
+        # Only the types of this call are used, so it never runs.
+        model = step(*state, *_hyper_map(_first_row, sources))
+        loop, buffers, end = _usual_loop(state, sources, model, length, outputs, stop)
+        if loop is not None:
+            return getattr(FUNCTIONS, loop)(step, state, sources, buffers, model, _ZERO, end)
+    return _scan(step, state, sources, length, outputs, stop, ordered)
+
+
+def _first_row(tensor: Any) -> Any:
+    return _gather(tensor, _ZERO, 0)
+
+
+@decides
+def _is_usual(state: Any, sources: Any, length: Any, ordered: bool, casts: bool) -> bool:
+    """Whether it carries tensors over whole tensors, all of fixed shape, and has no effect."""
+    if ordered or casts or not in_graph() or type(length) not in _COUNTS:
+        return False
+    if not all(map(is_fixed, (*state, *sources))) or not all(one.shape for one in sources):
+        return False
+    counts = {*map(_length, sources), *([] if length is None else [length])}
+    return len(counts) == 1 and counts.pop() > 0
+
+
+@decides
+def _usual_loop(state: Any, sources: Any, model: Any, length: Any, outputs: int, stop: Any) -> Any:
+    """The loop, its buffers and its end, if the state is steady and the loop is to be flat."""
+    result, count = plain.parts(model, len(state) + outputs), length or _length(sources[0])
+    after, items = result[: len(state)], result[len(state) :]
+    if not (alike(state, after) and all(map(is_fixed, items))) or _block_size(
+        sources, items, count
+    ):
+        return None, None, None
+    if 4 * count * sum(math.prod(one.shape) for one in items) > _LARGEST_BUFFER:
+        return None, None, None  # these buffers would be constants of the graph
+    buffers = tuple(Tensor(np.zeros((count, *one.shape)), one.dtype) for one in items)
+    return whiles.counted(state, sources, buffers, stop, True), buffers, _counter(count)
+
+
+def _scan(
+    step: Step, state: Any, sources: Any, length: Any, outputs: int, stop: Any, ordered: bool
 ) -> Any:
     count = _rolled_count(sources, length)
     if not count and _sets_its_variables(state, sources, length):

@@ -21,19 +21,19 @@ from transpile.runtime.mindspore.values import truth
 
 # A graph with control flow can't return an empty tuple, so `rounds` returns a flat one.
 _COUNTED = """\
-def rounds(step, state, tensors, buffers, model, index, end):
+def rounds(step, state, tensor, buffer, model, index, end):
     {unpack}
     while {test}:
         after = step({arguments})
         steady(model, after)
         {update}
-        index = index + one
+        index = add(index, one)
     return {flat}{buffers}index,
 
 
 def loop(step, state, tensors, buffers, model, index, end):
     {flat}{buffers}index, = rounds(step, state, tensors, buffers, model, index, end)
-    return ({state}{buffers})
+    return {result}
 """
 _OPEN = """\
 def rounds(test, step, state, model, going):
@@ -48,7 +48,7 @@ def rounds(test, step, state, model, going):
 
 def loop(test, step, state, model, going):
     {flat}going, = rounds(test, step, state, model, going)
-    return ({state})
+    return {result}
 """
 
 
@@ -62,6 +62,8 @@ def _steady(state: Any, after: Any) -> bool:
 _NAMESPACE = {
     "steady": _steady,
     "truth": truth,
+    "add": ops.Add(),
+    "less": ops.Less(),
     "one": Tensor(1, ms.int32),
     "detach": ops.stop_gradient,
     "cast": ops.Cast(),
@@ -102,17 +104,32 @@ def _load(source: str) -> Any:
     return modules.load("loop", source, _NAMESPACE).loop
 
 
+def _unpacking(name: str, count: int) -> list[str]:
+    """Which MindSpore compiles several times as fast as it does subscripts."""
+    return ["".join(f"{name}_{k}, " for k in range(count)) + f"= {name}"] * bool(count)
+
+
 def _fill(
-    template: str, state: Any, outputs: int, unpack: list[str], update: list[str], **more: Any
+    template: str,
+    state: Any,
+    outputs: int,
+    unpack: list[str],
+    update: list[str],
+    bare: bool,
+    **more: Any,
 ) -> str:
+    """If `bare`, a loop that gives one value doesn't put it in a tuple."""
     paths: list[str] = []
-    parts = [_display(item, f"[{k}]", paths) for k, item in enumerate(state)]
-    alone = len(state) + outputs == 1
+    parts = [_display(item, f"_{k}", paths) for k, item in enumerate(state)]
+    width = len(state) + outputs
     unpack = [f"carried_{k} = {path.format('state')}" for k, path in enumerate(paths)] + unpack
     update = [f"carried_{k} = {path.format('after')}" for k, path in enumerate(paths)] + update
+    given = ["after_0 = after"] if width == 1 else _unpacking("after", width)
+    results = [*parts, *(f"buffer_{k}" for k in range(outputs))]
     source = template.format(
-        unpack="\n    ".join(unpack),
-        update="\n        ".join(["after = (after,)"] * alone + update),
+        unpack="\n    ".join(_unpacking("state", len(state)) + unpack),
+        update="\n        ".join(given + update),
+        result=results[0] if bare and width == 1 else f"({''.join(f'{r}, ' for r in results)})",
         state="".join(f"{part}, " for part in parts),
         flat="".join(f"carried_{k}, " for k in range(len(paths))),
         **{hole: fill(parts) for hole, fill in more.items()},
@@ -121,21 +138,21 @@ def _fill(
 
 
 @decides
-def counted(state: Any, tensors: Any, buffers: Any, stop: int | None) -> str:
+def counted(state: Any, tensors: Any, buffers: Any, stop: int | None, bare: bool) -> str:
     """A loop that reads a row of each tensor, and writes a row of each buffer, in every round."""
     rows, outputs = range(len(tensors)), range(len(buffers))
     dynamic = any_dynamic((state, tensors, buffers))
     read = "rows_at(tensor_{}, index)" if dynamic else "gather(tensor_{}, index, 0)"
-    write = "buffer_{0} = scatter(buffer_{0}, reshape(index, (1, 1)), expand(after[{1}], 0))"
+    write = "buffer_{0} = scatter(buffer_{0}, reshape(index, (1, 1)), expand(after_{1}, 0))"
     return _fill(
         _COUNTED,
         state,
         len(buffers),
-        [f"tensor_{k} = tensors[{k}]" for k in rows]
-        + [f"buffer_{k} = buffers[{k}]" for k in outputs],
+        _unpacking("tensor", len(tensors)) + _unpacking("buffer", len(buffers)),
         [write.format(k, len(state) + k) for k in outputs],
+        bare,
         test=lambda parts: (
-            "index < end" if stop is None else f"both(index < end, negate({parts[stop]}))"
+            "less(index, end)" if stop is None else f"both(less(index, end), negate({parts[stop]}))"
         ),
         arguments=lambda parts: ", ".join([*parts, *map(read.format, rows)]),
         buffers=lambda _: "".join(f"buffer_{k}, " for k in outputs),
@@ -146,4 +163,4 @@ def counted(state: Any, tensors: Any, buffers: Any, stop: int | None) -> str:
 def open_ended(state: Any) -> str:
     """A loop that goes on while a test on its state holds."""
     _steady(state, state)
-    return _fill(_OPEN, state, 0, [], [])
+    return _fill(_OPEN, state, 0, [], [], bare=False)

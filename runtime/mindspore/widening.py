@@ -34,6 +34,10 @@ def _holds_half(value: Any) -> bool:
     return is_tensor(value) and value.dtype in (ms.float16, ms.bfloat16)
 
 
+def has_precision() -> bool:
+    return _has_precision(_HALF)
+
+
 def widened(value: Any) -> Any:
     if not _holds_half(value):
         return value
