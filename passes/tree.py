@@ -35,6 +35,7 @@ _DEFINITIONS = frozenset((gast.FunctionDef, gast.AsyncFunctionDef, gast.ClassDef
 _PLAIN = frozenset((gast.Assign, gast.AugAssign, gast.Expr, gast.Return, gast.Raise))
 _SIMPLE = _DEFINITIONS | _PLAIN
 """The commonest statements that hold no block of the same scope."""
+_BINARY, _ATTRIBUTE, _CALL = gast.BinOp, gast.Attribute, gast.Call
 _CODE = (list, gast.stmt)
 _LEAVES = (gast.expr_context, gast.operator, gast.unaryop, gast.cmpop, gast.boolop)
 
@@ -60,7 +61,18 @@ _FIELDS = _Fields()
 
 def _push(node: Node, pending: list[Node]) -> None:
     """Add the node's children to a stack, so that the first is on top."""
-    for field, has_gaps in _FIELDS[type(node)]:
+    kind = type(node)
+    if kind is _BINARY:  # every pass spends most of its time here, on these few kinds
+        pending += (node.right, node.left)
+        return
+    if kind is _ATTRIBUTE:
+        pending.append(node.value)
+        return
+    if kind is _CALL and not node.keywords:
+        pending += node.args[::-1]
+        pending.append(node.func)
+        return
+    for field, has_gaps in _FIELDS[kind]:
         value = getattr(node, field, None)
         if type(value) is list:
             pending += filter(None, value[::-1]) if has_gaps else value[::-1]

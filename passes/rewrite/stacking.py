@@ -58,7 +58,8 @@ def parameters(job: Job) -> None:
                 ("C101", "stack") if job.plan.constants == "stack" else ("C102", "parameter")
             )
             job.report(mentions[0], code, strategy, f"`{name}` enters the graph as one tensor")
-    _apply(job, edits)
+    if job.stacked:
+        _apply(job, edits)
 
 
 def collections(job: Job) -> None:
