@@ -62,7 +62,7 @@ def _is_fault(job: Job, result: Measurement) -> bool:
     """Plain jit's failures are findings about the framework, not faults of this project."""
     if result.status == "capped":
         return is_ours(job.contender)
-    return result.status in ("wrong", "failed") and job.contender != "jit"
+    return result.status in ("wrong", "failed") and not job.contender.startswith("jit")
 
 
 if __name__ == "__main__":

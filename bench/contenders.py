@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -22,6 +23,11 @@ class Forced:
 
 
 MAIN = ("eager", "jit", "hand", "ours")
+PEERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "jit:bytecode": ("mindspore", {"capture_mode": "bytecode"}),
+    "jit:xla": ("tensorflow", {"jit_compile": True}),
+}
+"""The other options of a framework's jit that a user could try."""
 FORCED = {
     f"ours:{forced.strategy}": forced
     for forced in (
@@ -34,6 +40,9 @@ FORCED = {
         Forced("steps", "layer_chain", option="optimize"),
     )
 }
+
+
+ALL = (*MAIN, *PEERS, *FORCED)
 
 
 class Rejected(Exception):
@@ -50,6 +59,8 @@ def prepare(job: Job, framework: Framework) -> Callable[[Function], Any]:
         return lambda function: function
     if job.contender == "jit":
         return framework.jit
+    if job.contender in PEERS:
+        return partial(framework.jit, **PEERS[job.contender][1])
     if job.contender == "hand":
         rewrite = hand.find(job.framework, job.workload, job.gradient)
         return lambda function: rewrite(job.rounds)

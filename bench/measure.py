@@ -27,13 +27,13 @@ class Wrong(Exception):
     """A result differs from eager's."""
 
 
-def measure(job: Job, expected: list[Outputs], cache_dir: str) -> Iterator[Progress | None]:
+def measure(job: Job, expected: list[Outputs]) -> Iterator[Progress | None]:
     """Yield None when set up, and then what is known after each call.
 
     The time limit starts afresh at each yield. Eager also hands back its outputs, which are the
     other contenders' `expected`.
     """
-    os.environ["TRANSPILE_CACHE_DIR"] = cache_dir
+    os.environ.pop("TRANSPILE_CACHE_DIR", None)
     print(f"--- {job}", flush=True)
     try:
         yield from _calls(job, expected)

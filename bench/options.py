@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from bench import plan
-from bench.contenders import FORCED, MAIN
+from bench.contenders import ALL
 from bench.frameworks import DEVICES, FRAMEWORKS
 from bench.workloads import DEFAULT_GROUPS, GROUPS
 
@@ -29,10 +29,10 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--contender",
         nargs="+",
-        choices=(*MAIN, *FORCED),
-        default=(*MAIN, *FORCED),
+        choices=ALL,
+        default=ALL,
         metavar="NAME",
-        help=f"of {', '.join((*MAIN, *FORCED))} (default: all); eager always runs, as the check",
+        help=f"of {', '.join(ALL)} (default: all); eager always runs, as the check",
     )
     add(
         "--rounds",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from bench.contenders import FORCED, MAIN, is_ours
+from bench.contenders import ALL, FORCED, PEERS, is_ours
 from bench.records import Job, Results
 from bench.workloads import WHOLE_MODELS, WITH_HAND_REWRITES
 
@@ -22,7 +22,7 @@ class Selection:
     """Without `rounds`, gradients and forced strategies are measured at one size only."""
 
     modes: Sequence[str] = MODES
-    contenders: Sequence[str] = (*MAIN, *FORCED)
+    contenders: Sequence[str] = ALL
     rounds: Sequence[int] | None = None
 
 
@@ -38,7 +38,7 @@ def jobs(
     ]
     for mode, group, name, rounds in cells:
         eager = Job(framework, device, mode, group, name, rounds, "eager")
-        candidates = [replace(eager, contender=contender) for contender in (*MAIN, *FORCED)]
+        candidates = [replace(eager, contender=contender) for contender in ALL]
         wanted = [job for job in candidates if _is_wanted(job, selection)]
         if wanted:
             yield from dict.fromkeys([eager, *wanted])
@@ -56,6 +56,9 @@ def _is_wanted(job: Job, selection: Selection) -> bool:
         return False
     if (forced or job.gradient) and not selection.rounds and job.rounds != HEADLINE_ROUNDS:
         return False
+    if job.contender in PEERS:
+        usual = job.rounds == HEADLINE_ROUNDS and job.group in WITH_HAND_REWRITES
+        return usual and not job.gradient and job.framework == PEERS[job.contender][0]
     if forced:
         fits = job.workload == forced.workload and job.framework in forced.frameworks
         return fits and job.mode == ("forward" if "forward" in selection.modes else "gradient")

@@ -6,7 +6,7 @@ import platform
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import summary, tables
+from bench import summary, tables, targets
 from bench.plot import plot, plot_depth
 from bench.records import Results
 
@@ -25,7 +25,7 @@ def describe_machine() -> str:
 
 def write(out: Path, machine: list[str], results: Results) -> str:
     """Write the table, the JSON and the plots into `out`, and return the Markdown."""
-    figures = list(summary.figures(results))
+    figures = [*targets.figures(results), *summary.figures(results)]
     data = {
         "machine": machine,
         "summary": [asdict(figure) for figure in figures],

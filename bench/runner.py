@@ -1,6 +1,5 @@
 """Run the planned jobs of one framework, one process at a time."""
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -43,8 +42,7 @@ def run_jobs(launcher: Launcher, jobs: list[Job], limit_s: float, results: Resul
         elif reason := plan.reason_to_skip(job, results, cap_s):
             results[job] = Measurement("not run", note=reason)
         else:
-            with tempfile.TemporaryDirectory() as cache_dir:
-                outcome = launcher.run(measure, job, expected, cache_dir, limit_s=cap_s)
+            outcome = launcher.run(measure, job, expected, limit_s=cap_s)
             results[job] = interpret(outcome, cap_s)
             if job == eager and outcome.value:
                 expected = outcome.value[1]

@@ -16,7 +16,10 @@ the first call raised the process's peak of resident host memory. "> N s" ran in
 def document(machine: Sequence[str], figures: Sequence[Figure], results: Results) -> str:
     parts = ["# Benchmark results\n", "".join(f"- {line}\n" for line in machine), LEGEND]
     if figures:
-        parts += [f"## Summary at {HEADLINE_ROUNDS} rounds\n", summary_table(figures)]
+        parts += [
+            f"## Summary, at {HEADLINE_ROUNDS} rounds by default\n",
+            summary_table(figures),
+        ]
     sections: dict[str, Results] = {}
     for job, result in results.items():
         sections.setdefault(f"{job.framework} on {job.device}, {job.mode}", {})[job] = result

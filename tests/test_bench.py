@@ -13,7 +13,18 @@ from typing import Any
 import numpy as np
 import pytest
 
-from bench import contenders, frameworks, hand, plan, report, runner, summary, tables, workloads
+from bench import (
+    contenders,
+    frameworks,
+    hand,
+    plan,
+    report,
+    runner,
+    summary,
+    tables,
+    targets,
+    workloads,
+)
 from bench.gradient import with_gradient
 from bench.isolation import Launcher, Outcome
 from bench.measure import measure
@@ -168,6 +179,15 @@ def test_the_summary_marks_bounds_and_partial_figures() -> None:
     assert compiles.met
 
 
+def test_a_hand_rewrite_sets_a_target_only_if_its_later_calls_keep_up() -> None:
+    results = sample_results()
+    results[replace(JOB, contender="hand")] = Measurement("ok", 0.03, 0.02)
+    (against_hand,) = (one for one in targets.figures(results) if "hand" in one.name)
+    assert (against_hand.value, against_hand.met) == (pytest.approx(2), False)
+    results[replace(JOB, contender="hand")] = Measurement("ok", 0.03, 0.03)
+    assert not any("hand" in one.name for one in targets.figures(results))
+
+
 def test_the_report_has_a_table_json_and_a_plot(tmp_path: Path) -> None:
     report.write(tmp_path, ["mindspore on gpu: absent"], sample_results())
     assert "gpu: absent" in (tmp_path / "results.md").read_text(encoding="utf-8")
@@ -185,7 +205,7 @@ def test_a_figure_needs_results_that_agree_with_eager(
 
     def last(contender: str, expected: list[Any]) -> Any:
         job = Job(name, "cpu", "forward", "first", "list_add", 8, contender)
-        return list(measure(job, expected, str(tmp_path)))[-1]
+        return list(measure(job, expected))[-1]
 
     _, expected = last("eager", [])
     assert last("hand", expected)[0].compiles == 1

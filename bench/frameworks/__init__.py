@@ -24,8 +24,8 @@ class Framework(Protocol):
     def warm_up(self, gradient: bool) -> None:
         """Pay the framework's one-time costs on trivial functions."""
 
-    def jit(self, function: Function) -> Function:
-        """The framework's own compiler, with default options."""
+    def jit(self, function: Function, **options: Any) -> Function:
+        """The framework's own compiler."""
 
     def compiles(self) -> int:
         """How many graphs `jit` has built in this process."""

@@ -42,8 +42,8 @@ def warm_up(gradient: bool) -> None:
             gradients(function, [x])[0].asnumpy()
 
 
-def jit(function: Function) -> Function:
-    return ms.jit(function.construct if isinstance(function, nn.Cell) else function)
+def jit(function: Function, **options: Any) -> Function:
+    return ms.jit(function.construct if isinstance(function, nn.Cell) else function, **options)
 
 
 def compiles() -> int:

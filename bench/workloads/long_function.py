@@ -1,7 +1,4 @@
-"""A function of 100 lines, with the loops and branches that model code of that length has.
-
-`api` holds the few operators that the frameworks spell differently.
-"""
+"""A function of 100 lines, with the loops and branches that model code of that length has."""
 
 # The program under test stays unannotated, as users write it.
 # mypy: allow-untyped-defs, no-check-untyped-defs
@@ -12,13 +9,28 @@ WIDTH, HEADS = 16, 4
 SHAPES = ((24, WIDTH), (10, WIDTH), (10, WIDTH), (10,), *[(WIDTH, WIDTH)] * 6)
 
 
-def build(api):
-    matmul, tanh, sigmoid, exp, log, sqrt = (
-        api[name] for name in ("matmul", "tanh", "sigmoid", "exp", "log", "sqrt")
-    )
-    total, mean, stack, reshape, transpose, softmax = (
-        api[name] for name in ("sum", "mean", "stack", "reshape", "transpose", "softmax")
-    )
+def build(framework):
+    if framework == "mindspore":
+        from mindspore.ops import (
+            exp,
+            log,
+            matmul,
+            mean,
+            reshape,
+            sigmoid,
+            softmax,
+            sqrt,
+            stack,
+            tanh,
+            transpose,
+        )
+        from mindspore.ops import sum as total
+    else:
+        import tensorflow as tf
+
+        exp, log, matmul, mean, reshape = tf.exp, tf.math.log, tf.matmul, tf.reduce_mean, tf.reshape
+        sigmoid, softmax, sqrt, stack = tf.sigmoid, tf.nn.softmax, tf.sqrt, tf.stack
+        tanh, transpose, total = tf.tanh, tf.transpose, tf.reduce_sum
 
     def translate_loss(source, target, truth, mask, w_in, w_rec, w_q, w_k, w_v, w_out):
         length = source.shape[0]
@@ -107,9 +119,18 @@ def build(api):
         decay = decay + total(w_out * w_out)
         loss = loss + 1e-4 * decay
 
+        moves = decoded[1:] - decoded[:-1]
+        roughness = mean(moves * moves)
+        loss = loss + 0.01 * roughness
+
+        usage = mean(exp(logs), 0)
+        balance = total(usage * log(usage * WIDTH + 1e-6))
+        loss = loss + 0.01 * balance
+        loss = loss + 1e-4 * mean(partition * partition)
+
         perplexity = exp(total(entropy * present) / count)
         confidence = mean(exp(logs) * wanted)
         measures = {"perplexity": perplexity, "agreement": agreement}
-        return loss, decoded, confidence, measures
+        return loss, decoded, confidence, list(measures.values())
 
     return translate_loss
