@@ -6,7 +6,7 @@ comes a count of the compiles in calls whose lengths, floats and list values all
 
 import inspect
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -43,6 +43,12 @@ def _seconds(call: Function, times: int) -> float:
     return (perf_counter() - start) / times
 
 
+def _check(framework: frameworks.Framework, ours: Any, args: Sequence[Any]) -> None:
+    actual, expected = (to_host(framework, one(*args)) for one in (ours, ours.eager))
+    if problem := difference(actual, expected):
+        raise SystemExit(f"{ours.__name__}: {problem}")
+
+
 def boundary(framework: frameworks.Framework, tensor: Function) -> tuple[float, float]:
     """The time of a call under plain jit, and how much longer ours takes."""
     args = [tensor(4) for _ in range(3)]
@@ -70,8 +76,7 @@ def compiles(framework: frameworks.Framework, tensor: Function) -> int:
     for step in range(CHANGING_CALLS):
         length = 5 + step * 7 % 40
         args = tensor(length, 8), [tensor(8) for _ in range(length)], 0.99**step
-        if problem := difference(*(to_host(framework, f(*args)) for f in (ours, changing)), False):
-            raise SystemExit(f"call {step + 1} with changing arguments: {problem}")
+        _check(framework, ours, args)
     return int(ours.cache_info().compiles)
 
 
@@ -86,9 +91,7 @@ def rows(name: str) -> Iterator[tuple[str, str, str]]:
     yield "Call boundary, three tensors, over plain jit", value, "+20 µs"
     function = long_function.build(name)
     args = [tensor(*shape) for shape in long_function.SHAPES]
-    ours = auto_graph(function, strict=True)
-    if problem := difference(*(to_host(framework, f(*args)) for f in (ours, function)), False):
-        raise SystemExit(f"the long function: {problem}")
+    _check(framework, auto_graph(function, strict=True), args)
     lines = len(inspect.getsourcelines(function)[0])
     yield f"Transpiling {lines} lines", f"{transpiling(name, function, args) * 1e3:.0f} ms", "30 ms"
     yield f"Compiles in {CHANGING_CALLS} changing calls", str(compiles(framework, tensor)), "3"

@@ -158,7 +158,9 @@ class Boundary:
 
     def wants_own_graph(self, values: list[Any], failed: tuple[Entry, BuildError] | None) -> bool:
         """Whether these shapes are to have a graph of their own, though a dynamic one fits."""
-        return failed is not None and isinstance(failed[1], Misfit)
+        if failed is None:
+            return False
+        return isinstance(failed[1], Misfit) or not failed[0].pattern.is_dynamic
 
     def _miss(
         self,

@@ -254,7 +254,7 @@ def _new_numbers(
 ) -> Iterator[tuple[int, Slot]]:
     """The position and slot of each int or float that has been replaced by another."""
     for k, (step, was, value) in enumerate(zip(cycle(steps or ()), check[2], now)):
-        if type(value) in (int, float) and type(was) is type(value) and repr(was) != repr(value):
+        if signature.is_number(value) and type(was) is type(value) and repr(was) != repr(value):
             yield k, (id(check[1]), step.lstrip("."))
 
 

@@ -39,7 +39,7 @@ class _Misfit(Exception):
     """No graph with these open axes takes the value."""
 
 
-_dtypes: dict[Hashable, tuple[str, str | None]] = {}
+_dtypes: dict[Any, tuple[str, str | None]] = {}
 
 
 def placeholder(tensor: Any, axes: Axes = ()) -> Placeholder:

@@ -60,6 +60,11 @@ def _classify(cls: type) -> int:
     return ITERATOR if issubclass(cls, Iterator) else OBJECT
 
 
+def is_number(value: Any) -> bool:
+    """Whether it is an int or a float, or the NumPy float that a schedule's `np.cos` gives."""
+    return type(value) is int or kind_of(value) == FLOAT
+
+
 def tensor_class(items: Any) -> type | None:
     """The class of the items, if they are all tensors of one class. Long lists usually are."""
     classes = set(map(type, items))

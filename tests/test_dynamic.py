@@ -99,6 +99,13 @@ def test_dynamic_false_gives_each_shape_its_graph(tf_kit):
     assert f.cache_info().compiles == 4
 
 
+def test_a_list_that_is_only_counted(tf_kit):
+    f = auto_graph(tf_kit.load("def f(x, xs):\n    return x / len(xs)\n").f, strict=True)
+    for size in range(1, 6):
+        x = tf_kit.normal(3)
+        assert_same(f(x, [x] * size), x / size)
+
+
 def test_tensors_in_a_container(tf_kit):
     text = 'def f(batch):\n    return $stack([a * b for a, b in zip(batch["x"], batch["y"])])\n'
     f = auto_graph(tf_kit.load(text).f, dynamic={"batch": [0]})

@@ -59,6 +59,11 @@ def test_a_number_takes_the_tensors_dtype(kit, dtype):
     assert compiles(kit, "def f(x, a):\n    return x * a - a\n", calls) == 1
 
 
+def test_a_numpy_float(kit):
+    calls = [(kit.normal(3), np.cos(step)) for step in range(3)]
+    assert compiles(kit, "def f(x, a):\n    return x * (1 + a)\n", calls) == 1
+
+
 def test_python_still_raises(tf_kit):
     text = "def f(x, a):\n    unused = 1 / a\n    assert a < 9, 'big'\n    return x * (a + 1)\n"
     f, x = auto_graph(tf_kit.load(text).f, strict=True), tf_kit.normal(3)

@@ -144,16 +144,20 @@ class LiveFacts:
     def describe_slot(self, holder: Any, name: str, value: Any) -> Type:
         """Like `describe`, for the value of a global, a closure cell or an attribute."""
         slot = id(vars(holder) if isinstance(holder, types.ModuleType) else holder), name
-        if slot not in self.open_slots or type(value) not in (int, float):
+        if slot not in self.open_slots or not signature.is_number(value):
             return self.describe(value)
         backend = backends.of_class(type(holder))
         layer = backend and backend.layer(holder)
         framework_reads = layer and (name in layer.watched or not layer.forward)
-        return self.describe(value) if framework_reads else Changing(type(value), slot)
+        return self.describe(value) if framework_reads else Changing(self._kind(type(value)), slot)
+
+    def _kind(self, number: type) -> type:
+        self.numpy_scalars |= number not in (int, float)
+        return int if number is int else float
 
     def _describe_open(self, value: Placeholder | AnyList | AnyNumber) -> Type:
         if isinstance(value, AnyNumber):
-            return Number(value.kind)
+            return Number(self._kind(value.kind))
         if isinstance(value, AnyList):
             return Seq(list, self._describe_open(value.item))
         self.frameworks |= {value.framework} if value.framework else set()

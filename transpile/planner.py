@@ -301,10 +301,14 @@ class Planner(Boundary):
         try:
             computed = compiled.prologue(values) if compiled.prologue else []
         except CheckFailed as error:
-            raise Baked(0, f"its Python arithmetic fails ({summary(error.__cause__)})") from error
+            raise Baked(
+                0, f"its Python arithmetic fails ({summary(error.__cause__ or error)})"
+            ) from error
         recipe = compiled.recipe(values + captured + computed, generated.function, context)
         tables = enumerate(job.prologue.results.values() if job.prologue else (), len(names))
-        opened = opened | {k: Placeholder(t.shape, "", None) for k, t in tables if not t.settled}
+        opened = opened | {
+            k: Placeholder(t.shape or (), "", None) for k, t in tables if not t.settled
+        }
         recipe.open_shapes = compiled.open_shapes(recipe, opened)
         recipe.xla, recipe.pure = xla and job.xla, not job.graph_effects
         recipe.records_as_tuples = True

@@ -37,7 +37,7 @@ def _take_apart(value: Any, key: Hashable) -> _Argument:
     numbers: dict[type, tuple[Any, ...]] = {}
 
     def erase(leaf: Any) -> Any:
-        if type(leaf) in (int, float):
+        if signature.is_number(leaf):
             numbers[type(leaf)] = (*numbers.get(type(leaf), ()), leaf)
             return patterns.AnyNumber(type(leaf))
         if not patterns.has_shape(leaf):
@@ -101,7 +101,7 @@ class Choice:
         arguments: list[_Argument],
     ) -> None:
         self.names, self.shapes, self.family, self.arguments = names, shapes, family, arguments
-        self.bare = [type(value) in (int, float) for value in values]
+        self.bare = list(map(signature.is_number, values))
         self.static = is_bucket(shapes, dict(zip(names, values)))
         """Whether this call gets a graph for its very shapes."""
 

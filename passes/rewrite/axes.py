@@ -61,7 +61,7 @@ def run(job: Job) -> None:
 def _refuse_unrolling(job: Job) -> None:
     flow = job.flow
     for name, kind in job.arguments.items():
-        if isinstance(kind, Seq) and kind.length is None and tree.mentions(job.function.body, name):
+        if isinstance(kind, Seq) and kind.length is None:
             raise Baked(job.function.lineno, f"`{name}` is needed as a list", [name])
     for _, loop in job.statements(gast.For):
         if flow.trip_count(loop) is None and not job.is_rolled(loop):

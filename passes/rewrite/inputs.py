@@ -249,7 +249,7 @@ class _Hoister:
         """The tensor that does for a number, if the number is an operand of tensor arithmetic."""
         parent = self.parents[node]
         parent = self.parents[parent] if isinstance(parent, gast.keyword) else parent
-        call, ops = self.flow.calls.get(parent), getattr(parent, "ops", ())
+        call, ops = self.flow.calls.get(parent), getattr(parent, "ops", [])
         compares = len(ops) == 1 and isinstance(ops[0], _ORDERS)
         if call is not None and call.family in MEETINGS:
             others = [one for name, one in call.nodes.items() if name != "condition"]

@@ -49,7 +49,7 @@ def _comparison(operation: Callable[[Any, Any], Any]) -> Any:
     return method
 
 
-class Size(core.Tensor):  # type: ignore[misc]
+class Size(core.Tensor):
     """A Python number that depends on a size. Like one, it takes the dtype that it is asked for."""
 
     shape = tf.TensorShape(())
