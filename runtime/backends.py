@@ -28,6 +28,9 @@ class Context:
     second_order: bool = False
     replica: bool = False
     """Whether the call is one replica's part of a distributed step."""
+    deterministic: bool = False
+    precision: Hashable = None
+    """The policy of the graph that the call is inside."""
 
 
 @dataclass
@@ -117,6 +120,7 @@ class Backend(Protocol):
         """If each layer is only called on the result of the last, one may stand for several."""
 
     def from_numpy(self, array: Any) -> Any: ...
+    def zeros(self, shape: Sequence[int], dtype: Any) -> Any: ...
     def to_numpy(self, tensor: Any) -> Any: ...
     def stack(self, tensors: Sequence[Any]) -> Any: ...
     def unstack(self, tensor: Any) -> Sequence[Any]: ...

@@ -22,6 +22,12 @@ _kinds |= {float: FLOAT, list: SEQUENCE, tuple: SEQUENCE, dict: MAPPING}
 _signers: dict[type, Callable[[Any], Hashable]] = {}
 
 
+def plain(cls: type[T]) -> type[T]:
+    """Have a class's instances keyed by their value."""
+    _kinds[cls] = PLAIN
+    return cls
+
+
 def kind_of(value: Any) -> int:
     cls = type(value)
     if cls not in _kinds:
@@ -52,6 +58,11 @@ def _classify(cls: type) -> int:
     if dataclasses.is_dataclass(cls) and backend is None:
         return RECORD
     return ITERATOR if issubclass(cls, Iterator) else OBJECT
+
+
+def is_number(value: Any) -> bool:
+    """Whether it is an int or a float, or the NumPy float that a schedule's `np.cos` gives."""
+    return type(value) is int or kind_of(value) == FLOAT
 
 
 def tensor_class(items: Any) -> type | None:

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import types
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from transpile import ahead, declared
 from transpile import options as settings
 from transpile.planner import Planner
 from transpile.runtime import anchors, backends, wrappers
 from transpile.runtime.errors import TranspileError
 from transpile.runtime.guards import is_library, unwrap
 
+if TYPE_CHECKING:
+    from transpile.export.result import Exported
+
 
 def auto_graph(target: Any = None, /, **options: Any) -> Any:
     """Run a function, method or model as a graph that compiles fast, and gives eager's result.
 
-    The options are `framework`, `strict`, `verify`, `strategy`, `constants`, `device` and
-    `optimize`.
+    The options are `framework`, `strict`, `verify`, `strategy`, `constants`, `device`, `optimize`,
+    `memory`, `dynamic`, `buckets`, `precision` and `keep_float32`.
     """
     chosen = settings.parse(options)
     if target is None:
@@ -74,14 +79,25 @@ def _wrap(function: Any, options: settings.Options, method: bool) -> Any:
             f"`auto_graph` can't take a {type(function).__name__}\n"
             "  help: give it a Python function, a method, a Cell or a Keras layer"
         )
-    planner = Planner(original, options)
+    code = original.__code__
+    shapes = declared.of_function(options.shapes, function, code.co_varnames[: code.co_argcount])
+    planner = Planner(original, dataclasses.replace(options, shapes=shapes))
 
     def extras(bound: tuple[Any, ...]) -> dict[str, Any]:
         explain = functools.partial(planner.explain, *bound)
         vars(explain)["autograph_info__"] = None  # or a `tf.function` would convert the planner
+
+        def export(path: Any, /, *args: Any, **options: Any) -> Exported:
+            """Write the graph for these example arguments as MindIR, a SavedModel or .tflite."""
+            from transpile.export import exporter
+
+            return exporter.export(planner, bound, path, args, options)
+
         return {
             "eager": types.MethodType(original, *bound) if bound else original,
             "explain": explain,
+            "precompile": functools.partial(ahead.precompile, planner, *bound),
+            "export": export,
             "cache_info": planner.cache_info,
         }
 

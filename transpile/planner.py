@@ -6,26 +6,31 @@ import functools
 import re
 import traceback
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from transpile import sources, verify, waits
+from transpile import declared, sources, verify, waits
 from transpile.generate import Generated, generate, placed
 from transpile.live import LiveFacts
 from transpile.options import Options
 from transpile.passes.analyse import effects
 from transpile.passes.job import Job, Target
-from transpile.passes.sites import Plan, Site, StaysEager
+from transpile.passes.sites import Baked, Plan, Site, StaysEager
+from transpile.precision import WITHOUT, Precision, outer_has_precision
+from transpile.readers import Readers
 from transpile.report import Definition, Report
-from transpile.runtime import backends, building, changes, settings, signature
+from transpile.runtime import backends, building, callers, changes, determinism, settings, signature
 from transpile.runtime.backends import Context
-from transpile.runtime.boundary import Boundary, Entry, disabled
-from transpile.runtime.compiled import Compiled
-from transpile.runtime.errors import BuildError, Problem, TranspileError, summary
+from transpile.runtime.boundary import Boundary, Entry, Misfit, disabled
+from transpile.runtime.compiled import CheckFailed, Compiled
+from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError, summary
 from transpile.runtime.groups import Groups
-from transpile.runtime.guards import Watch
+from transpile.runtime.guards import Slot, Watch
+from transpile.runtime.patterns import EXACT, Pattern, Placeholder
+from transpile.runtime.precision import Outcome
 from transpile.stand_ins import Reuse
+from transpile.variation import Choice, Variation, is_bucket
 
 
 @dataclass
@@ -34,24 +39,35 @@ class Details:
     generated: Generated | None = None
     plan: Plan | None = None
     xla: bool = False
+    choice: Choice | None = None
 
 
 class Planner(Boundary):
     def __init__(self, function: types.FunctionType, options: Options) -> None:
         super().__init__(function)
         self.options, self.strict = options, options.strict
+        self.precision = Precision(function, options)
+        declared.check_names(options.shapes, self.names, function)
+        self._variation = Variation(self.names)
+        self._changed: set[Slot] = set()
 
     def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function: Any = self.function
+        if self.precision and not self._warned and not disabled():
+            callers.warn(FallbackWarning(self.precision.eager_call()))
+            self._warned.add(self.precision.eager_call())
         if "tensorflow" in backends.imported():
             function = backends.load("tensorflow").call_as_written(function)
         return function(*args, **kwargs)
 
     def explain(self, *args: Any, **kwargs: Any) -> Report:
         """Build the graph for these arguments, and don't run it."""
+        return self.explain_values(self.bind(args, kwargs))
+
+    def explain_values(self, values: list[Any]) -> Report:
         if disabled():
             return Report("", False, [], "TRANSPILE_DISABLE is set")
-        entry, _ = self.find(self.bind(args, kwargs), ahead=True)
+        entry, _ = self.find(values, ahead=True)
         if entry.compiled is not None:
             entry.compiled.prepared = None  # the arguments may change before they are passed again
         return self.report(entry)
@@ -70,18 +86,94 @@ class Planner(Boundary):
     def make(
         self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
     ) -> Entry:
-        entry = Entry(Watch(), [*signature.objects(values)])
-        entry.watch.add([self.function, *values], baked=False)
+        """Leave as much open as a graph can. Inside someone else's graph, that one decides."""
         contexts = {name: backends.load(name).context() for name in backends.imported()}
+        if any(context.nested for context in contexts.values()):
+            entry = self._make(values, keys, contexts, EXACT, (), failed)
+            self.compiles += entry.compiled is not None
+            return entry
+        shapes = declared.shapes(self.options.shapes, self.names, values)
+        choice = self._variation.choose(values, keys, shapes, self._changed)
+        if failed is not None and isinstance(failed[1], Misfit):
+            choice.static, failed = True, None
+        if failed is not None and failed[0].details.choice is not None:
+            choice = failed[0].details.choice
+        while True:
+            pattern = choice.pattern()
+            try:
+                entry = self._make(values, keys, contexts, pattern, choice.slots, failed)
+                if entry.compiled is not None and pattern.is_dynamic and not choice.asked:
+                    self._refuse_risk(entry)
+                break
+            except Baked as why:
+                choice.narrow(pattern, why)
+                failed = None
+        entry.details.choice = choice
+        if entry.compiled is not None:
+            self._tell(entry, choice)
+            self.compiles += 1
+        return entry
+
+    def _refuse_risk(self, entry: Entry) -> None:
+        """Nobody asked for this graph, so it mustn't fail where eager code would not."""
+        job = entry.details.generated.job
+        rolled = [node for node, rung in job.outlined.items() if rung == "while"]
+        if rolled and job.framework == "mindspore" and job.target.gradient:
+            cause = "MindSpore may lack the gradient of a rolled loop over dynamic axes"
+            raise Baked(rolled[0].lineno, cause)
+        if job.may_misfit and not entry.harmless:
+            raise Baked(job.may_misfit, "a loop may not fit every size, and a call can't run twice")
+
+    def _tell(self, entry: Entry, choice: Choice) -> None:
+        notes, why = entry.details.report.notes, choice.refusal
+        notes += declared.describe(entry.pattern, self.names)
+        if why is not None:
+            cause = f"`{self.function.__name__}` compiles for each shape: {why.cause}"
+            notes.append(cause)
+            if choice.asked:
+                fix = "keep the axis fixed, or leave its size to tensor operators"
+                self.warn(Problem(*self._place(why.line), "F307", cause, fix))
+
+    def note_stale(self, entries: Sequence[Entry]) -> None:
+        self._changed = {slot for entry in entries for slot in entry.watch.changed_numbers()}
+
+    def note_misfit(self, entry: Entry, error: Exception) -> None:
+        if not entry.harmless:
+            note = "The graph has dynamic axes. With `dynamic=False`, each shape gets its own."
+            error.__notes__ = [*getattr(error, "__notes__", ()), note]
+        entry.details.choice.failed(entry.pattern, entry.ran, summary(error))
+
+    def wants_own_graph(self, values: list[Any], failed: tuple[Entry, BuildError] | None) -> bool:
+        given = dict(zip(self.names, values))
+        return super().wants_own_graph(values, failed) or is_bucket(self.options.shapes, given)
+
+    def _make(
+        self,
+        values: list[Any],
+        keys: list[Hashable],
+        contexts: dict[str, Context],
+        pattern: Pattern,
+        slots: Collection[Slot],
+        failed: tuple[Entry, BuildError] | None,
+    ) -> Entry:
+        """Raises `Baked` if less must be open."""
+        entry = Entry(Watch(), [*signature.objects(values)], pattern=pattern)
+        entry.watch.add([self.function, *values], baked=False)
         facts = LiveFacts(self.function, training=any(c.training for c in contexts.values()))
-        options = self.options
+        facts.open_slots = slots
+        options, opened = self.options, pattern.opened(values, keys)
         plan = Plan(options.strategy, options.constants, facts.directives, options.optimize)
         try:
             if failed is not None:
                 plan = self._after_failure(*failed)
-            arguments = {n: facts.describe(v, argument=True) for n, v in zip(self.names, values)}
-            self._climb(entry, values, arguments, facts, plan, contexts, xla=failed is None)
+            arguments = {
+                name: facts.describe(opened.get(position, value), argument=True)
+                for position, (name, value) in enumerate(zip(self.names, values))
+            }
+            self._climb(entry, values, opened, arguments, facts, plan, contexts, failed is None)
         except StaysEager as error:
+            if opened or slots:
+                raise Baked(error.line, error.cause) from error
             entry.problem = self._problem(error)
             entry.details = Details(Report("", False, placed(error.sites), str(entry.problem)))
         except sources.NoSource as error:
@@ -95,12 +187,14 @@ class Planner(Boundary):
             _step_down(details.generated, details.plan, error)
         return details.plan
 
-    def _problem(self, error: StaysEager) -> Problem:
+    def _place(self, line: int) -> tuple[str, int]:
         code = self.function.__code__
-        file, line = (
-            sources.place(error.line) if error.line else (code.co_filename, code.co_firstlineno)
-        )
+        return sources.place(line) if line else (code.co_filename, code.co_firstlineno)
+
+    def _problem(self, error: StaysEager) -> Problem:
+        file, line = self._place(error.line)
         cause = f"`{self.function.__name__}` runs eagerly: {error.cause}"
+        cause += WITHOUT if self.precision else ""
         return Problem(
             file, line, error.code, cause, error.fix, passing="on its first call" in cause
         )
@@ -115,6 +209,7 @@ class Planner(Boundary):
         self,
         entry: Entry,
         values: list[Any],
+        opened: dict[int, Any],
         arguments: dict[str, Any],
         facts: LiveFacts,
         plan: Plan,
@@ -132,6 +227,7 @@ class Planner(Boundary):
             device=self.options.device
             or (backends.load(framework).device() if framework else "cpu"),
             deterministic=settings.current.deterministic,
+            casts=bool(self.precision),
             memory=self.options.memory,
         )
         while True:
@@ -140,17 +236,21 @@ class Planner(Boundary):
                 reuse.attach(facts)
             generated = generate(self.function, arguments, facts, target, plan)
             job = generated.job
-            if job.small and not self.options.strict and target.replays:
+            entry.watch.open_slots = job.slots
+            if job.slots and reuse.roots:  # only one of the blocks that are alike was analysed
+                _refuse_slots_of_blocks(job.slots, reuse.roots)
+            if job.small and not (self.options.strict or self.precision) and target.replays:
                 sites = placed(job.sites.values())
                 entry.details = Details(
                     Report("", False, sites, "it is too small to repay a graph")
                 )
                 return
+            self.precision.check(job, entry.watch.wrappers)
             changes_weights = any(one.kind == effects.STATE for one in job.graph_effects)
             busy = target.gradient or job.differentiates or job.xla or changes_weights
             reuse.repeats.read_only = not busy and target.device == "cpu"
             try:
-                if not self._build(entry, values, generated, facts, xla):
+                if not (outcome := self._build(entry, values, opened, generated, facts, xla)):
                     continue
             except BuildError as error:
                 _step_down(generated, plan, error)
@@ -159,19 +259,31 @@ class Planner(Boundary):
             sites = placed(reuse.sites(job.sites))
             uses_xla = xla and job.xla and job.framework == "tensorflow" and not target.gradient
             report = Report(generated.source, True, sites, notes=["compiled with XLA"] * uses_xla)
+            report.notes.extend(self.precision.notes(outcome))
+            for problem in self.precision.problems(outcome):
+                self.warn(problem)
             if any(context.replica for context in relevant):
                 report.notes.extend(waits.notes(entry.compiled))
             entry.details = Details(report, generated, plan, uses_xla)
-            self.compiles += 1
+            entry.harmless = not job.graph_effects and not (
+                target.gradient and job.framework == "mindspore"  # an error wipes its tape
+            )
             return
 
     def _build(
-        self, entry: Entry, values: list[Any], generated: Generated, facts: LiveFacts, xla: bool
-    ) -> bool:
-        """Whether the plan stands."""
+        self,
+        entry: Entry,
+        values: list[Any],
+        opened: dict[int, Any],
+        generated: Generated,
+        facts: LiveFacts,
+        xla: bool,
+    ) -> Outcome | None:
+        """None unless the plan stands."""
         job, backend = generated.job, backends.load(generated.job.framework)
         context = backend.context()
-        fetch = self._fetcher(generated, facts)
+        readers = Readers(self.names, generated, facts.scope)
+        fetch = readers.captured()
         captured = fetch(values)
         names = [*self.names, *(one.parameter for one in job.captured)]
         compiled = Compiled(
@@ -180,50 +292,34 @@ class Planner(Boundary):
             groups=Groups(
                 job.layouts, {names.index(n): k for n, k in job.grouped.items()}, job.positioned
             ),
-            held=self.options.constants == "parameter" and not context.gradient,
+            held=self.options.constants == "parameter" and not (context.gradient or job.dynamic),
             written=[names.index(name) for name in job.written],
             records=job.records,
             distinct=job.differentiates and job.target.replays,
         )
-        recipe = compiled.recipe(values + captured, generated.function, context)
+        compiled.prologue = readers.prologue(backend)
+        try:
+            computed = compiled.prologue(values) if compiled.prologue else []
+        except CheckFailed as error:
+            raise Baked(
+                0, f"its Python arithmetic fails ({summary(error.__cause__ or error)})"
+            ) from error
+        recipe = compiled.recipe(values + captured + computed, generated.function, context)
+        tables = enumerate(job.prologue.results.values() if job.prologue else (), len(names))
+        opened = opened | {
+            k: Placeholder(t.shape or (), "", None) for k, t in tables if not t.settled
+        }
+        recipe.open_shapes = compiled.open_shapes(recipe, opened)
         recipe.xla, recipe.pure = xla and job.xla, not job.graph_effects
         recipe.records_as_tuples = True
+        outcome = self.precision.apply(recipe, job.framework, entry.watch.wrappers)
         with building.mode(building.STRICT):
             compiled.run = backend.build(recipe)
         if waits.rule_out(generated, job.plan, compiled.run):
-            return False
+            return None
         entry.compiled = compiled
         entry.fetch = fetch if captured else None
-        return True
-
-    def _fetcher(self, generated: Generated, facts: LiveFacts) -> Callable[[list[Any]], list[Any]]:
-        built = {
-            getattr(node.targets[0], "id", "")
-            for node in generated.job.prelude
-            if hasattr(node, "targets")
-        }
-        scope = facts.scope
-
-        def reader(root: str) -> Callable[[list[Any]], Any]:
-            if root in self.names:
-                position = self.names.index(root)
-                return lambda values: values[position]
-            if root in built:
-                constant = getattr(generated.module, root)
-                return lambda _: constant
-            if root in scope.made:
-                return lambda _: scope.made[root]
-            owner, name = scope.aliases.get(root, (scope, root))
-            if name in owner.cells:
-                cell = owner.cells[name]
-                return lambda _: cell.cell_contents
-            namespace = owner.function.__globals__
-            return lambda _: namespace[name]
-
-        readers = [(reader(one.root), one.attributes) for one in generated.job.captured]
-        return lambda values: [
-            functools.reduce(getattr, path, read(values)) for read, path in readers
-        ]
+        return outcome
 
     def specialise(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
         """The function for an outer MindSpore graph to parse. There is no second try in there."""
@@ -236,6 +332,8 @@ class Planner(Boundary):
         watch.add([self.function, *values], baked=False)
         Reuse(watch, True, self.options).attach(facts)
         target = Target("mindspore", door="nested", boundary=False, replays=False)
+        target = replace(target, casts=outer_has_precision())
+        self.warn(self.precision.in_outer_graph())
         try:
             arguments = {n: facts.describe(v, argument=True) for n, v in zip(self.names, values)}
             generated = generate(self.function, arguments, facts, target, plan)
@@ -262,7 +360,10 @@ class Planner(Boundary):
         changing = [values[self.names.index(name)] for name in job.written]
         changing += entry.watch.variables if job.graph_effects else []
         eager = functools.partial(self.function, *args, **kwargs)
-        return verify.against_eager(run, eager, changing, backends.load(job.framework), place)
+        backend, notes = backends.load(job.framework), entry.details.report.notes
+        return verify.against_eager(
+            run, eager, changing, backend, place, self.options.precision, notes
+        )
 
     def explain_error(self, entry: Entry, error: Exception) -> None:
         if isinstance(error, TranspileError):
@@ -279,6 +380,13 @@ class Planner(Boundary):
         error.__notes__ = [*getattr(error, "__notes__", ()), note]
 
 
+def _refuse_slots_of_blocks(slots: set[Slot], blocks: list[Any]) -> None:
+    inside = Watch()
+    inside.add(blocks, baked=False)
+    if found := {slot for slot in slots if slot[1] in inside.names}:
+        raise Baked(0, "a shared block may read it", found)
+
+
 def _origins(generated: Generated, error: BaseException) -> list[int]:
     """The user's lines that an error passed through, outermost first."""
     path = generated.module.__file__ or ""
@@ -292,6 +400,7 @@ def _step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
     """Rule out the rung that most likely failed. Raises `StaysEager` when there is none left."""
     job, cause = generated.job, error.__cause__ or error
     origins = _origins(generated, cause)
+    determinism.check_failure(cause, *sources.place([job.function.lineno, *origins][-1]))
     suspects = [key for key in job.used if key in job.reused] or list(job.used)
     for line in reversed(origins):
         around = [key for key in job.used if line in job.spans[key]]

@@ -23,6 +23,11 @@ SITES = "sites"
 """Calls the user's code, in which there is a loop over tensors or a branch on one."""
 RECORD = "record"
 """Builds a named tuple or a dataclass."""
+CHANGING = "changing"
+"""Reads a `Changing` number. The effect's subject is its slot."""
+SIZE = "size"
+LENGTH = "length"
+"""Read a size that may be dynamic, from `shape` or with `len`."""
 
 IMPURE = frozenset((PYTHON, RANDOM, STATE))
 ANY = IMPURE | {PARTIAL, COSTLY, FOREIGN}

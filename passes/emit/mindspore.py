@@ -7,10 +7,13 @@ from transpile.passes.tree import Node
 
 _NATIVE = {
     "where": "ops.select(a, b, c)",
+    "anchor": "ops.Assert()(a >= 0, [a])",
     "detach": "ops.stop_gradient(a)",
     "reshape": "ops.reshape(a, b)",
     "transpose": "ops.transpose(a, b)",
     "broadcast_to": "ops.broadcast_to(a, b)",
+    "expand_dims": "ops.expand_dims(a, b)",
+    "squeeze": "ops.squeeze(a, b)",
     "matmul": "ops.matmul(a, b)",
     "lookup": "ops.gather(a, b, 0)",
     "cast": "ops.cast(a, dtype)",

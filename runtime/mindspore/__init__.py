@@ -4,6 +4,7 @@ from transpile.runtime.emitted import decorator
 from transpile.runtime.mindspore.branches import cond, select
 from transpile.runtime.mindspore.loops import hypermap, repeat, scan
 from transpile.runtime.mindspore.loops import map_rounds as map
+from transpile.runtime.mindspore.sizes import aligned, length, span
 from transpile.runtime.mindspore.stacks import (
     compress,
     concat,
@@ -30,6 +31,7 @@ from transpile.runtime.mindspore.values import (
     numbers,
     truth,
 )
+from transpile.runtime.mindspore.widening import widened
 from transpile.runtime.plain import UNSET, column
 from transpile.runtime.results import (
     as_grid,
@@ -45,6 +47,7 @@ jit = decorator("mindspore")
 
 __all__ = [
     "UNSET",
+    "aligned",
     "as_grid",
     "as_list",
     "as_number",
@@ -62,6 +65,7 @@ __all__ = [
     "hypermap",
     "item",
     "jit",
+    "length",
     "like",
     "map",
     "matmul",
@@ -78,9 +82,11 @@ __all__ = [
     "rows",
     "scan",
     "select",
+    "span",
     "stack",
     "sum",
     "take",
     "truth",
+    "widened",
     "writing",
 ]

@@ -13,6 +13,7 @@ import numpy as np
 from mindspore import Tensor, ops
 from mindspore.graph.api import _pynative_executor
 
+from transpile.runtime import determinism, settings
 from transpile.runtime.backends import Context
 from transpile.runtime.mindspore.graphs import build
 from transpile.runtime.mindspore.layers import anatomy, layer, sublayers, weight_key
@@ -24,7 +25,7 @@ __all__ = ["anatomy", "build", "layer", "stand_in", "stand_ins", "sublayers", "w
 NAME = "mindspore"
 FORWARD = "construct"
 
-_EAGER, _GRADIENT = Context(), Context(gradient=True)
+_EAGER, _DETERMINISTIC = Context(), Context(deterministic=True)
 _FEW = 16
 _numbers = itertools.count()
 
@@ -41,10 +42,8 @@ signature: Callable[[Any], Hashable] = operator.attrgetter("shape", "dtype")
 
 
 def obstacle(tensor: Any) -> str | None:
-    dynamic = isinstance(tensor, Abstract) and any(size < 0 for size in tensor.shape)
-    return (
-        "an argument's shape is dynamic, and MindSpore's loops need it fixed" if dynamic else None
-    )
+    unranked = isinstance(tensor, Abstract) and -2 in tensor.shape
+    return "an argument's rank is dynamic, and MindSpore's loops need it" if unranked else None
 
 
 def describe(tensor: Any) -> tuple[tuple[int | None, ...] | None, str]:
@@ -57,13 +56,15 @@ def dtype_name(dtype: Any) -> str:
 
 
 def context() -> Context:
+    if deterministic := settings.current.deterministic:
+        determinism.ensure(NAME)
     if not _pynative_executor.requires_grad():
-        return _EAGER
+        return _DETERMINISTIC if deterministic else _EAGER
     frame: Any = sys._getframe()
     tapes = 0
     while frame := frame.f_back:  # the executor doesn't tell how many gradients it is recording
         tapes += frame.f_code.co_name == "_pynative_func_grad_forward"
-    return _GRADIENT if tapes < 2 else Context(gradient=True, second_order=True)
+    return Context(gradient=True, second_order=tapes > 1, deterministic=deterministic)
 
 
 def device() -> str:
@@ -72,6 +73,10 @@ def device() -> str:
 
 def from_numpy(array: Any) -> Any:
     return Tensor(np.asarray(array))
+
+
+def zeros(shape: Sequence[int], dtype: Any) -> Any:
+    return Tensor(np.zeros(shape), dtype)
 
 
 def to_numpy(tensor: Any) -> Any:

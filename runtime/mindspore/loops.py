@@ -6,7 +6,7 @@ MindSpore compiles this file.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import mindspore as ms
@@ -14,10 +14,11 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from transpile.runtime import building, plain
-from transpile.runtime.mindspore import whiles
-from transpile.runtime.mindspore.branches import alike, is_symbolic
+from transpile.runtime.mindspore import whiles, widening
+from transpile.runtime.mindspore.branches import alike, has_unset, is_symbolic
 from transpile.runtime.mindspore.shelf import FUNCTIONS
-from transpile.runtime.mindspore.stacks import are_like, is_fixed, look, rows
+from transpile.runtime.mindspore.sizes import aligned, any_dynamic, count_of, rows_at
+from transpile.runtime.mindspore.stacks import are_like, is_fixed, is_ranked, look, rows
 from transpile.runtime.mindspore.staging import decides, in_graph, is_tensor, python
 from transpile.runtime.mindspore.values import truth
 
@@ -25,6 +26,7 @@ Step = Callable[..., Any]
 
 _LARGEST_BUFFER = 2 << 20
 _BLOCKS = 16
+_COUNTS = (int, type(None))
 
 _gather, _scatter = ops.Gather(), ops.TensorScatterUpdate()
 _hyper_map = ops.HyperMap()
@@ -48,19 +50,24 @@ def _length(source: Any) -> int:
 
 @decides
 def _rolled_count(sources: Sequence[Any], length: Any) -> int:
-    """The trip count, or 0 if the sources can't be stacked."""
+    """The trip count, -1 if it is dynamic, or 0 if the sources can't be stacked."""
     if not in_graph():
         return 0
-    if not all((is_fixed(one) and one.shape) or are_like(one) for one in sources):
+    if not all((is_ranked(one) and one.shape) or are_like(one) for one in sources):
         return int(building.give_up("the loop walks something other than like tensors"))
     if length is not None and type(length) is not int:
         return int(building.give_up("the trip count isn't fixed"))
-    return max(0, min([*(_length(one) for one in sources), *([] if length is None else [length])]))
+    if length is not None and length <= 0:
+        return 0
+    lengths = [*map(_length, sources), *([] if length is None else [length])]
+    if min(lengths) < 0 and length is not None:
+        return int(building.give_up("the trip count isn't fixed"))
+    return 0 if 0 in lengths else min(lengths)
 
 
 @decides
 def _is_longer(tensor: Any, count: int) -> bool:
-    return bool(tensor.shape[0] > count)
+    return bool(tensor.shape[0] > count > 0)
 
 
 def _stacked(source: Any, count: int) -> Any:
@@ -72,9 +79,9 @@ def _stacked(source: Any, count: int) -> Any:
 
 
 @decides
-def _are_tensors(values: Any) -> bool:
-    fixed = all(is_fixed(one) for one in values)
-    return fixed or building.give_up("a round gives something other than a tensor of fixed shape")
+def _are_tensors(values: Any, dynamic: bool = False) -> bool:
+    known = all(map(is_ranked if dynamic else is_fixed, values))
+    return known or building.give_up("a round gives something other than a tensor of fixed shape")
 
 
 @decides
@@ -90,6 +97,8 @@ def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
     if not count:
         return hypermap(function, *sources, outputs=outputs)
     tensors = tuple([_stacked(source, count) for source in sources])
+    if any_dynamic(tensors):
+        return scan(function, (), *tensors, outputs=outputs)
     model = function(*_row(tensors, _ZERO))  # only its types are used, so it never runs
     if _are_tensors((model,) if outputs == 1 else model):
         result = ops.vmap(function)(*tensors)
@@ -134,13 +143,14 @@ def _counter(count: int) -> Any:
     return Tensor(count, ms.int32)
 
 
-def _row(tensors: Any, index: Any) -> Any:
+def _row(tensors: Any, index: Any, state: Any = ()) -> Any:
+    if any_dynamic((tensors, state)):
+        return tuple([rows_at(tensor, index) for tensor in tensors])
     return tuple([_gather(tensor, index, 0) for tensor in tensors])
 
 
-@decides
-def _buffers(models: Any, size: int) -> Any:
-    return tuple((size, *model.shape) for model in models), tuple(model.dtype for model in models)
+def _buffers(models: Any, size: Any) -> Any:
+    return tuple([ops.zeros((size,) + model.shape, model.dtype) for model in models])
 
 
 def _write(buffer: Any, index: Any, item: Any) -> Any:
@@ -151,9 +161,8 @@ def _loop(
     step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any
 ) -> Any:
     """Run the rounds in `span`, and give the state and `size` rows of each output."""
-    shapes, dtypes = _buffers(models, size)
-    buffers = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
-    loop = getattr(FUNCTIONS, whiles.counted(state, tensors, buffers, stop))
+    buffers = _buffers(models, size)
+    loop = getattr(FUNCTIONS, whiles.counted(state, tensors, buffers, stop, False))
     return loop(step, state, tensors, buffers, plain.whole(state + models), span[0], span[1])
 
 
@@ -164,6 +173,8 @@ def _block_size(tensors: Any, models: Any, size: int) -> int:
     Writing one row copies the whole buffer, and so does the gradient of reading one. Nesting the
     loop keeps each buffer small, or else short, so that the cost of a round has a bound.
     """
+    if type(size) is not int or not all(map(is_fixed, (*tensors, *models))):
+        return 0
     elements = [math.prod(x.shape[1:]) for x in tensors] + [math.prod(x.shape) for x in models]
     if size <= _BLOCKS or 4 * size * max(elements, default=0) <= _LARGEST_BUFFER:
         return 0
@@ -197,8 +208,7 @@ def _roll(
     width = len(state)
 
     outer = ops.partial(_run_block, step, models, (block, width, stop), span[0], span[1])
-    shapes, dtypes = _buffers(models, block)
-    wholes = tuple([ops.zeros(shape, dtype) for shape, dtype in zip(shapes, dtypes)])
+    wholes = _buffers(models, block)
     split = (starts,) + _row(tensors, positions)
     result = _loop(outer, state, split, wholes, blocks, (_ZERO, _counter(blocks)), stop)
     joined = [ops.reshape(one, (blocks * block,) + one.shape[2:])[:size] for one in result[width:]]
@@ -210,6 +220,16 @@ def _is_strict() -> bool:
     return building.current() == building.STRICT
 
 
+@decides
+def _sets_its_variables(state: Any, sources: Sequence[Any], length: Any) -> bool:
+    """A graph would fail only as it ran, with another error than eager code's, and may hang."""
+    if building.has_fallback() and has_unset(state):
+        counts = [_length(one) for one in sources if isinstance(one, Sized) or is_tensor(one)]
+        if 0 in counts or (type(length) is int and length <= 0):
+            raise building.ConditionFailed("a loop has no rounds to set a variable in")
+    return True
+
+
 def scan(
     step: Step,
     state: Any,
@@ -219,16 +239,65 @@ def scan(
     stop: Any = None,
     ordered: bool = False,
 ) -> Any:
+    """MindSpore takes milliseconds over each operator here, so the usual case goes without any."""
+    if _is_usual(state, sources, length, ordered, widening.has_precision()):
+        # Only the types of this call are used, so it never runs.
+        model = step(*state, *_hyper_map(_first_row, sources))
+        loop, buffers, end = _usual_loop(state, sources, model, length, outputs, stop)
+        if loop is not None:
+            return getattr(FUNCTIONS, loop)(step, state, sources, buffers, model, _ZERO, end)
+    return _scan(step, state, sources, length, outputs, stop, ordered)
+
+
+def _first_row(tensor: Any) -> Any:
+    return _gather(tensor, _ZERO, 0)
+
+
+@decides
+def _is_usual(state: Any, sources: Any, length: Any, ordered: bool, casts: bool) -> bool:
+    """Whether it carries tensors over whole tensors, all of fixed shape, and has no effect."""
+    if ordered or casts or not in_graph() or type(length) not in _COUNTS:
+        return False
+    if not all(map(is_fixed, (*state, *sources))) or not all(one.shape for one in sources):
+        return False
+    counts = {*map(_length, sources), *([] if length is None else [length])}
+    return len(counts) == 1 and counts.pop() > 0
+
+
+@decides
+def _usual_loop(state: Any, sources: Any, model: Any, length: Any, outputs: int, stop: Any) -> Any:
+    """The loop, its buffers and its end, if the state is steady and the loop is to be flat."""
+    result, count = plain.parts(model, len(state) + outputs), length or _length(sources[0])
+    after, items = result[: len(state)], result[len(state) :]
+    if not (alike(state, after) and all(map(is_fixed, items))) or _block_size(
+        sources, items, count
+    ):
+        return None, None, None
+    if 4 * count * sum(math.prod(one.shape) for one in items) > _LARGEST_BUFFER:
+        return None, None, None  # these buffers would be constants of the graph
+    buffers = tuple(Tensor(np.zeros((count, *one.shape)), one.dtype) for one in items)
+    return whiles.counted(state, sources, buffers, stop, True), buffers, _counter(count)
+
+
+def _scan(
+    step: Step, state: Any, sources: Any, length: Any, outputs: int, stop: Any, ordered: bool
+) -> Any:
     count = _rolled_count(sources, length)
-    if not count:
+    if not count and _sets_its_variables(state, sources, length):
         return plain.scan(step, state, sources, length, outputs, stop)
+    if count < 0 and not _is_strict():  # the planner's code has done this where it is needed
+        sources = plain.parts(aligned(*sources), len(sources))
     tensors = tuple([_stacked(source, count) for source in sources])
-    end = _counter(count)
+    step, state = widening.loop(step, state)
+    if count > 0:
+        end = _counter(count)
+    else:
+        count, end = tensors[0].shape[0], count_of(tensors[0], ms.int32)
     # Unless its values are used, this call gives types alone and never runs.
     width = len(state)
-    result = plain.parts(step(*(state + _row(tensors, _ZERO))), width + outputs)
+    result = plain.parts(step(*(state + _row(tensors, _ZERO, state))), width + outputs)
     after, first = result[:width], result[width:]
-    if not ordered and not _are_tensors(first):
+    if not ordered and not _are_tensors(first, any_dynamic(tensors + state)):
         return plain.scan(step, state, sources, length, outputs, stop)
     if not ordered and alike(state, after):
         return plain.whole(_roll(step, state, tensors, first, count, (_ZERO, end), stop))
@@ -255,5 +324,6 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
             return plain.whole(state)
         # A round that is sure to run may change the state's types.
         return repeat(test, step, plain.parts(step(*state), len(state)))
+    step, state = widening.loop(step, state)
     loop = getattr(FUNCTIONS, whiles.open_ended(state))
     return plain.whole(loop(test, step, state, plain.whole(state), truth(going)))
