@@ -34,7 +34,12 @@ def configure(**options: Any) -> None:
             close = difflib.get_close_matches(name, _PARSERS, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"use {', '.join(_PARSERS)}"
             raise TranspileError(f"unknown option `{name}`\n  help: {hint}")
-    vars(current).update({name: _PARSERS[name](name, value) for name, value in options.items()})
+    chosen = {name: _PARSERS[name](name, value) for name, value in options.items()}
+    if "deterministic" in chosen:
+        from transpile.runtime import determinism  # which imports this module
+
+        determinism.switch(chosen["deterministic"])
+    vars(current).update(chosen)
 
 
 def cache_dir() -> str | None:

@@ -239,7 +239,6 @@ def test_edit_to_the_call_or_its_surroundings_is_a_miss(kit, monkeypatch):
 
     changes = [
         (printer, "to_text", with_comment),  # the generated code alone
-        (settings.current, "deterministic", True),
         (kit.library, "__version__", "99"),
         (np, "__version__", "1.99"),
         (sys, "version", "3.99"),
@@ -249,6 +248,11 @@ def test_edit_to_the_call_or_its_surroundings_is_a_miss(kit, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(*change)
             assert not loaded(), change
+    transpile.configure(deterministic=True)
+    try:
+        assert not loaded()
+    finally:
+        transpile.configure(deterministic=False)
     monkeypatch.setenv(kit.pick("MS_SOME_SWITCH", "TF_SOME_SWITCH"), "1")
     assert not loaded()
     monkeypatch.delenv(kit.pick("MS_SOME_SWITCH", "TF_SOME_SWITCH"))
@@ -323,6 +327,17 @@ def test_loop_that_carries_state_comes_back(kit):
         f = auto_graph(load(kit, text).f)
         assert is_loaded(f, kit.normal(30, 3), kit.normal(3)) == warm
         start.polish()
+
+
+def test_precision_comes_back_with_its_casts_and_notes(kit):
+    text = "K = 2.0\ndef f(x):\n    return $matmul(x, x) * K\n"
+    x, seen = kit.normal(8, 8), []
+    for scale, precision in [("2", "mixed_fp16")] * 2 + [("4", "mixed_fp16"), ("2", "origin")]:
+        f = auto_graph(load(kit, text.replace("2", scale)).f, precision=precision, strict=True)
+        seen.append((oracle.to_numpy(f(x)), f.explain(x).notes))
+    (cold, notes), (warm, more), (doubled, _), (exact, _) = seen
+    assert more == [*notes, start.LOADED] and not any(start.LOADED in one for _, one in seen[2:])
+    assert (warm == cold).all() and (doubled == 2 * cold).all() and (exact != cold).any()
 
 
 def test_rung_that_failed_is_not_built_again(kit, builds, monkeypatch):

@@ -41,6 +41,8 @@ def test_option_that_is_left_out_keeps_its_value(tmp_path, monkeypatch):
     transpile.configure(deterministic=True)
     now = settings.current
     assert (now.cache_dir, now.cache_size) == (str(tmp_path / "kept"), 2**21) and now.deterministic
+    transpile.configure(deterministic=False)
+    assert not now.deterministic
 
 
 def test_folder_is_configure_then_the_environment_then_none(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from transpile.passes.job import Target
 from transpile.passes.sites import Site
 from transpile.runtime.backends import Backend, Recipe
 from transpile.runtime.disk.start import Start
+from transpile.runtime.precision import Outcome
 from transpile.stand_ins import Reuse
 
 
@@ -23,15 +24,26 @@ class Warm:
         self.notes = self._start.notes
 
     def build(
-        self, generated: Generated, reuse: Reuse, backend: Backend, recipe: Recipe
+        self,
+        generated: Generated,
+        reuse: Reuse,
+        backend: Backend,
+        recipe: Recipe,
+        uncast: Recipe,
+        outcome: Outcome,
     ) -> Callable[..., Any]:
+        """The key is of the recipe without its casts, which hide the body. Options fix those."""
         own = placed(generated.job.sites.values())
         self._shares = bool(reuse.made)
         lines = [(site.line, site.column) for site in own if self._shares]
         also = *self._chosen, generated.source, reuse.repeats.read_only, lines
-        graph = self._start.build(backend, recipe, also, reuse.made)
+        graph = self._start.build(backend, recipe, also, reuse.made, uncast)
         self._files = [*(site.file for site in own), *self._start.files]
-        self._start.extra["source"] = generated.source
+        extra = self._start.extra
+        extra["source"] = generated.source
+        for name, found in vars(outcome).items():  # tracing fills these in
+            if isinstance(found, set):
+                found.update(extra.setdefault("precision", {}).setdefault(name, sorted(found)))
         return graph
 
     def sites(self, found: list[Site]) -> list[Site]:

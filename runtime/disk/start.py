@@ -87,21 +87,23 @@ class Start:
         recipe: Recipe,
         also: Any = None,
         stand_ins: Iterable[tuple[Any, Any]] = (),
+        keyed: Recipe | None = None,
     ) -> Callable[..., Any]:
-        """`backend.build(recipe)`. `also` is whatever else the graph depends on."""
+        """`backend.build(recipe)`. The graph depends on `also`, and on `keyed` or the recipe."""
+        keyed = keyed or recipe
         self.loaded, self.refusal, self.extra = False, "", {}
         if self._store is None:
             return backend.build(recipe)
         archive: Any = importlib.import_module(f"transpile.runtime.{backend.NAME}.archive")
         key = Key(archive, stand_ins)
         try:
-            name = key.of(_versions(), archive.state(), also, *_described(recipe, backend))
+            name = key.of(_versions(), archive.state(), also, *_described(keyed, backend))
         except Exception as error:
             self.refusal = _reason(error)
             return backend.build(recipe)
         self.files = key.files
         attempt = _Attempt(self, self._store, archive, key, name)
-        path = recipe.body.__code__.co_filename
+        path = keyed.body.__code__.co_filename
         record = self._store.read(name)
         if record is not None and "error" in record.header:
             return _fail_again(record.header, path)
