@@ -218,6 +218,15 @@ def test_open_axis_serves_other_sizes(kit):
         start.polish()
 
 
+def test_number_that_is_an_input_is_not_in_the_key(kit):
+    text = "def f(xs, k):\n    return $stack([$tanh(x) * k for x in xs])\n"
+    xs, found = kit.normal(4, 3), []
+    for numbers in ((0.1, 0.2), (0.3, 0.4)):
+        f = auto_graph(load(kit, text).f)
+        found += [is_loaded(f, xs, k) for k in numbers]
+    assert found == [False, False, True, True]
+
+
 def test_edit_to_the_call_or_its_surroundings_is_a_miss(kit, monkeypatch):
     xs, w = kit.normal(4, 3), kit.normal(3)
 

@@ -60,6 +60,16 @@ def read(code: types.CodeType) -> Reading:
     return Reading(digest, loaded, frozenset(names), tuple(imports))
 
 
+def unread(code: types.CodeType) -> set[int]:
+    """The positions of the parameters that a function never looks at."""
+    if "locals" in code.co_names or "vars" in code.co_names:
+        return set()
+    steps = (step for step in dis.get_instructions(code) if step.opcode in dis.haslocal)
+    used = {k for s in steps for k in (s.argval if type(s.argval) is tuple else [s.argval])}
+    used.update(code.co_cellvars)
+    return {k for k, name in enumerate(code.co_varnames[: code.co_argcount]) if name not in used}
+
+
 def _constant(value: Any) -> Any:
     if isinstance(value, frozenset):
         return sorted(map(repr, value))

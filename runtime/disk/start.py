@@ -217,7 +217,11 @@ def _described(recipe: Recipe, backend: Backend) -> list[Any]:
         else (recipe.open_shapes.get(k, backend.describe(one)[0]), backend.describe(one)[1])
         for k, one in enumerate(recipe.inputs)
     ]
-    return [(name, inputs if name == "inputs" else one) for name, one in vars(recipe).items()]
+    # A number that has become an input is still passed, to a parameter that nothing reads.
+    numbers = {k for k, one in enumerate(recipe.args) if type(one) in (int, float)}
+    unread = numbers and numbers & code.unread(recipe.body.__code__)
+    args = [None if k in unread else one for k, one in enumerate(recipe.args)]
+    return [*(vars(recipe) | {"inputs": inputs, "args": args}).items()]
 
 
 def _reason(error: Exception) -> str:
