@@ -121,3 +121,15 @@ def test_a_tape_inside_differentiates_by_collected_states(same):
         return f(rand(3, 3))
     """
     same(source)
+
+
+def test_a_layer_that_holds_a_table(tf_kit):
+    module = tf_kit.load("""
+        look_up = keras.layers.IntegerLookup(vocabulary=[4, 5, 6])
+
+        def f(xs):
+            return tf.stack([look_up(x) for x in xs])
+    """)
+    xs = tf_kit.tensor([[4, 9], [6, 5]], "int64")
+    module.f(xs)
+    tf_kit.check(module.auto_graph(module.f), xs)
