@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from transpile import sources
+from transpile import devices, sources
 from transpile.generate import generate
 from transpile.live import LiveFacts
 from transpile.options import Options
@@ -21,7 +21,6 @@ from transpile.passes.analyse.types import (
     Type,
     sequence,
 )
-from transpile.passes.job import Target
 from transpile.passes.sites import Key, Plan, Site, StaysEager
 from transpile.runtime import backends
 from transpile.runtime.guards import Watch
@@ -52,7 +51,7 @@ class Reuse:
         bound.apply_defaults()
         try:
             kinds = {k: facts.describe(v, argument=True) for k, v in bound.arguments.items()}
-            target = Target(None, door="nested", boundary=False)
+            target = devices.nested_target(self.options, None, facts.frameworks)
             generated = generate(function, kinds, facts, target, plan)
         except StaysEager as error:
             self._inner |= {("", site.line, site.column): site for site in error.sites}

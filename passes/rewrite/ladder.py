@@ -1,8 +1,6 @@
-"""Pick each loop's rung: the best one that is safe and hasn't failed to build."""
+"""Pick each loop's rung: the cheapest one that is safe, fits in memory and hasn't failed to build."""
 
 from __future__ import annotations
-
-import math
 
 import gast
 
@@ -17,18 +15,18 @@ from transpile.passes.analyse.types import (
     is_number,
     is_ragged,
     is_weak,
-    sizes_of,
 )
+from transpile.passes.costs import BATCHED, GROWING, UNROLLED, Table
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits, loops
-from transpile.passes.rewrite import broadcast
+from transpile.passes.rewrite import broadcast, chunks, ordering
 from transpile.passes.rewrite.branches import as_tensor, is_graph_value
 from transpile.passes.rewrite.collections import collected
+from transpile.passes.rewrite.footprint import Footprint, is_taped
 from transpile.passes.tree import Block, Node
 
 ROLLED = ("while", "scan", "map_fn")
 _SLOWER_ROLLED = 'a rolled loop is slower a step, and `optimize` is "steps"'
-_MOST_BATCHED_ELEMENTS = 1 << 26
 
 
 def run(job: Job) -> None:
@@ -79,19 +77,21 @@ def _is_faster_unrolled(job: Job, loop: Node) -> bool:
         return False
     risky = job.flow.effects_in(job.function.body, effects.ANY - {effects.COSTLY})
     plain = job.target.gradient or job.flow.differentiates or bool(risky)
-    return job.framework == "mindspore" or plain
+    return job.framework == "mindspore" or plain or job.target.deterministic
 
 
 def _carried(job: Job, block: Block, loop: Node) -> None:
     flow, state = job.flow, state_of(job, loop)
     start, head, end = flow.before[loop], flow.head[loop], flow.arms[loop][0] or {}
     rung = _rolled_name(job, loop, stateless=False)
+    remark = job.remarks.get(sites.key_of(loop), "")
     if not job.plan.rungs(sites.key_of(loop), [rung]):
         return _give_up(job, loop, "")
     if isinstance(loop, gast.While) and loop not in flow.dynamic:
         return job.keep(loop, "its condition is on Python values, and isn't a plain count")
     if isinstance(loop, gast.For) and _is_uneven(job, loop):
-        return job.keep(loop, f"it carries `{state[0]}` over tensors that differ in shape or dtype")
+        uneven = f"it carries `{state[0]}` over tensors that differ in shape or dtype"
+        return job.keep(loop, uneven + remark)
     if _is_faster_unrolled(job, loop):
         return job.keep(loop, _SLOWER_ROLLED)
     after = flow.after.get(loop, {})
@@ -122,7 +122,7 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
     carried = job.live.carried(loop)
     names = ", ".join(f"`{one}`" for one in [n for n in state if n in carried] or state)
     code = "L105" if isinstance(loop, gast.While) else "L102"
-    job.use(loop, code, rung, f"it carries {names}")
+    job.use(loop, code, rung, f"it carries {names}{remark}")
     return job.changed()
 
 
@@ -143,11 +143,7 @@ def _unbatchable(job: Job, loop: Node) -> str | None:
         isinstance(n.ctx, gast.Store) and not isinstance(flow.type(n.value), Seq) for n in targets
     ):
         return "its body writes into a tensor"
-    computed = (n for n in tree.walk(loop.body) if isinstance(n, gast.Call | gast.BinOp))
-    largest = max((math.prod(sizes_of(flow.type(node)) or ()) for node in computed), default=0)
-    if largest * (flow.trip_count(loop) or 0) > _MOST_BATCHED_ELEMENTS:
-        return "all rounds at once would take too much memory"
-    return None
+    return ordering.obstacle(job, loop.body, set(tree.stores(loop)))
 
 
 def _beyond_vmap(job: Job, loop: Node) -> str | None:
@@ -180,9 +176,6 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
     rolled = _rolled_name(job, loop, stateless=True)
     hypermap = ["hypermap"] if job.framework == "mindspore" and not ordered else []
     reason = obstacle or "its rounds are independent"
-    grouped = (
-        f"; it runs once for each of {job.copies[loop][1]} groups" if loop in job.copies else ""
-    )
     if _is_uneven(job, loop):
         job.uneven.update(collected(loop))
         columns = [kind.items for kind in walked if isinstance(kind, Seq) and kind.items]
@@ -200,23 +193,82 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
     rungs = job.plan.rungs(key, ladder)
     if job.plan.forced(key) in ROLLED:
         rungs.sort(key=lambda rung: rung != rolled)
-    if rungs[:1] == ["broadcast"]:
-        code = (
-            None
-            if any(n in job.outlined for n in tree.walk(loop))
-            else broadcast.whole_tensor_code(job, loop)
-        )
-        if code is not None:
-            job.use(loop, "L101", "broadcast", reason + grouped)
-            return _replace(job, block, loop, code)
-        rungs.pop(0)
-        reason = _beyond_vmap(job, loop) or reason
+    code = _whole_tensor_code(job, loop) if "broadcast" in rungs else None
+    if code is None and "broadcast" in rungs:
+        reason = (rungs[0] == "broadcast" and _beyond_vmap(job, loop)) or reason
+        rungs.remove("broadcast")
     if not rungs:
         return _give_up(job, loop, obstacle or "no two of its tensors have the same shape")
-    if rungs[0] in ROLLED and _is_faster_unrolled(job, loop):
-        return job.keep(loop, _SLOWER_ROLLED)
-    job.outlined[loop] = rungs[0]
-    return job.use(loop, "L101", rungs[0], reason + grouped)
+    return _take_cheapest(job, block, loop, rungs, code, reason)
+
+
+def _take_cheapest(
+    job: Job, block: Block, loop: Node, safe: list[str], code: Block | None, reason: str
+) -> None:
+    """`code` is what the loop becomes on the `broadcast` rung."""
+    needs, table = Footprint(job, loop), _table(job)
+    rolled = _rolled_name(job, loop, stateless=True)
+    grouped = (
+        f"; it runs once for each of {job.copies[loop][1]} groups" if loop in job.copies else ""
+    )
+    rung, verdict = _cheapest(job, loop, safe, needs)
+    if rung in BATCHED and (excess := needs.excess(needs.extra)):
+        reason, forced = f"all rounds at once {excess}", job.plan.forced(sites.key_of(loop))
+        if table and forced != rung and table.repays_turn(rolled, needs.work()):
+            reason += f", and by {table.name} chunks gain nothing at this size"
+        elif rolled in safe and (size := chunks.size_for(job, loop, needs)):
+            reason += f", so it runs in chunks of {size}"
+            return _in_chunks(job, block, loop, rung, size, reason + verdict + grouped)
+        rung, verdict = _cheapest(job, loop, [one for one in safe if one not in BATCHED], needs)
+    if rung == UNROLLED:
+        slower = rolled in safe and _is_faster_unrolled(job, loop)
+        return job.keep(loop, (_SLOWER_ROLLED if slower else reason) + verdict)
+    job.use(loop, "L101", rung, reason + verdict + grouped)
+    if rung == "broadcast" and code is not None:
+        return _replace(job, block, loop, code)
+    job.outlined[loop] = rung
+    unsure = rung == "vmap" and not (needs.exact or _is_uneven(job, loop) or is_taped(job))
+    if unsure and job.framework == "tensorflow" and job.target.door == "call":
+        job.limits[loop] = needs.rounds  # a trace of one round shows the shapes
+    return None
+
+
+def _whole_tensor_code(job: Job, loop: Node) -> Block | None:
+    nested = any(node in job.outlined for node in tree.walk(loop))
+    return None if nested else broadcast.whole_tensor_code(job, loop)
+
+
+def _table(job: Job) -> Table | None:
+    return next((one for one in job.target.costs if one.framework == job.framework), None)
+
+
+def _cheapest(job: Job, loop: Node, safe: list[str], needs: Footprint) -> tuple[str, str]:
+    """The rung that the device's table puts first, and what to say if that isn't the usual one."""
+    rungs = [*safe, UNROLLED]
+    if _is_faster_unrolled(job, loop):
+        rungs = list(dict.fromkeys(UNROLLED if rung in ROLLED else rung for rung in rungs))
+    usual, table, forced = rungs[0], _table(job), job.plan.forced(sites.key_of(loop))
+    if table is None or forced == usual or (forced in ROLLED and usual in ROLLED):
+        return usual, ""
+    if needs.count is None:  # only a loop of fixed length can be spelled out
+        rungs = [rung for rung in rungs if rung == usual or rung not in GROWING]
+    chosen = (table.order(rungs, needs.work(), job.plan.optimize) or [UNROLLED])[0]
+    return chosen, "" if chosen == usual else f"; {table.why(chosen, usual)}"
+
+
+def _in_chunks(job: Job, block: Block, loop: Node, rung: str, size: int, reason: str) -> None:
+    for holder, inner in chunks.cut(job, block, loop, size):
+        code = _whole_tensor_code(job, inner) if rung == "broadcast" else None
+        if code is not None:
+            _replace(job, holder, inner, code)
+            job.changed()
+        elif rung == "vmap":
+            job.outlined[inner] = rung
+        else:
+            return job.keep(loop, reason)
+    job.outlined[loop] = _rolled_name(job, loop, stateless=True)
+    job.use(loop, "L101", rung, reason)
+    return job.used[sites.key_of(loop)].append(job.outlined[loop])
 
 
 def _replace(job: Job, block: Block, loop: Node, code: Block) -> None:

@@ -9,12 +9,16 @@ from __future__ import annotations
 
 import gast
 
-from transpile.passes import tree
-from transpile.passes.analyse import effects
+from transpile.passes import sites, tree
+from transpile.passes.analyse import effects, memory
 from transpile.passes.analyse.types import UNKNOWN, Mixed, Tensor, is_number, is_strong
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits
+from transpile.passes.rewrite import footprint, ordering
 from transpile.passes.tree import Node
+
+Match = tuple[Node, str, str, Node]
+"""A statement, its accumulator, the kind of reduction, and the term."""
 
 _OPERATORS = {gast.Add: "sum", gast.Sub: "sum", gast.Mult: "prod"}
 _CALLS = {"add": "sum", "mul": "prod", "multiply": "prod", "maximum": "max", "minimum": "min"}
@@ -28,6 +32,9 @@ def run(job: Job) -> None:
         found = [match for node in loop.body if (match := _match(job, loop, node))]
         if {name for _, name, _, _ in found} != _accumulators(job, loop):
             continue  # the loop carries something else, so a table of terms would save nothing
+        if found and (why := _obstacle(job, loop, found)):
+            job.remarks[sites.key_of(loop)] = f"; {why}"
+            continue
         for node, name, kind, term in found:
             holes = {"terms": job.fresh(f"{name}_terms"), "acc": name, "kind": tree.literal(kind)}
             tree.become(node, tree.statement("terms.append(term)", node, term=term, **holes))
@@ -38,12 +45,25 @@ def run(job: Job) -> None:
         job.changed()
 
 
+def _obstacle(job: Job, loop: Node, found: list[Match]) -> str | None:
+    """Why the loop must go on adding one term at a time."""
+    flow, size = job.flow, 0
+    for node, name, kind, _ in found:
+        total = flow.after[node].get(name, UNKNOWN)
+        if job.target.deterministic and kind in ("sum", "prod") and ordering.rounds_off(total):
+            noun = "sum" if kind == "sum" else "product"
+            return f"a reduction would reorder that {noun} of floats, {ordering.BECAUSE}"
+        size += memory.size_of(total) or 0
+    excess = footprint.Footprint(job, loop).excess(size)
+    return excess and f"a table of all its terms {excess}"
+
+
 def _accumulators(job: Job, loop: Node) -> set[str]:
     start = job.flow.before[loop]
     return {name for name in job.live.carried(loop) if not hasattr(start.get(name), "item")}
 
 
-def _match(job: Job, loop: Node, node: Node) -> tuple[Node, str, str, Node] | None:
+def _match(job: Job, loop: Node, node: Node) -> Match | None:
     flow = job.flow
     if isinstance(node, gast.AugAssign):
         name, op, sides = tree.identifier(node.target), node.op, [node.target, node.value]
@@ -92,9 +112,7 @@ def _bare(node: Node) -> Node:
     return node.args[0] if tree.form(node) == "truth" else node
 
 
-def _through_inner_reduction(
-    job: Job, loop: Node, node: Node
-) -> tuple[Node, str, str, Node] | None:
+def _through_inner_reduction(job: Job, loop: Node, node: Node) -> Match | None:
     """`acc = reduce(kind, acc, terms)`, which an inner loop left, gives the outer loop one term."""
     name = tree.assigned_name(node)
     if (

@@ -9,25 +9,26 @@ for x in xs:                              b = g(c)
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse import effects
-from transpile.passes.analyse.types import Tensor, is_strong, sizes_of
+from transpile.passes.analyse import effects, memory
+from transpile.passes.analyse.types import Tensor, is_strong
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits, loops
-from transpile.passes.rewrite import broadcast
+from transpile.passes.rewrite import broadcast, footprint, ordering
 from transpile.passes.rewrite.collections import collected
 from transpile.passes.tree import Block, Node
 
 _UNMOVABLE = effects.IMPURE | {effects.PARTIAL}
-_LARGEST_TABLE = 1 << 24
+_COPIES = 2  # a rolled loop takes a copy of each table that it walks
 
 
 def run(job: Job) -> None:
+    if ordering.guards_gradient(job):
+        return  # the gradient of what moves would be that of a sum, and not a sum of gradients
     for block, loop in job.loops(inner_first=True):
         if job.flow.trip_count(loop) and not job.flow.effects_in(loop.body, (effects.STATE,)):
             _hoist(job, block, loop)
@@ -89,18 +90,24 @@ def _hoist(job: Job, block: Block, loop: Node) -> None:
 
 
 def _batch_ahead(job: Job, block: Block, loop: Node) -> None:
-    flow, pairs, count = job.flow, loops.sources(loop), job.flow.trip_count(loop) or 0
+    flow, pairs = job.flow, loops.sources(loop)
     if not all(broadcast.can_stack(flow.type(source)) for _, source in pairs):
         return
     ready = {name for name, _ in pairs} - tree.writes(loop.body)
     changing, ahead = tree.writes(loop), list[Node]()
+    needs, sizes = footprint.Footprint(job, loop), list[int]()
 
     def movable(node: Node) -> bool:
         kind, used = flow.type(node), tree.reads(node)
         if not isinstance(kind, Tensor) or not kind.settled or used & (changing - ready):
             return False
-        small = count * math.prod(sizes_of(kind) or ()) <= _LARGEST_TABLE
-        return small and bool(used & ready) and broadcast.supports(job, node, ready)
+        if not used & ready or ordering.obstacle(job, node, ready):
+            return False
+        size = memory.size_of(kind) or 0
+        if needs.excess(_COPIES * (sum(sizes) + size)) or not broadcast.supports(job, node, ready):
+            return False
+        sizes.append(size)  # each table lasts as long as the loop
+        return True
 
     made = _move(job, loop, movable, ready, ahead)
     if not made:
