@@ -173,6 +173,9 @@ class _Write:
                 return tree.statements("out = rows", self.node, **holes)
             holes |= {"k": self.job.fresh("key"), "v": self.job.fresh("value")}
             return tree.statements("for k, v in zip(keys, rows):\n out[k] = v", self.node, **holes)
+        if self.job.dynamic and tree.stem(keys) == "range" and len(getattr(keys, "args", ())) == 1:
+            if span is UNKNOWN and moving[0] is self.parts[0]:
+                return self._into_rows(owner, keys.args[0], rows)
         if type(span) is not range or span.start < 0 or span.step < 0:
             return None
         if isinstance(owner, Method):
@@ -182,15 +185,31 @@ class _Write:
             return tree.statements(template, self.node, **holes) if fits else None
         return self._into_tensor(owner, self.parts.index(moving[0]), span, rows)
 
+    def _into_rows(self, owner: object, count: Node, rows: str) -> Block | None:
+        """The first rows of a tensor, however many a dynamic axis makes them."""
+        kinds, item = [self.flow.type(part) for part in self.parts], self.flow.type(self.value)
+        if not isinstance(owner, Tensor) or owner.variable or not is_strong(item):
+            return None
+        slot = shapes.index(owner, kinds)
+        basic = all(is_number(kind) or type(data(kind)) is slice for kind in kinds)
+        if not basic or not slot.settled or getattr(item, "dtype", None) != slot.dtype:
+            return None
+        if tree.reads(count) & tree.writes(self.loop) or not self._fit(slot.sizes):
+            return None
+        parts = [gast.Slice(None, tree.clone(count), None), *self.parts[1:]]
+        target = gast.Subscript(self.base, tree.pack_if_many(parts, self.node), gast.Load())
+        return tree.statements("out = RT.stack(rows)", self.node, out=target, rows=rows)
+
     def _into_tensor(self, owner: object, position: int, span: range, rows: str) -> Block | None:
         kinds = [self.flow.type(part) for part in self.parts]
         item = self.flow.type(self.value)
-        if not isinstance(owner, Tensor) or not owner.settled or not is_strong(item):
+        if not isinstance(owner, Tensor) or not isinstance(item, Tensor) or item.weak:
             return None
-        assert isinstance(item, Tensor) and owner.sizes is not None
-        slot = shapes.index(owner, kinds).sizes
+        if not (owner.settled or (self.job.dynamic and owner.dtype)) or not owner.shape:
+            return None
+        slot, size = shapes.index(owner, kinds).sizes, owner.shape[position:][:1]
         basic = all(is_number(kind) or type(data(kind)) is slice for kind in kinds)
-        if slot is None or not basic or span[-1] >= owner.sizes[position] or not self._fit(slot):
+        if slot is None or not basic or span[-1] >= (size[0] or 0) or not self._fit(slot):
             return None
         axis = sum(
             isinstance(kind, Known) and type(kind.value) is slice for kind in kinds[:position]
@@ -201,10 +220,7 @@ class _Write:
             stacked = tree.expression(
                 "RT.cast(x, d)", self.node, x=stacked, d=tree.literal(owner.dtype)
             )
-        covered = (
-            len(span) == owner.sizes[position]
-            and (*slot[:axis], len(span), *slot[axis:]) == owner.sizes
-        )
+        covered = len(span) == size[0] and (*slot[:axis], len(span), *slot[axis:]) == owner.sizes
         bounds = [span.start or None, span.stop, None if span.step == 1 else span.step]
         parts = list(self.parts)
         parts[position] = gast.Slice(
