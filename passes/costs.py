@@ -14,7 +14,7 @@ BATCHED = ("broadcast", "vmap")
 MARGIN = 2.0
 """How many times cheaper a rung must be to pass one above it. Noise is well below this."""
 _RESOLUTION = 0.5
-"""A round that seems to cost fewer microseconds is lost in noise, which a long loop would magnify."""
+"""Fewer microseconds a round are lost in noise, which a long loop would magnify."""
 _CALLS = {"first_call": 0, "balanced": 1_000, "steps": 1_000_000}
 """How many later calls each `optimize` expects."""
 
@@ -53,7 +53,7 @@ class Table:
     """Rungs that are used only on request."""
 
     def order(self, ladder: Sequence[str], work: Work, optimize: str) -> list[str]:
-        """The same rungs, less those to avoid. One moves up only past those that it clearly beats."""
+        """The rungs, less those to avoid. One moves up only past those that it clearly beats."""
         ordered: list[str] = []
         for rung in (one for one in ladder if one not in self.avoid):
             position = len(ordered)
@@ -81,7 +81,7 @@ class Table:
         return cost.first + rounds * cost.first_per_round + step, step
 
     def repays_turn(self, rolled: str, work: Work) -> bool:
-        """Whether a round is so large that a rolled loop adds little to it, so a batch can't gain."""
+        """Whether a round is so large that a rolled loop adds little, and a batch can't gain."""
         cost = dict(self.costs).get(rolled)
         if cost is None:
             return False

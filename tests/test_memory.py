@@ -109,6 +109,25 @@ def test_a_round_of_unknown_shape_is_measured_as_it_is_traced(tf_kit, budget, st
     assert ("would take about 0.258 MiB" in site.reason) == (strategy == "map_fn")
 
 
+def test_terms_of_unknown_shape_are_added_as_they_come(kit):
+    text = "def f(xs):\n    return sum($tile(x, (512,)) for x in xs)\n"
+    f = auto_graph(kit.load(text, tile=kit.pick("ops.tile", "tf.tile")).f, memory="32 KiB")
+    xs = kit.normal(8, 4)
+    kit.check(f, xs)
+    assert loop_site(f, xs).strategy == kit.pick("while", "scan")
+    assert "a table of them may be large" in loop_site(f, xs).reason
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_under_a_budget_a_loop_of_no_fixed_size_is_rolled(tf_kit, axis):
+    function = tf_kit.load("def f(xs):\n    return $stack([$sum($tanh(x)) for x in xs])\n").f
+    free, bound = (auto_graph(function, dynamic={"xs": [axis]}, memory=m) for m in (None, "1 GiB"))
+    xs = tf_kit.normal(5, 3)
+    tf_kit.check(bound, xs)
+    assert loop_site(free, xs).strategy == "broadcast"
+    assert "a size isn't fixed" in loop_site(bound, xs).reason
+
+
 def test_the_budget_holds_inside_another_graph(ms_kit):
     module = ms_kit.load(MEAN + "\n@$jit\ndef outer(xs, w):\n    return inner(xs, w)\n")
     module.inner = auto_graph(module.f, memory="200 KiB")

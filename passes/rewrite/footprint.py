@@ -14,15 +14,15 @@ import gast
 from transpile.passes import tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.memory import FREE, amount, size_of
-from transpile.passes.analyse.types import UNKNOWN, Seq, Tensor, Type, element_of
+from transpile.passes.analyse.types import UNKNOWN, Tensor, Type, element_of
 from transpile.passes.costs import Work
 from transpile.passes.job import Job
 from transpile.passes.normalise import loops
 from transpile.passes.rewrite.collections import collected
 from transpile.passes.tree import Block, Node
 
-USUAL_ROUNDS = 256
-"""Stands for a trip count that isn't known."""
+_USUAL = 256
+"""Stands for a trip count that isn't known, and for the size of a dynamic axis."""
 
 _VIEWS = ("reshape", "expand", "squeeze")
 _COMPUTED = (gast.Call, gast.BinOp, gast.UnaryOp, gast.Compare, gast.Subscript)
@@ -34,17 +34,18 @@ class Footprint:
     def __init__(self, job: Job, loop: Node) -> None:
         self.job, self.flow, self.loop = job, job.flow, loop
         self.count = self.flow.trip_count(loop)
-        self.rounds = USUAL_ROUNDS if self.count is None else self.count
+        self.rounds = _USUAL if self.count is None else self.count
         self.exact = not self.flow.effects_in(loop.body, (effects.FOREIGN,))
         """Whether the facts show the size of everything that a round computes."""
+        self._open = self.count is None
         self.computed = self._largest = 0
         self._own = set(tree.stores(loop))
         walked = (element_of(self.flow.type(source)) for _, source in loops.sources(loop))
-        self.inputs = sum(map(self._size, walked))
+        self.inputs = sum(map(self.size, walked))
         self.peak = self._block(loop.body)
         reduced = _reduced(job)
         kept = (item for name, item in collected(loop).items() if name not in reduced)
-        self.results = sum(self._size(self.flow.type(item)) for item in kept)
+        self.results = sum(self.size(self.flow.type(item)) for item in kept)
         self.extra = max(0, self.peak - self.results)
         """What a round holds besides its inputs and results."""
 
@@ -59,14 +60,14 @@ class Footprint:
     def excess(self, size: int) -> str | None:
         """Why there is no room for `size` more bytes in every round, or None if there is."""
         budget = self.job.target.memory
-        if budget is not None and self.count is None and size:
-            return "may take more than `memory`, as the trip count isn't fixed"
+        if budget is not None and self._open and size:
+            return "may take more than `memory`, as a size isn't fixed"
         if self.rounds * size <= self.allowance:
             return None
         limit = "over twice what the loop needs" if budget is None else "more than `memory`"
-        if self.count is None:
+        if self._open:
             return f"may take {limit}"
-        return f"would take about {amount(self.count * size)}, {limit}"
+        return f"would take about {amount(self.rounds * size)}, {limit}"
 
     def work(self) -> Work:
         shared = {tree.text(node): self.flow.type(node) for node in self._shared()}
@@ -82,10 +83,13 @@ class Footprint:
             elif tree.base_name(node) not in self._own:
                 yield node
 
-    def _size(self, kind: Type) -> int:
+    def size(self, kind: Type) -> int:
         """A tensor of unknown shape is taken to be like the largest so far."""
         size = size_of(kind)
         self.exact &= size is not None
+        if size is None and self.job.dynamic and isinstance(kind, Tensor) and kind.shape:
+            self._open = True
+            size = size_of(kind.shaped([_USUAL if one is None else one for one in kind.shape]))
         self._largest = max(self._largest, size or 0)
         return self._largest if size is None else size
 
@@ -104,7 +108,7 @@ class Footprint:
                 need = self._block(node.body) * (rounds if batched else 1)
                 self.computed += (self.computed - before) * (rounds - 1)
                 for name, item in collected(node).items():
-                    named[name] = rounds * self._size(self.flow.type(item))
+                    named[name] = rounds * self.size(self.flow.type(item))
             elif tree.blocks(node):  # a select computes both arms
                 need = sum(map(self._block, tree.blocks(node)))
                 after = self.flow.after.get(node, {})
@@ -133,7 +137,7 @@ class Footprint:
         if not isinstance(node, _COMPUTED) or view or tree.method_call(node)[1] == "append":
             return peak, held
         self.exact &= node not in self.flow.callees
-        size = self._size(kind)
+        size = self.size(kind)
         self.computed += size
         return max(peak, held + size + self._copied(node)), size
 
@@ -150,7 +154,7 @@ class Footprint:
         ranks = [len(getattr(self.flow.type(side), "shape", None) or ()) for side in sides]
         if self.job.framework != "mindspore" or not shared or max(ranks) <= 2:
             return 0
-        return 0 if shared == sides[1:] and ranks[1] == 2 else self._size(self.flow.type(shared[0]))
+        return 0 if shared == sides[1:] and ranks[1] == 2 else self.size(self.flow.type(shared[0]))
 
 
 def is_taped(job: Job) -> bool:
@@ -164,7 +168,9 @@ def measured(job: Job, loop: Node, function: str) -> Node:
         return tree.name(function, loop)
     budget = job.target.memory
     holes = {"n": tree.literal(job.limits[loop]), "size": tree.literal(budget or FREE)}
-    template = f"RT.within(f, rounds=n, memory=size{'' if budget else ', relative=True'})"
+    flags = ", relative=True" * (budget is None)
+    flags += ", reduced=True" * any(name in _reduced(job) for name in collected(loop))
+    template = f"RT.within(f, rounds=n, memory=size{flags})"
     return tree.expression(template, loop, f=function, **holes)
 
 

@@ -1,4 +1,4 @@
-"""Pick each loop's rung: the cheapest one that is safe, fits in memory and hasn't failed to build."""
+"""Pick each loop's rung: the cheapest one that is safe, fits in memory, and builds."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def _rolled_name(job: Job, loop: Node, stateless: bool) -> str:
     return "map_fn" if stateless else "scan"
 
 
-def _is_uneven(job: Job, loop: Node) -> bool:
+def is_uneven(job: Job, loop: Node) -> bool:
     kinds = {source: job.flow.type(source) for _, source in loops.sources(loop)}
     unsure = [source for source, kind in kinds.items() if not broadcast.can_stack(kind)]
     return any(map(is_ragged, kinds.values())) or bool(tree.reads(unsure) & job.uneven)
@@ -89,7 +89,7 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
         return _give_up(job, loop, "")
     if isinstance(loop, gast.While) and loop not in flow.dynamic:
         return job.keep(loop, "its condition is on Python values, and isn't a plain count")
-    if isinstance(loop, gast.For) and _is_uneven(job, loop):
+    if isinstance(loop, gast.For) and is_uneven(job, loop):
         uneven = f"it carries `{state[0]}` over tensors that differ in shape or dtype"
         return job.keep(loop, uneven + remark)
     if _is_faster_unrolled(job, loop):
@@ -176,7 +176,7 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
     rolled = _rolled_name(job, loop, stateless=True)
     hypermap = ["hypermap"] if job.framework == "mindspore" and not ordered else []
     reason = obstacle or "its rounds are independent"
-    if _is_uneven(job, loop):
+    if is_uneven(job, loop):
         job.uneven.update(collected(loop))
         columns = [kind.items for kind in walked if isinstance(kind, Seq) and kind.items]
         groups = not columns or len(set(zip(*columns))) < min(map(len, columns))
@@ -227,7 +227,7 @@ def _take_cheapest(
     if rung == "broadcast" and code is not None:
         return _replace(job, block, loop, code)
     job.outlined[loop] = rung
-    unsure = rung == "vmap" and not (needs.exact or _is_uneven(job, loop) or is_taped(job))
+    unsure = rung == "vmap" and not (needs.exact or is_uneven(job, loop) or is_taped(job))
     if unsure and job.framework == "tensorflow" and job.target.door == "call":
         job.limits[loop] = needs.rounds  # a trace of one round shows the shapes
     return None

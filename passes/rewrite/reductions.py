@@ -14,7 +14,7 @@ from transpile.passes.analyse import effects, memory
 from transpile.passes.analyse.types import UNKNOWN, Mixed, Tensor, is_number, is_strong
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits
-from transpile.passes.rewrite import footprint, ordering
+from transpile.passes.rewrite import footprint, ladder, ordering
 from transpile.passes.tree import Node
 
 Match = tuple[Node, str, str, Node]
@@ -47,15 +47,25 @@ def run(job: Job) -> None:
 
 def _obstacle(job: Job, loop: Node, found: list[Match]) -> str | None:
     """Why the loop must go on adding one term at a time."""
-    flow, size = job.flow, 0
+    flow, needs, size = job.flow, footprint.Footprint(job, loop), 0
     for node, name, kind, _ in found:
         total = flow.after[node].get(name, UNKNOWN)
         if job.target.deterministic and kind in ("sum", "prod") and ordering.rounds_off(total):
             noun = "sum" if kind == "sum" else "product"
             return f"a reduction would reorder that {noun} of floats, {ordering.BECAUSE}"
-        size += memory.size_of(total) or 0
-    excess = footprint.Footprint(job, loop).excess(size)
+        if memory.size_of(total) is None and _is_rolled_anyway(job, loop):
+            return "its terms can't be batched, and a table of them may be large"
+        size += needs.size(total)
+    excess = needs.excess(size)
     return excess and f"a table of all its terms {excess}"
+
+
+def _is_rolled_anyway(job: Job, loop: Node) -> bool:
+    if job.target.door == "file" or ladder.is_uneven(job, loop):
+        return False
+    if job.framework == "mindspore":
+        return bool(job.flow.effects_in(loop.body, (effects.FOREIGN,)))
+    return "vmap" in job.plan.failed.get(sites.key_of(loop), ())
 
 
 def _accumulators(job: Job, loop: Node) -> set[str]:

@@ -15,17 +15,20 @@ Step = Callable[..., Any]
 _VIEWS = frozenset(("Identity", "Reshape", "ExpandDims", "Squeeze", "StopGradient"))
 
 
-def within(function: Step, rounds: int, memory: int, relative: bool = False) -> Step:
+def within(
+    function: Step, rounds: int, memory: int, relative: bool = False, reduced: bool = False
+) -> Step:
     """`function`, which gives up if that many rounds of it at once would need over `memory` bytes.
 
-    Their inputs and results don't count. With `relative`, the rounds may also take as much as those.
+    Their inputs don't count, nor do their results unless those are only `reduced`. With `relative`,
+    the rounds may also take as much as what doesn't count.
     """
 
     def measured(*items: Any) -> Any:
         graph = tf.compat.v1.get_default_graph()
         start = len(graph.get_operations())
         result = function(*items)
-        results = sum(map(_size, tf.nest.flatten(result)))
+        results = 0 if reduced else sum(map(_size, tf.nest.flatten(result)))
         need = rounds * (_peak(graph.get_operations()[start:], items) - results)
         if need > max(memory, relative * rounds * (sum(map(_size, items)) + results)):
             building.give_up(f"all rounds at once would take about {need / 2**20:.3g} MiB")
