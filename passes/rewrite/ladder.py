@@ -75,6 +75,8 @@ def _is_faster_unrolled(job: Job, loop: Node) -> bool:
         return False
     if not isinstance(loop, gast.For) or loop in job.flow.dynamic or exits.stop_flag(loop):
         return False
+    if job.dynamic and job.flow.trip_count(loop) is None:
+        return False
     risky = job.flow.effects_in(job.function.body, effects.ANY - {effects.COSTLY})
     plain = job.target.gradient or job.flow.differentiates or bool(risky)
     return job.framework == "mindspore" or plain or job.target.deterministic
