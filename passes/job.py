@@ -31,11 +31,17 @@ class Target:
     """False for a function in a file that has a decorator, such as the framework's own jit."""
     replays: bool = False
     """Whether a call can run again eagerly, should the graph's checks fail."""
+    prologue: bool = True
+    """Whether Python may compute, from the sizes of dynamic axes, inputs for each call."""
+    tables: bool = True
+    """If False, the index of a loop over a dynamic axis is a tensor, and never Python's."""
     gradient: bool = True
     """Whether a gradient may be taken of the result."""
     device: str = "cpu"
     deterministic: bool = False
     """Whether a sum or product of floats must keep the order of the source."""
+    casts: bool = False
+    """Whether a `precision` may give a value another dtype than eager code does."""
     memory: int | None = None
     """The user's budget, in bytes, for what a batched loop holds at once."""
 

@@ -52,6 +52,7 @@ class Reuse:
         try:
             kinds = {k: facts.describe(v, argument=True) for k, v in bound.arguments.items()}
             target = devices.nested_target(self.options, None, facts.frameworks)
+            target = dataclasses.replace(target, casts=self.options.precision != "origin")
             generated = generate(function, kinds, facts, target, plan)
         except StaysEager as error:
             self._inner |= {("", site.line, site.column): site for site in error.sites}

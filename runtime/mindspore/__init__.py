@@ -4,7 +4,7 @@ from transpile.runtime.emitted import decorator
 from transpile.runtime.mindspore.branches import cond, select
 from transpile.runtime.mindspore.loops import hypermap, repeat, scan
 from transpile.runtime.mindspore.loops import map_rounds as map
-from transpile.runtime.mindspore.sizes import aligned, span
+from transpile.runtime.mindspore.sizes import aligned, length, span
 from transpile.runtime.mindspore.stacks import (
     compress,
     concat,
@@ -31,6 +31,7 @@ from transpile.runtime.mindspore.values import (
     numbers,
     truth,
 )
+from transpile.runtime.mindspore.widening import widened
 from transpile.runtime.plain import UNSET, column
 from transpile.runtime.results import (
     as_grid,
@@ -64,6 +65,7 @@ __all__ = [
     "hypermap",
     "item",
     "jit",
+    "length",
     "like",
     "map",
     "matmul",
@@ -85,5 +87,6 @@ __all__ = [
     "sum",
     "take",
     "truth",
+    "widened",
     "writing",
 ]
