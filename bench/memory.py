@@ -68,7 +68,7 @@ def _what_ran(graph: Any, args: Any, gradient: bool) -> str:
     if gradient:
         return ""  # `explain` would describe the graph for no gradient
     sites = [site for site in graph.explain(*args).sites if site.kind == "loop"]
-    return ", ".join(site.strategy + " in chunks" * ("chunks" in site.reason) for site in sites)
+    return ", ".join(site.strategy + " in chunks" * ("in chunks" in site.reason) for site in sites)
 
 
 def _row(launcher: Launcher, name: str, loop: str, options: argparse.Namespace) -> list[str]:

@@ -126,13 +126,15 @@ def indexing(case):
             case.operand(case.shape(0, 1), span=range(shape[0])),
         )
         return case.one_of("", "ops.gather({}, {}, 0)", "tf.gather({}, {})").format(table, picks)
+    # Among other keys, eager MindSpore may leave an axis unreversed.
+    backwards = "::-1" if case.kit.framework == "tensorflow" or not shape[1:] else ":"
     parts = [
-        choose([str(case.axis(size)), ":", f"{case.axis(size)}:", f":{size}:2", "::-1"])
+        choose([str(case.axis(size)), ":", f"{case.axis(size)}:", f":{size}:2", backwards])
         for size in shape
     ]
     start, end = sorted(case.random.randint(0, len(parts)) for _ in range(2))
     parts = choose([parts, parts[: max(1, start)], [*parts[:start], "...", *parts[end:]]])
-    if case.random.random() < 0.3:
+    if case.random.random() < 0.3 and (case.kit.framework == "tensorflow" or "::-1" not in parts):
         parts.insert(case.random.randint(0, len(parts)), "None")
     return f"{case.operand(shape)}[{', '.join(parts)}]"
 
@@ -181,21 +183,32 @@ def check(kit, family, seed):
     for text, actual, expected in zip(told, ours(*args), function(*args), strict=True):
         oracle.assert_same(actual, expected, text)
     assert dict(zip(told, kit.strategies(ours, *args))) == dict.fromkeys(told, "broadcast")
-    unsound = kit.framework == "mindspore" and re.search(r"softmax|::-1|, :\d:2", lines)
-    if EXAMPLES and not unsound:  # eager code has no gradient to trust for those
+    if EXAMPLES and has_sound_gradient(kit, function, args, lines):
         kit.check_gradients(ours, function, *args)
+
+
+def has_sound_gradient(kit, function, args, text):
+    """Eager MindSpore's own fails on some slices, and is wrong for some softmaxes and products."""
+    if kit.framework == "tensorflow":
+        return True
+    if re.search(r"softmax|::-1|, :\d:2", text):
+        return False
+    shapes = [one.shape for one in oracle.gradients(kit.framework, function, args)]
+    return shapes == [one.shape for one in args if oracle.is_float_tensor(one)]
 
 
 def test_gradients_that_mindspore_fails_on_when_batched_as_written(ms_kit):
     text = """
-        def f(xs, columns, rows):
+        def f(xs, columns, rows, cubes, w):
             stepped = [x[::2] for x in xs]
-            return stepped, [column @ row for column, row in zip(columns, rows)]
+            outer = [column @ row for column, row in zip(columns, rows)]
+            return stepped, outer, [cube @ w for cube in cubes]
     """
     f = auto_graph(ms_kit.load(text).f)
     args = ms_kit.normal(2, 3, 2), ms_kit.normal(1, 2, 1), ms_kit.normal(1, 1, 2)
+    args += ms_kit.normal(2, 2, 2, 2), ms_kit.normal(1, 2, 2)
     ms_kit.check(f, *args, gradients=True)
-    assert ms_kit.strategies(f, *args) == ["broadcast"] * 2
+    assert ms_kit.strategies(f, *args) == ["broadcast"] * 3
 
 
 @pytest.mark.parametrize("family", [elementwise, matmul, reductions, indexing, reshapes, select])

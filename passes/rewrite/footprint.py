@@ -31,7 +31,9 @@ _COMPUTED = (gast.Call, gast.BinOp, gast.UnaryOp, gast.Compare, gast.Subscript)
 class Footprint:
     """An estimate for one normalised loop. Sizes are in bytes, and those of one round."""
 
-    def __init__(self, job: Job, loop: Node) -> None:
+    def __init__(self, job: Job, loop: Node, by_rules: bool = True) -> None:
+        """`by_rules` is whether our own rules would batch it, and not the framework's vmap."""
+        self._by_rules = by_rules
         self.job, self.flow, self.loop = job, job.flow, loop
         self.count = self.flow.trip_count(loop)
         self.rounds = _USUAL if self.count is None else self.count
@@ -70,7 +72,9 @@ class Footprint:
         return f"would take about {amount(self.rounds * size)}, {limit}"
 
     def work(self) -> Work:
-        shared = {tree.text(node): self.flow.type(node) for node in self._shared()}
+        """Only a product reads its weights once for a whole batch."""
+        costly = self.flow.effects_in(self.loop.body, (effects.COSTLY,))
+        shared = {tree.text(node): self.flow.type(node) for node in self._shared() if costly}
         return Work(self.rounds, self.computed, sum(size_of(one) or 0 for one in shared.values()))
 
     def _shared(self) -> Iterable[Node]:
@@ -152,9 +156,10 @@ class Footprint:
             return 0
         shared = [side for side in sides if tree.reads(side).isdisjoint(self._own)]
         ranks = [len(getattr(self.flow.type(side), "shape", None) or ()) for side in sides]
-        if self.job.framework != "mindspore" or not shared or max(ranks) <= 2:
+        flat = max(ranks) <= 2 or (shared == sides[1:] and ranks[1] == 2)
+        if self.job.framework != "mindspore" or not shared or (flat and self._by_rules):
             return 0
-        return 0 if shared == sides[1:] and ranks[1] == 2 else self.size(self.flow.type(shared[0]))
+        return self.size(self.flow.type(shared[0]))
 
 
 def is_taped(job: Job) -> bool:

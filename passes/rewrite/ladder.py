@@ -208,7 +208,7 @@ def _take_cheapest(
     job: Job, block: Block, loop: Node, safe: list[str], code: Block | None, reason: str
 ) -> None:
     """`code` is what the loop becomes on the `broadcast` rung."""
-    needs, table = Footprint(job, loop), _table(job)
+    needs, table = Footprint(job, loop, by_rules=code is not None), _table(job)
     rolled = _rolled_name(job, loop, stateless=True)
     grouped = (
         f"; it runs once for each of {job.copies[loop][1]} groups" if loop in job.copies else ""

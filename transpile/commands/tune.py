@@ -95,9 +95,9 @@ def _machine(framework: str) -> dict[str, Any]:
 
 
 def _table(title: str, costs: dict[str, Cost]) -> str:
-    rows = [(title, *_HEADINGS)]
+    rows = [[title, *_HEADINGS]]
     for rung, cost in costs.items():
         first = cost.first / 1000, cost.first_per_round / 1000
         figures = *first, cost.step, cost.step_per_round, cost.step_per_mib
-        rows.append((f"  {rung}", *(f"{one:g}" for one in figures)))
+        rows.append([f"  {rung}", *(f"{one:g}" for one in figures)])
     return "".join(f"{name:22}{''.join(f'{x:>16}' for x in rest)}\n" for name, *rest in rows)
