@@ -1,11 +1,14 @@
 """A loop is batched only as far as memory allows."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from bench import memory
-from tests.oracle import assert_same
-from transpile import auto_graph
+from tests.oracle import FRAMEWORKS, assert_same
+from transpile import auto_graph, devices
+from transpile.passes.costs import Cost
 
 # A round of 64 x 64 floats takes 16 KiB for each tensor that it holds.
 OUTER = """
@@ -18,6 +21,15 @@ OUTER = """
         return $stack(out), last
 """
 MEAN = "def f(xs, w):\n    return $stack([$sum($tanh(x[:, None] * w)) for x in xs])\n"
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    """A cost table with no figures, so that memory alone decides."""
+    monkeypatch.setenv(devices.VARIABLE, str(tmp_path))
+    for framework in FRAMEWORKS:
+        devices.save(tmp_path / "cpu.json", framework, {}, {})
+    return tmp_path / "cpu.json"
 
 
 def loop_site(function, *args):
@@ -68,6 +80,15 @@ def test_a_round_that_fills_the_budget_is_rolled(kit):
     site = loop_site(f, *args)
     assert site.strategy == kit.pick("while", "map_fn")
     assert "would take about 256 KiB, more than `memory`" in site.reason
+
+
+@pytest.mark.parametrize(("turn", "strategy"), [(1, "map_fn"), (1000, "broadcast")])
+def test_chunks_are_for_rounds_that_cost_less_than_a_turn(tf_kit, table, turn, strategy):
+    devices.save(table, "tensorflow", {"map_fn": Cost(0, 0, 0, turn, 1000)}, {})
+    f = auto_graph(tf_kit.load(MEAN).f, memory="200 KiB")
+    site = loop_site(f, tf_kit.normal(24, 64), tf_kit.normal(64))
+    assert site.strategy == strategy
+    assert ("by your cpu cost table chunks gain nothing" in site.reason) == (turn == 1)
 
 
 def test_by_default_a_batch_may_take_as_much_as_the_inputs_and_results(tf_kit):
@@ -134,7 +155,7 @@ def test_the_budget_holds_inside_another_graph(ms_kit):
     args = ms_kit.normal(12, 64), ms_kit.normal(64)
     assert_same(module.outer(*args), module.f(*args))
     nested = module.inner.__wrapped__.specialise(args, {})
-    assert "x_chunk" in open(nested.__code__.co_filename).read()
+    assert "x_chunk" in Path(nested.__code__.co_filename).read_text()
 
 
 def test_the_benchmark_gives_ratios(capsys):
