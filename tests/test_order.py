@@ -5,7 +5,7 @@ import pytest
 
 from tests import oracle
 from transpile import auto_graph
-from transpile.runtime import settings
+from transpile.runtime import determinism
 
 SUM = """
     def f(xs: $Tensor, w):
@@ -18,8 +18,10 @@ OUTER = "\n@$jit\ndef outer(xs, w):\n    return inner(xs, w)\n"
 
 
 @pytest.fixture
-def deterministic(monkeypatch):
-    monkeypatch.setattr(settings.current, "deterministic", True)
+def deterministic():
+    determinism.switch(True)
+    yield
+    determinism.switch(False)
 
 
 def uneven_terms(kit):
@@ -36,10 +38,10 @@ def loop_sites(function, *args):
     return [one for one in function.explain(*args).sites if one.kind == "loop"]
 
 
-def test_a_sum_equals_eager_to_the_bit(kit, monkeypatch):
+def test_a_sum_equals_eager_to_the_bit(kit, request):
     function, args = kit.load(SUM).f, uneven_terms(kit)
     assert bits(auto_graph(function)(*args)) != bits(function(*args))
-    monkeypatch.setattr(settings.current, "deterministic", True)
+    request.getfixturevalue("deterministic")
     f = auto_graph(function)
     assert bits(f(*args)) == bits(function(*args))
     (site,) = loop_sites(f, *args)
