@@ -15,6 +15,7 @@ from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env, Flow
 from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.types import UNKNOWN, Effect, Tensor, is_open
+from transpile.passes.costs import Table
 from transpile.passes.sites import Key, Plan, Site, StaysEager
 from transpile.passes.tree import Block, Node
 
@@ -44,6 +45,8 @@ class Target:
     """Whether a `precision` may give a value another dtype than eager code does."""
     memory: int | None = None
     """The user's budget, in bytes, for what a batched loop holds at once."""
+    costs: tuple[Table, ...] = ()
+    """The device's table for each framework. Without one, the ladder keeps its usual order."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,10 @@ class Job:
     """The variable that says whether every `assert` on a tensor held."""
     outlined: dict[Node, str] = field(default_factory=dict)
     """The rung of each loop and branch that is to become functions and a helper's call."""
+    remarks: dict[Key, str] = field(default_factory=dict)
+    """What a loop's reason is to add about a rewrite that was refused."""
+    limits: dict[Node, int] = field(default_factory=dict)
+    """The trip count of each vmap whose size only a trace can show."""
     effect: Effect | None = None
     """The Python effect that keeps a function in a file from being jitted."""
     graph_effects: list[Effect] = field(default_factory=list)

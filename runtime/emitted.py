@@ -11,7 +11,7 @@ import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from transpile.runtime import backends, building, signature, wrappers
+from transpile.runtime import backends, building, callers, settings, signature, wrappers
 from transpile.runtime.boundary import Boundary, Entry
 from transpile.runtime.compiled import Compiled, Finisher, is_like_list
 from transpile.runtime.errors import BuildError, Problem, summary
@@ -43,7 +43,7 @@ def decorator(framework: str) -> Callable[..., Any]:
 
             return {"eager": eager, "cache_info": boundary.cache_info}
 
-        return wrappers.wrap(boundary, lambda *_: function, extras)
+        return wrappers.wrap(boundary, boundary.specialise, extras)
 
     return jit
 
@@ -76,9 +76,28 @@ class _Emitted(Boundary):
         function = self.backend.call_as_written(self.function)
         return Finisher(self.backend, targets).finish(function(*args, **kwargs))
 
+    def specialise(self, *_: Any) -> Any:
+        """The function for an outer MindSpore graph to parse."""
+        self._mind_order()
+        return self.function
+
+    def _mind_order(self) -> None:
+        """`reduce` keeps the order on request, but nothing can undo a batch that is written out."""
+        code = self.function.__code__
+        cause = (
+            f"`{self.function.__name__}` was rewritten before `deterministic` was set, "
+            "and may add floats in another order than the original"
+        )
+        fix = "put `@auto_graph` on the original, which refuses such rewrites"
+        problem = Problem(code.co_filename, code.co_firstlineno, "", cause, fix)
+        if settings.current.deterministic and problem not in self._warned:
+            callers.warn(UserWarning(str(problem)))
+            self._warned.add(problem)
+
     def make(
         self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
     ) -> Entry:
+        self._mind_order()
         entry = Entry(Watch(), [*signature.objects(values)])
         entry.watch.add([self.function, *values], baked=True)
         leaves: list[Any] = []
@@ -95,7 +114,8 @@ class _Emitted(Boundary):
         ]
         compiled = Compiled(self.backend, stacked=stacked, written=self.writes, arrays=False)
         cause = failed[1] if failed else None
-        for rung in range(failed[0].details + 1 if failed else int(not self.xla), len(_RUNGS)):
+        xla = self.xla and not settings.current.deterministic
+        for rung in range(failed[0].details + 1 if failed else int(not xla), len(_RUNGS)):
             recipe = compiled.recipe(values, self.function, self.backend.context())
             call = inspect.BoundArguments(self.signature, dict(zip(self.names, recipe.args)))
             recipe.args, recipe.kwargs = list(call.args), call.kwargs

@@ -205,6 +205,14 @@ def python(tmp_path):
     return run
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _no_tables_of_the_user(tmp_path_factory):
+    """The planner goes by the shipped cost tables, whatever `transpile tune` has saved here."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRANSPILE_COSTS_DIR", str(tmp_path_factory.mktemp("costs")))
+        yield
+
+
 class Done(NamedTuple):
     status: int
     out: bytes

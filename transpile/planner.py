@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from transpile import declared, sources, verify, waits
+from transpile import declared, devices, sources, verify, waits
 from transpile.generate import Generated, generate, placed
 from transpile.live import LiveFacts
 from transpile.options import Options
@@ -219,13 +219,14 @@ class Planner(Boundary):
         """Go down the ladder until a graph builds."""
         framework = self._framework(facts, entry.watch)
         relevant = [contexts[framework]] if framework in contexts else list(contexts.values())
+        device = devices.chosen(self.options, framework)
         target = Target(
             self.options.framework,
             door="call",
             gradient=any(context.gradient for context in relevant),
             replays=not any(context.nested for context in relevant),
-            device=self.options.device
-            or (backends.load(framework).device() if framework else "cpu"),
+            device=device,
+            costs=devices.tables(device),
             deterministic=settings.current.deterministic,
             casts=bool(self.precision),
             memory=self.options.memory,
@@ -331,7 +332,7 @@ class Planner(Boundary):
         watch = Watch()
         watch.add([self.function, *values], baked=False)
         Reuse(watch, True, self.options).attach(facts)
-        target = Target("mindspore", door="nested", boundary=False, replays=False)
+        target = devices.nested_target(self.options, "mindspore")
         target = replace(target, casts=outer_has_precision())
         self.warn(self.precision.in_outer_graph())
         try:

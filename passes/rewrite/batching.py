@@ -26,6 +26,7 @@ from transpile.passes.analyse.types import (
     is_number,
     is_python,
 )
+from transpile.passes.normalise import loops
 from transpile.passes.tree import Node
 
 Sizes = tuple[int | None, ...]
@@ -45,6 +46,7 @@ class Batcher:
     ) -> None:
         """If `dynamic`, a size of None is that of a dynamic axis, and the same in every round."""
         self.flow, self.count, self.batched, self.dynamic = flow, count, set(batched), dynamic
+        self._is_mindspore = "mindspore" in (*flow.frameworks, *flow.facts.frameworks)
 
     def varies(self, node: Node) -> bool:
         return not self.batched.isdisjoint(tree.reads(node)) and not is_python(self.flow.type(node))
@@ -196,8 +198,27 @@ class Batcher:
             for axis in added:
                 value = self._form("expand_dims", node, value, axis + 1)
             return value
-        keys = tree.pack([gast.Slice(None, None, None), *map(self.batch, parts)], node)
-        return tree.locate(gast.Subscript(self.batch(node.value), keys, gast.Load()), node)
+        value, keys = self.batch(node.value), [*map(self.batch, parts)]
+        if self._is_mindspore:
+            value = self._without_steps(node, value, keys)
+        key = tree.pack([gast.Slice(None, None, None), *keys], node)
+        return tree.locate(gast.Subscript(value, key, gast.Load()), node)
+
+    def _without_steps(self, node: Node, value: Node, keys: list[Node]) -> Node:
+        """Gather in place of each slice with a step, whose gradient fails on MindSpore."""
+        sizes, axis = self.sizes(node.value), 0
+        parts = [data(self.flow.type(part)) for part in tree.index_parts(node)]
+        for position, part in enumerate(parts):
+            if type(part) is slice and part.step not in (None, 1) and (size := sizes[axis]):
+                span = loops.range_literal(range(size)[part], node)
+                taken = self._form("take", node, value, span, axis + 1)
+                value = self._form("stack", node, taken, axis + 1)
+                keys[position] = gast.Slice(None, None, None)
+            if part is ...:
+                axis = len(sizes) - sum(one is not None for one in parts[position + 1 :])
+            else:
+                axis += part is not None
+        return value
 
     def _lookup(self, node: Node, parts: list[Node]) -> Node:
         """`table[k]`, with another `k` in each round."""
@@ -382,6 +403,16 @@ class Batcher:
             raise NoRule(node)
         return self._product(node, x, y, keep=False)
 
+    def _flat_product(
+        self, node: Node, rows: Node, sizes: Sizes, matrix: Node, width: int | None
+    ) -> Node:
+        """Batched rows times one matrix, which MindSpore would otherwise copy for each round."""
+        if not self._is_mindspore or None in (*sizes, width):
+            return self._form("matmul", node, rows, matrix)
+        flat = self._form("reshape", node, rows, (-1, sizes[-1]))
+        product = self._form("matmul", node, flat, matrix)
+        return self._form("reshape", node, product, (self.count or -1, *sizes[:-1], width))
+
     def _product(
         self,
         node: Node,
@@ -394,9 +425,20 @@ class Batcher:
         n, result = self.count, self.sizes(node)
         left, right = self.sizes(x), self.sizes(y)
         if not self.varies(y) and len(right) == 2 and not flip_x and (keep or not flip_y):
+            if self._is_mindspore and left[1:] and not flip_y:
+                return self._flat_product(node, self.batch(x), left, self.batch(y), right[1])
             if keep:
                 return self._rebuilt(node, {x: self.batch(x)})
             return self._form("matmul", node, self.batch(x), self.batch(y))
+        if not self.varies(x) and len(left) == 2 and len(right) <= 2 and not flip_y:
+            # As the transpose of `y.T @ x.T` this is one product, and not one for each round.
+            matrix = self.batch(x)
+            matrix = matrix if flip_x else self._form("transpose", x, matrix, (1, 0))
+            if len(right) == 1:
+                return self._form("matmul", node, self.batch(y), matrix)
+            columns, rows = self._permuted(y, y, (1, 0)), left[1 if flip_x else 0]
+            product = self._flat_product(node, columns, right[::-1], matrix, rows)
+            return self._form("transpose", node, product, (0, 2, 1))
         rank = max(len(left), len(right), 2)
         left = (1, *left) if len(left) == 1 else left
         right = (*right, 1) if len(right) == 1 else right
@@ -404,12 +446,16 @@ class Batcher:
         for side, sizes, flip in ((x, left, flip_x), (y, right, flip_y)):
             lead = (n,) if self.varies(side) else ()
             padded = (*lead, *(1,) * (rank - len(sizes) if lead else 0), *sizes)
+            if not lead and set(sizes[:-2]) == {1}:  # MindSpore's gradient fails on such axes
+                padded = sizes[-2:]
             value = self._reshaped(self.batch(side), (*lead, *self.sizes(side)), padded, side)
             if flip:
                 last = len(padded) - 1
                 value = self._form("transpose", side, value, (*range(last - 1), last, last - 1))
             operands.append(value)
         product = self._form("matmul", node, *operands)
+        if left[-2 if flip_x else -1] == 1:  # MindSpore's gradient of such a product may fail
+            product = tree.expression("a * b", node, a=operands[0], b=operands[1])
         if len(result) == rank:
             return product
         if None not in result:

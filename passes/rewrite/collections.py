@@ -14,6 +14,7 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
+from transpile.passes.analyse import memory
 from transpile.passes.analyse.flow import appended
 from transpile.passes.analyse.types import UNKNOWN, Mixed, Seq, Tensor, Type, is_strong
 from transpile.passes.job import Job
@@ -236,6 +237,9 @@ def last_values(job: Job) -> None:
         end = flow.arms[loop][0] or {}
         for name in job.live.outliving(loop):
             if name not in carried and isinstance(end.get(name), Tensor):
+                table = (flow.trip_count(loop) or 0) * (memory.size_of(end[name]) or 0)
+                if table > (job.target.memory or memory.FREE):
+                    continue  # a rolled loop hands on the last value alone
                 holes = {"x": name, "c": job.fresh(f"every_{name}")}
                 loop.body += tree.statements("c.append(x)", loop, **holes)
                 start, last = tree.statements("c = []\nx = c[-1]", loop, **holes)

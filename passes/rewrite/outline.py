@@ -20,7 +20,7 @@ from transpile.passes.analyse.flow import appended, is_bound
 from transpile.passes.analyse.types import UNKNOWN, Tensor, is_strong
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits, loops
-from transpile.passes.rewrite import branches, broadcast, ladder
+from transpile.passes.rewrite import branches, broadcast, footprint, ladder
 from transpile.passes.rewrite.collections import collected
 from transpile.passes.tree import Block, Node
 
@@ -184,7 +184,8 @@ class _Outline:
         result = tree.pack_if_many(list(items.values()), node)
         form = "native_vmap" if native else "map" if self.rung == "vmap" else self.rung
         walked = [broadcast.as_one_tensor(job, one) if native else one for _, one in pairs]
-        call = tree.expression(f"RT.{form}(f, walked)", node, f=name, walked=walked)
+        mapped = footprint.measured(job, node, name)
+        call = tree.expression(f"RT.{form}(f, walked)", node, f=mapped, walked=walked)
         if len(items) != 1 and not native:
             call.keywords.append(gast.keyword("outputs", tree.literal(len(items), node)))
         return [

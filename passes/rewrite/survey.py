@@ -119,8 +119,9 @@ def graph_traits(job: Job) -> None:
     rolls = any(rung in ("while", "scan", "map_fn") for rung in job.outlined.values())
     job.may_fail = flow.effects_in(body, (effects.PARTIAL,))
     job.differentiates = flow.differentiates and job.framework == "tensorflow"
-    # XLA would compile again for each size of a dynamic axis.
-    job.xla = rolls and not (risky or unrolled or flow.differentiates or job.dynamic)
+    # XLA would compile again for each size of a dynamic axis, and adds in an order of its own.
+    unsuited = job.dynamic or job.target.deterministic
+    job.xla = rolls and not (risky or unrolled or flow.differentiates or unsuited)
     computed = [n for n in tree.walk(body) if isinstance(n, gast.Call | gast.BinOp | gast.Compare)]
     operators = sum(not is_python(flow.type(node)) for node in computed)
     cheap = not flow.effects_in(body, (effects.COSTLY, effects.FOREIGN))

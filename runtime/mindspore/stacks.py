@@ -12,7 +12,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from transpile.runtime import building, plain, positions
+from transpile.runtime import building, plain, positions, settings
 from transpile.runtime.mindspore.sizes import any_dynamic, pick
 from transpile.runtime.mindspore.staging import decides, is_tensor
 from transpile.runtime.mindspore.values import both, either
@@ -212,7 +212,10 @@ def _whole(kind: str, terms: Any) -> Any:
 def _reduces_whole(kind: str, terms: Any) -> bool:
     if not (is_tensor(terms) or are_like(terms)):
         return False
-    return kind in ("any", "all") or (terms if is_tensor(terms) else terms[0]).dtype != ms.bool_
+    dtype = (terms if is_tensor(terms) else terms[0]).dtype
+    if settings.current.deterministic and kind in ("sum", "prod"):
+        return dtype in ms.dtype.int_type + ms.dtype.uint_type
+    return kind in ("any", "all") or dtype != ms.bool_
 
 
 @decides

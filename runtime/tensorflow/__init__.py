@@ -4,6 +4,7 @@ from transpile.runtime.emitted import decorator
 from transpile.runtime.plain import UNSET, column
 from transpile.runtime.results import as_grid, as_list, as_tuple, checked, regrouped, writing
 from transpile.runtime.tensorflow.branches import cond, select
+from transpile.runtime.tensorflow.footprint import within
 from transpile.runtime.tensorflow.loops import map_fn, repeat, scan
 from transpile.runtime.tensorflow.loops import map_rounds as map
 from transpile.runtime.tensorflow.reuse import chain
@@ -76,6 +77,7 @@ __all__ = [
     "stack",
     "take",
     "truth",
+    "within",
     "writing",
 ]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime import building, plain, positions
+from transpile.runtime import building, plain, positions, settings
 from transpile.runtime.tensorflow.sizes import Size, pick
 from transpile.runtime.tensorflow.values import both, either, is_tensor
 
@@ -111,5 +111,9 @@ def reduce(kind: str, start: Any, terms: Any) -> Any:
     combine, whole = _REDUCTIONS[kind]
     if not (is_tensor(terms) or are_like(terms)):
         return plain.reduce(combine, start, terms)
-    total = whole(stack(terms), 0)
+    terms = stack(terms)
+    if settings.current.deterministic and kind in ("sum", "prod") and not terms.dtype.is_integer:
+        first = terms[0] if start is None else combine(start, terms[0])
+        return tf.foldl(combine, terms[1:], first)
+    total = whole(terms, 0)
     return total if start is None else combine(start, total)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from transpile import sources
+from transpile import devices, sources
 from transpile.export.call import Call
 from transpile.export.errors import BUILD, CannotExport
 from transpile.export.graph import Built, Feed, Format, Graph, Unpacker
@@ -86,6 +86,7 @@ class Builder:
         backend, facts, options = self.call.backend, self.facts, self.options
         values = self.call.filled(self._inputs())
         self.watch.add([self.function, *self.call.values], baked=False)
+        device = devices.chosen(options, backend.NAME)
         target = Target(
             backend.NAME,
             door="call",
@@ -94,7 +95,8 @@ class Builder:
             prologue=False,
             tables=self.tables,
             casts=bool(self.precision),
-            device=options.device or backend.device(),
+            device=device,
+            costs=devices.tables(device),
             deterministic=settings.current.deterministic,
             memory=options.memory,
         )
