@@ -379,7 +379,7 @@ def test_standalone_needs_only_the_framework(kit, cli, project, python):
     folder = project({"eager.py": kit.source(STANDALONE), "run.py": kit.spell(ALONE)})
     assert cli("eager.py", "--standalone", "--function", "f", "-o", "ours.py").status == 0
     first = (folder / "ours.py").read_text()
-    assert "def map_rounds(" in first and "def scan(" not in first and "def select(" not in first
+    assert "def map_rounds(" in first and "def repeat(" not in first and "def select(" not in first
     assert cli("ours.py", "--in-place").status == 0  # `g` now needs more of them
     assert cli("eager.py", "--standalone").out == (folder / "ours.py").read_bytes()
     assert cli("ours.py", "--standalone", "--diff")[:2] == cli("ours.py", "--diff")[:2] == (0, b"")
