@@ -31,6 +31,7 @@ from transpile.runtime.patterns import EXACT, Pattern, Placeholder
 from transpile.runtime.precision import Outcome
 from transpile.stand_ins import Reuse
 from transpile.variation import Choice, Variation, is_bucket
+from transpile.warm import Warm
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Details:
     plan: Plan | None = None
     xla: bool = False
     choice: Choice | None = None
+    warm: Warm | None = None
 
 
 class Planner(Boundary):
@@ -74,8 +76,10 @@ class Planner(Boundary):
 
     def report(self, entry: Entry) -> Report:
         code, generated = self.function.__code__, entry.details.generated
+        warm = entry.details.warm
         return replace(
             entry.details.report,
+            notes=entry.details.report.notes + (warm.notes() if warm else []),
             why=changes.say(entry.why),
             definition=Definition(
                 self.function.__qualname__, code.co_filename, code.co_firstlineno
@@ -231,6 +235,7 @@ class Planner(Boundary):
             casts=bool(self.precision),
             memory=self.options.memory,
         )
+        warm = Warm(self.options, target)
         while True:
             reuse = Reuse(entry.watch, target.gradient, self.options)
             if not any(context.replica for context in relevant):
@@ -250,14 +255,16 @@ class Planner(Boundary):
             changes_weights = any(one.kind == effects.STATE for one in job.graph_effects)
             busy = target.gradient or job.differentiates or job.xla or changes_weights
             reuse.repeats.read_only = not busy and target.device == "cpu"
+            build = functools.partial(warm.build, generated, reuse)
             try:
-                if not (outcome := self._build(entry, values, opened, generated, facts, xla)):
+                outcome = self._build(entry, values, opened, generated, facts, xla, build)
+                if not outcome:
                     continue
             except BuildError as error:
                 _step_down(generated, plan, error)
                 continue
             entry.watch.add([generated.function, *values, *reuse.roots], baked=True)
-            sites = placed(reuse.sites(job.sites))
+            sites = warm.sites(placed(reuse.sites(job.sites)))
             uses_xla = xla and job.xla and job.framework == "tensorflow" and not target.gradient
             report = Report(generated.source, True, sites, notes=["compiled with XLA"] * uses_xla)
             report.notes.extend(self.precision.notes(outcome))
@@ -265,7 +272,7 @@ class Planner(Boundary):
                 self.warn(problem)
             if any(context.replica for context in relevant):
                 report.notes.extend(waits.notes(entry.compiled))
-            entry.details = Details(report, generated, plan, uses_xla)
+            entry.details = Details(report, generated, plan, uses_xla, warm=warm)
             entry.harmless = not job.graph_effects and not (
                 target.gradient and job.framework == "mindspore"  # an error wipes its tape
             )
@@ -279,6 +286,7 @@ class Planner(Boundary):
         generated: Generated,
         facts: LiveFacts,
         xla: bool,
+        build: Callable[..., Any],
     ) -> Outcome | None:
         """None unless the plan stands."""
         job, backend = generated.job, backends.load(generated.job.framework)
@@ -313,9 +321,10 @@ class Planner(Boundary):
         recipe.open_shapes = compiled.open_shapes(recipe, opened)
         recipe.xla, recipe.pure = xla and job.xla, not job.graph_effects
         recipe.records_as_tuples = True
+        uncast = replace(recipe)
         outcome = self.precision.apply(recipe, job.framework, entry.watch.wrappers)
         with building.mode(building.STRICT):
-            compiled.run = backend.build(recipe)
+            compiled.run = build(backend, recipe, uncast, outcome)
         if waits.rule_out(generated, job.plan, compiled.run):
             return None
         entry.compiled = compiled

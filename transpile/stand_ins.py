@@ -35,6 +35,8 @@ class Reuse:
         self.repeats = Repeats(watch.names, gradient, options.optimize, self._rewrite)
         self.roots: list[Any] = []
         """What the stand-ins stand for."""
+        self.made: list[tuple[Any, Any]] = []
+        """Each stand-in, with its own roots."""
         self.groups: dict[Key, list[Group]] = {}
         self._inner: dict[Key, Site] = {}
 
@@ -150,5 +152,6 @@ class _Maker:
             return groups[0].refusal
         self.reuse.groups[key] = groups
         self.reuse.roots += roots
+        self.reuse.made.append((made, roots))
         self.facts.define(name, made, kind)
         return None
