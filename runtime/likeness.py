@@ -120,7 +120,9 @@ class Likeness:
         if kind == signature.TENSOR and backend is not None:
             watchable = self.gradient and backend.NAME == "tensorflow" and value.dtype.is_floating
             handle = backend.describe(value)[1] in ("resource", "variant")
-            return Look((cls, id(value) if watchable or handle else _digest(backend.to_numpy(value))))
+            return Look(
+                (cls, id(value) if watchable or handle else _digest(backend.to_numpy(value)))
+            )
         if kind == signature.ARRAY:
             return Look((cls, _digest(value)))
         anatomy = backend.anatomy(value) if backend else None

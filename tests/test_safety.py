@@ -206,6 +206,14 @@ def test_select_keeps_gradients_to_weights_finite(kit, door):
         assert kit.strategies(ours.f, xs, kind="branch") == ["select"]
 
 
+def test_the_gradient_of_a_chain_of_broadcast_additions_in_a_rolled_loop(tf_kit):
+    text = "def f(xs, b, ts):\n    return $stack([x + b + b + b + t for x, t in zip(xs, ts)])\n"
+    f = auto_graph(tf_kit.load(text).f, strategy="map_fn")
+    args = tf_kit.normal(3, 2, 4), tf_kit.normal(4), tf_kit.normal(3, 2, 4)
+    tf_kit.check(f, *args, gradients=True)
+    assert tf_kit.strategies(f, *args) == ["map_fn"]
+
+
 def test_condition_must_have_one_element(kit, door):
     text = "def f(x):\n    return $tanh(x) if x > 0 else x * 2.0\n"
     f, eager = kit.through(door, text).f, kit.load(text).f

@@ -13,10 +13,11 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 from mindspore.graph.api import _JitExecutor, _pynative_executor, ms_compile_cache
 
-from transpile.runtime import modules
+from transpile.runtime import building, modules
 from transpile.runtime import signature as structure
 from transpile.runtime.backends import Input, Recipe
 from transpile.runtime.errors import BuildError, TranspileError
+from transpile.runtime.mindspore import shortcuts
 from transpile.runtime.mindspore.values import differentiable
 
 _dead: list[str] = []
@@ -100,12 +101,18 @@ class _Graph:
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
-        self.phase = self.jitted.compile("entry", *recipe.inputs)
+        with building.LOCK, shortcuts.taken():
+            self.phase = self.jitted.compile("entry", *recipe.inputs)
         for name in [name for name in vars(module) if name.startswith(("body", "value_"))]:
             delattr(module, name)  # MindSpore keeps `entry`, which mustn't keep the model
         self.release = weakref.finalize(self, _dead.append, self.phase)
 
     def __call__(self, *inputs: Any) -> Any:
+        """MindSpore has one current graph for the process, so two threads would swap theirs."""
+        with building.LOCK:
+            return self._run(inputs)
+
+    def _run(self, inputs: tuple[Any, ...]) -> Any:
         if _dead:
             _release(self.jitted._graph_executor)
         try:
@@ -144,6 +151,7 @@ class _Graph:
 def _release(executor: Any) -> None:
     """Free the graphs that were collected. In the collector, or under a tape, that isn't safe."""
     if not _pynative_executor.requires_grad():
+        _pynative_executor.sync()  # freeing holds the GIL, which a pending operator may need
         phases = {_dead.pop() for _ in range(len(_dead))}
         ms_compile_cache.difference_update(phases)
         executor.del_net_res(None, phases)

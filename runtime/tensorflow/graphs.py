@@ -13,7 +13,7 @@ from transpile.runtime import building
 from transpile.runtime.backends import Recipe
 from transpile.runtime.errors import BuildError
 from transpile.runtime.replicas import Inline
-from transpile.runtime.tensorflow.tracing import Trace, is_mostly_calls, without_grappler
+from transpile.runtime.tensorflow.tracing import Trace, under_a_tape
 
 _WAITED = "`merge_call` called while defining a new graph"
 """How TensorFlow refuses a replica that would wait for the others. It does so before waiting."""
@@ -40,9 +40,7 @@ class _Graph:
         self.all_passed = len(self.trace.passed) == len(recipe.inputs)
         self.ran = False
         taped = recipe.context.gradient and not recipe.context.nested
-        self.run = self.concrete._call_flat
-        if taped and is_mostly_calls(self.concrete.graph):
-            self.run = without_grappler(self.concrete)
+        self.run = under_a_tape(self.concrete) if taped else self.concrete._call_flat
 
     def __call__(self, *inputs: Any) -> Any:
         tensors = list(inputs) if self.all_passed else [inputs[k] for k in self.trace.passed]

@@ -102,14 +102,25 @@ def is_mostly_calls(graph: Any) -> bool:
     return called > 8 * own
 
 
-def without_grappler(concrete: Any) -> Callable[..., Any]:
-    """`concrete._call_flat`, with TensorFlow's optimiser off for it and for its backward pass.
+def _holds_loop(graph: Any) -> bool:
+    inner = (one.cached_definition.node_def for one in graph._functions.values())
+    kinds = {op.type for op in graph.get_operations()} | {n.op for some in inner for n in some}
+    return not kinds.isdisjoint(("While", "StatelessWhile"))
 
-    The optimiser infers shapes through every call of a function anew: half of a first call.
-    """
+
+def under_a_tape(concrete: Any) -> Callable[..., Any]:
+    """`concrete._call_flat`, with less of TensorFlow's optimiser for it and its backward pass."""
     config = context.context().config
     config.allow_soft_placement = True
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    rewrites = config.graph_options.rewrite_options
+    if is_mostly_calls(concrete.graph):
+        # It infers shapes through every call of a function anew: half of a first call.
+        rewrites.disable_meta_optimizer = True
+    elif _holds_loop(concrete.graph):
+        # It regroups a loop's chain of broadcast additions, and the gradient is then wrong.
+        rewrites.arithmetic_optimization = rewrites.OFF
+    else:
+        return concrete._call_flat
     options = context.FunctionCallOptions(config_proto=config)
 
     def run(function: Any, *args: Any) -> Any:
