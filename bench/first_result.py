@@ -20,7 +20,7 @@ from time import perf_counter
 from typing import Any
 
 from bench import contenders, frameworks, report, tables, workloads
-from bench.options import _size
+from bench.options import size
 from bench.outputs import Outputs, difference, to_host
 from bench.plan import HEADLINE_ROUNDS
 from bench.records import Job
@@ -157,7 +157,7 @@ def table(rows: Sequence[Row]) -> str:
         return [*first, *timed, tables.number(1e3 * row.export_s)]
 
     header = ["Framework", "Workload", *CONTENDERS.values(), "Exporting, once"]
-    return tables._table(header, map(cells, rows))
+    return tables.table(header, map(cells, rows))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -170,7 +170,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--framework", nargs="+", choices=frameworks.FRAMEWORKS, default=frameworks.FRAMEWORKS)
     add("--device", choices=frameworks.DEVICES, default="cpu")
     add("--workload", nargs="+", default=list(WORKLOADS), metavar="NAME", help="or groups")
-    add("--rounds", type=_size, default=HEADLINE_ROUNDS)
+    add("--rounds", type=size, default=HEADLINE_ROUNDS)
     add("--repeats", type=int, choices=range(1, 100), default=3, metavar="N", help="default: 3")
     options = parser.parse_args(argv)
     rows, faults = list[Row](), list[str]()

@@ -37,7 +37,7 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--rounds",
         nargs="+",
-        type=_size,
+        type=size,
         help=f"default: {' '.join(map(str, plan.ROUNDS))}, "
         f"{plan.ROUNDS_PER_BLOCK} for each block of a model of several depths, "
         f"and only {plan.HEADLINE_ROUNDS} for gradients and forced strategies",
@@ -60,7 +60,7 @@ def parser() -> argparse.ArgumentParser:
     return result
 
 
-def _size(text: str) -> int:
+def size(text: str) -> int:
     if not text.isdecimal() or int(text) < 8:
         raise argparse.ArgumentTypeError("the workloads need a whole number of at least 8")
     return int(text)

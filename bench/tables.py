@@ -30,13 +30,13 @@ def document(machine: Sequence[str], figures: Sequence[Figure], results: Results
 
 def summary_table(figures: Sequence[Figure]) -> str:
     header = ("Run", "Group", "Ratio", "Value", "Target", "Met", "Workloads")
-    return _table(header, map(_summary_row, figures))
+    return table(header, map(_summary_row, figures))
 
 
 def results_table(results: Results) -> str:
     header = ("Workload", "Rounds", "Contender", "First call, ms", "Later calls, ms", "Compiles")
     rows = (_result_row(job, result) for job, result in results.items())
-    return _table((*header, "Peak MiB", "Notes"), rows)
+    return table((*header, "Peak MiB", "Notes"), rows)
 
 
 def number(value: float) -> str:
@@ -76,5 +76,5 @@ def _result_row(job: Job, result: Measurement) -> Sequence[str]:
     )
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))

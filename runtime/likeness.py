@@ -119,10 +119,8 @@ class Likeness:
             return Look(backend.weight_key(value) or object(), (value,))
         if kind == signature.TENSOR and backend is not None:
             watchable = self.gradient and backend.NAME == "tensorflow" and value.dtype.is_floating
-            handle = backend.describe(value)[1] in ("resource", "variant")
-            return Look(
-                (cls, id(value) if watchable or handle else _digest(backend.to_numpy(value)))
-            )
+            itself = watchable or backend.describe(value)[1] in ("resource", "variant")
+            return Look((cls, id(value) if itself else _digest(backend.to_numpy(value))))
         if kind == signature.ARRAY:
             return Look((cls, _digest(value)))
         anatomy = backend.anatomy(value) if backend else None

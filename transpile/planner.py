@@ -3,45 +3,30 @@
 from __future__ import annotations
 
 import functools
-import re
-import traceback
 import types
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from transpile import declared, devices, sources, verify, waits
+from transpile import declared, devices, sources, verify
+from transpile.climb import Climb, Details
 from transpile.generate import Generated, generate, placed
 from transpile.live import LiveFacts
 from transpile.options import Options
 from transpile.passes.analyse import effects
-from transpile.passes.job import Job, Target
-from transpile.passes.sites import Baked, Plan, Site, StaysEager
+from transpile.passes.job import Job
+from transpile.passes.sites import Baked, Plan, StaysEager
 from transpile.precision import WITHOUT, Precision, outer_has_precision
-from transpile.readers import Readers
 from transpile.report import Definition, Report
-from transpile.runtime import backends, building, callers, changes, determinism, settings, signature
+from transpile.rungs import origins_of
+from transpile.runtime import backends, callers, changes, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.boundary import Boundary, Entry, Misfit, disabled
-from transpile.runtime.compiled import CheckFailed, Compiled
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError, summary
-from transpile.runtime.groups import Groups
 from transpile.runtime.guards import Slot, Watch
-from transpile.runtime.patterns import EXACT, Pattern, Placeholder
-from transpile.runtime.precision import Outcome
+from transpile.runtime.patterns import EXACT, Pattern
 from transpile.stand_ins import Reuse
 from transpile.variation import Choice, Variation, is_bucket
-from transpile.warm import Warm
-
-
-@dataclass
-class Details:
-    report: Report
-    generated: Generated | None = None
-    plan: Plan | None = None
-    xla: bool = False
-    choice: Choice | None = None
-    warm: Warm | None = None
 
 
 class Planner(Boundary):
@@ -163,18 +148,9 @@ class Planner(Boundary):
         """Raises `Baked` if less must be open."""
         entry = Entry(Watch(), [*signature.objects(values)], pattern=pattern)
         entry.watch.add([self.function, *values], baked=False)
-        facts = LiveFacts(self.function, training=any(c.training for c in contexts.values()))
-        facts.open_slots = slots
-        options, opened = self.options, pattern.opened(values, keys)
-        plan = Plan(options.strategy, options.constants, facts.directives, options.optimize)
+        opened = pattern.opened(values, keys)
         try:
-            if failed is not None:
-                plan = self._after_failure(*failed)
-            arguments = {
-                name: facts.describe(opened.get(position, value), argument=True)
-                for position, (name, value) in enumerate(zip(self.names, values))
-            }
-            self._climb(entry, values, opened, arguments, facts, plan, contexts, failed is None)
+            Climb(self, entry, values, opened, slots, contexts).run(failed)
         except StaysEager as error:
             if opened or slots:
                 raise Baked(error.line, error.cause) from error
@@ -184,12 +160,6 @@ class Planner(Boundary):
             entry.problem = self._problem(StaysEager("F303", 0, error.cause, error.fix))
             entry.details = Details(Report("", False, [], str(entry.problem)))
         return entry
-
-    def _after_failure(self, entry: Entry, error: BuildError) -> Plan:
-        details = entry.details
-        if not details.xla:
-            _step_down(details.generated, details.plan, error)
-        return details.plan
 
     def _place(self, line: int) -> tuple[str, int]:
         code = self.function.__code__
@@ -202,134 +172,6 @@ class Planner(Boundary):
         return Problem(
             file, line, error.code, cause, error.fix, passing="on its first call" in cause
         )
-
-    def _framework(self, facts: LiveFacts, watch: Watch) -> str | None:
-        if self.options.framework is not None:
-            return backends.load(self.options.framework).NAME
-        found = facts.frameworks or watch.frameworks
-        return min(found) if len(found) == 1 else None
-
-    def _climb(
-        self,
-        entry: Entry,
-        values: list[Any],
-        opened: dict[int, Any],
-        arguments: dict[str, Any],
-        facts: LiveFacts,
-        plan: Plan,
-        contexts: dict[str, Context],
-        xla: bool,
-    ) -> None:
-        """Go down the ladder until a graph builds."""
-        framework = self._framework(facts, entry.watch)
-        relevant = [contexts[framework]] if framework in contexts else list(contexts.values())
-        device = devices.chosen(self.options, framework)
-        target = Target(
-            self.options.framework,
-            door="call",
-            gradient=any(context.gradient for context in relevant),
-            replays=not any(context.nested for context in relevant),
-            device=device,
-            costs=devices.tables(device),
-            deterministic=settings.current.deterministic,
-            casts=bool(self.precision),
-            memory=self.options.memory,
-        )
-        warm = Warm(self.options, target)
-        while True:
-            reuse = Reuse(entry.watch, target.gradient, self.options)
-            if not any(context.replica for context in relevant):
-                reuse.attach(facts)
-            generated = generate(self.function, arguments, facts, target, plan)
-            job = generated.job
-            entry.watch.open_slots = job.slots
-            if job.slots and reuse.roots:  # only one of the blocks that are alike was analysed
-                _refuse_slots_of_blocks(job.slots, reuse.roots)
-            if job.small and not (self.options.strict or self.precision) and target.replays:
-                sites = placed(job.sites.values())
-                entry.details = Details(
-                    Report("", False, sites, "it is too small to repay a graph")
-                )
-                return
-            self.precision.check(job, entry.watch.wrappers)
-            changes_weights = any(one.kind == effects.STATE for one in job.graph_effects)
-            busy = target.gradient or job.differentiates or job.xla or changes_weights
-            reuse.repeats.read_only = not busy and target.device == "cpu"
-            build = functools.partial(warm.build, generated, reuse)
-            try:
-                outcome = self._build(entry, values, opened, generated, facts, xla, build)
-                if not outcome:
-                    continue
-            except BuildError as error:
-                _step_down(generated, plan, error)
-                continue
-            entry.watch.add([generated.function, *values, *reuse.roots], baked=True)
-            sites = warm.sites(placed(reuse.sites(job.sites)))
-            uses_xla = xla and job.xla and job.framework == "tensorflow" and not target.gradient
-            report = Report(generated.source, True, sites, notes=["compiled with XLA"] * uses_xla)
-            report.notes.extend(self.precision.notes(outcome))
-            for problem in self.precision.problems(outcome):
-                self.warn(problem)
-            if any(context.replica for context in relevant):
-                report.notes.extend(waits.notes(entry.compiled))
-            entry.details = Details(report, generated, plan, uses_xla, warm=warm)
-            entry.harmless = not job.graph_effects and not (
-                target.gradient and job.framework == "mindspore"  # an error wipes its tape
-            )
-            return
-
-    def _build(
-        self,
-        entry: Entry,
-        values: list[Any],
-        opened: dict[int, Any],
-        generated: Generated,
-        facts: LiveFacts,
-        xla: bool,
-        build: Callable[..., Any],
-    ) -> Outcome | None:
-        """None unless the plan stands."""
-        job, backend = generated.job, backends.load(generated.job.framework)
-        context = backend.context()
-        readers = Readers(self.names, generated, facts.scope)
-        fetch = readers.captured()
-        captured = fetch(values)
-        names = [*self.names, *(one.parameter for one in job.captured)]
-        compiled = Compiled(
-            backend,
-            stacked=[names.index(name) for name in job.stacked],
-            groups=Groups(
-                job.layouts, {names.index(n): k for n, k in job.grouped.items()}, job.positioned
-            ),
-            held=self.options.constants == "parameter" and not (context.gradient or job.dynamic),
-            written=[names.index(name) for name in job.written],
-            records=job.records,
-            distinct=job.differentiates and job.target.replays,
-        )
-        compiled.prologue = readers.prologue(backend)
-        try:
-            computed = compiled.prologue(values) if compiled.prologue else []
-        except CheckFailed as error:
-            raise Baked(
-                0, f"its Python arithmetic fails ({summary(error.__cause__ or error)})"
-            ) from error
-        recipe = compiled.recipe(values + captured + computed, generated.function, context)
-        tables = enumerate(job.prologue.results.values() if job.prologue else (), len(names))
-        opened = opened | {
-            k: Placeholder(t.shape or (), "", None) for k, t in tables if not t.settled
-        }
-        recipe.open_shapes = compiled.open_shapes(recipe, opened)
-        recipe.xla, recipe.pure = xla and job.xla, not job.graph_effects
-        recipe.records_as_tuples = True
-        uncast = replace(recipe)
-        outcome = self.precision.apply(recipe, job.framework, entry.watch.wrappers)
-        with building.mode(building.STRICT):
-            compiled.run = build(backend, recipe, uncast, outcome)
-        if waits.rule_out(generated, job.plan, compiled.run):
-            return None
-        entry.compiled = compiled
-        entry.fetch = fetch if captured else None
-        return outcome
 
     def specialise(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
         """The function for an outer MindSpore graph to parse. There is no second try in there."""
@@ -382,53 +224,9 @@ class Planner(Boundary):
         suspects = {effect.line for effect in generated.job.may_fail}
         # MindSpore's kernels name no line, so go by what can fail.
         guess = min(suspects) if len(suspects) == 1 else generated.job.function.lineno
-        origins = _origins(generated, error) or [guess]
+        origins = origins_of(generated, error) or [guess]
         file, line = sources.place(origins[-1])
         note = (
             f'  File "{file}", line {line}, in {self.function.__name__} (before it was transpiled)'
         )
         error.__notes__ = [*getattr(error, "__notes__", ()), note]
-
-
-def _refuse_slots_of_blocks(slots: set[Slot], blocks: list[Any]) -> None:
-    inside = Watch()
-    inside.add(blocks, baked=False)
-    if found := {slot for slot in slots if slot[1] in inside.names}:
-        raise Baked(0, "a shared block may read it", found)
-
-
-def _origins(generated: Generated, error: BaseException) -> list[int]:
-    """The user's lines that an error passed through, outermost first."""
-    path = generated.module.__file__ or ""
-    lines = [f.lineno or 0 for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
-    lines += map(int, re.findall(re.escape(path) + r'(?::|", line )(\d+)', str(error)))
-    found = [generated.origins[line - 1] for line in lines if 0 < line <= len(generated.origins)]
-    return [line for line in found if line]
-
-
-def _step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
-    """Rule out the rung that most likely failed. Raises `StaysEager` when there is none left."""
-    job, cause = generated.job, error.__cause__ or error
-    origins = _origins(generated, cause)
-    determinism.check_failure(cause, *sources.place([job.function.lineno, *origins][-1]))
-    suspects = [key for key in job.used if key in job.reused] or list(job.used)
-    for line in reversed(origins):
-        around = [key for key in job.used if line in job.spans[key]]
-        if around:
-            suspects = [min(around, key=lambda key: len(job.spans[key]))]
-            break
-    for key in suspects:
-        failures = plan.failed.setdefault(key, {})
-        failures[next((r for r in job.used[key] if r not in failures), "")] = summary(cause)
-    if not suspects or any("" in plan.failed[key] for key in suspects):
-        fix = "run it with TRANSPILE_DISABLE=1 to see whether eager code fails too"
-        line = origins[-1] if origins else job.function.lineno
-        stays = StaysEager("F302", line, f"its graph failed to build ({summary(cause)})", fix)
-        stays.sites = [_kept(site) for site in job.sites.values()]
-        raise stays
-
-
-def _kept(site: Site) -> Site:
-    if site.strategy == "kept":
-        return site
-    return Site(site.line, "F302", "kept", "the function runs eagerly", site.column, kind=site.kind)

@@ -51,7 +51,7 @@ def against_eager(
     return result
 
 
-class _Values:
+class Values:
     def __init__(self, array: Any, dtype: str) -> None:
         self.array, self.dtype = array, dtype
 
@@ -62,7 +62,7 @@ def snapshot(value: Any, backend: Backend) -> Any:
     def copy(leaf: Any) -> Any:
         if signature.kind_of(leaf) not in (signature.TENSOR, signature.VARIABLE):
             return leaf
-        return _Values(backend.to_numpy(leaf).copy(), backend.describe(leaf)[1])
+        return Values(backend.to_numpy(leaf).copy(), backend.describe(leaf)[1])
 
     return signature.rebuild(value, copy)
 
@@ -95,9 +95,9 @@ class Comparison:
     def differences(self, got: Any, wanted: Any, where: str) -> Iterator[str]:
         kind = signature.kind_of(wanted)
         if type(got) is not type(wanted):
-            names = ["tensor" if type(x) is _Values else type(x).__name__ for x in (got, wanted)]
+            names = ["tensor" if type(x) is Values else type(x).__name__ for x in (got, wanted)]
             yield f"{where} is a {names[0]}, and eager code gives a {names[1]}"
-        elif isinstance(wanted, _Values):
+        elif isinstance(wanted, Values):
             yield from self._tensors(got, wanted, where)
         elif kind in (signature.SEQUENCE, signature.MAPPING, signature.RECORD):
             left, right = _parts(got), _parts(wanted)
@@ -107,7 +107,7 @@ class Comparison:
                 for key in right:
                     yield from self.differences(left[key], right[key], f"{where}[{key!r}]")
         elif kind == signature.FLOAT and self.tolerance is not None:
-            yield from self._tensors(_Values(got, "float32"), _Values(wanted, "float32"), where)
+            yield from self._tensors(Values(got, "float32"), Values(wanted, "float32"), where)
         elif kind == signature.FLOAT:
             far = abs(got - wanted) > TOLERANCES["float32"] * abs(wanted)
             if far or (got != got) != (wanted != wanted):
@@ -115,7 +115,7 @@ class Comparison:
         elif kind == signature.PLAIN and got != wanted:
             yield f"{where} is {got!r}, and eager code gives {wanted!r}"
 
-    def _tensors(self, got: _Values, wanted: _Values, where: str) -> Iterator[str]:
+    def _tensors(self, got: Values, wanted: Values, where: str) -> Iterator[str]:
         import numpy as np
 
         a, b = np.asarray(got.array), np.asarray(wanted.array)

@@ -37,7 +37,7 @@ def build(recipe: Recipe) -> Callable[..., Any]:
         raise BuildError from error
 
 
-def _entry(recipe: Recipe) -> types.ModuleType:
+def entry_module(recipe: Recipe) -> types.ModuleType:
     """A module whose `entry` takes the tensors one by one.
 
     Tensors in a list argument would be constants, and each new value of them another compile.
@@ -91,7 +91,7 @@ def _signature(recipe: Recipe) -> tuple[Any, ...] | None:
 
 class _Graph:
     def __init__(self, recipe: Recipe) -> None:
-        module = _entry(recipe)
+        module = entry_module(recipe)
         # What the lax syntax hands to Python at run time has a gradient of zero.
         syntax = "STRICT" if recipe.context.gradient else "LAX"
         config = ms.JitConfig(jit_level="O0", jit_syntax_level=syntax, options="{}")

@@ -15,10 +15,10 @@ from transpile.generate import Generated, generate, placed
 from transpile.live import LiveFacts
 from transpile.passes.job import Target
 from transpile.passes.sites import Baked, Plan, StaysEager
-from transpile.planner import _step_down
 from transpile.precision import Precision
 from transpile.readers import Readers
 from transpile.report import Report
+from transpile.rungs import step_down
 from transpile.runtime import building, settings, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.compiled import Compiled
@@ -67,7 +67,7 @@ class Builder:
                 if failure is not None and self.xla and self.generated.job.xla:
                     self.xla = False
                 elif failure is not None:
-                    _step_down(self.generated, self.plan, failure)
+                    step_down(self.generated, self.plan, failure)
                 with building.scope():
                     if self._attempt():
                         return

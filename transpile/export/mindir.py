@@ -101,7 +101,7 @@ def _placeholders(inputs: Sequence[Port], like: Tensors) -> list[Any]:
 
 def _function(graph: Graph, outputs: _Outputs, external: bool) -> Callable[..., Any]:
     namespace = {
-        "entry": graphs._entry(graph.recipe).entry,
+        "entry": graphs.entry_module(graph.recipe).entry,
         "outputs": staging.decides(outputs.write),
         "FUNCTIONS": shelf.FUNCTIONS,
         "ops": ops,

@@ -15,7 +15,7 @@ from transpile.export.call import Call, Tensors, like
 from transpile.export.errors import CannotExport
 from transpile.export.ports import Steps
 from transpile.runtime import backends, signature
-from transpile.verify import Comparison, _Values
+from transpile.verify import Comparison, Values
 
 _MOST_LATE_ERRORS = 10_000
 _SWITCH = "TRANSPILE_DISABLE"
@@ -113,7 +113,7 @@ def differences(comparison: Comparison, got: Output, wanted: Output, where: str)
     pair = [(got.array, got.dtype if wanted.dtype else dtype), (wanted.array, dtype)]
     if got.dtype == dtype and dtype in _PARTS:
         pair = [(np.stack([x.real, x.imag], -1), _PARTS[dtype]) for x, _ in pair]
-    return comparison.differences(_Values(*pair[0]), _Values(*pair[1]), where)
+    return comparison.differences(Values(*pair[0]), Values(*pair[1]), where)
 
 
 def blank(one: Output) -> Output:
