@@ -48,7 +48,7 @@ from tensorflow.python.framework.config import is_op_determinism_enabled as is_o
 """
 
 SEEDS = """
-assert "compiled with XLA" in f.explain(xs).notes
+assert "compiled with XLA" not in f.explain(xs).notes  # it adds in an order of its own
 
 @auto_graph(strict=True)
 def noisy(x):

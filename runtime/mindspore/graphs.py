@@ -11,7 +11,13 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
-from mindspore.graph.api import _JitExecutor, _pynative_executor, ms_compile_cache
+from mindspore.graph.api import (
+    _convert_python_data,
+    _JitExecutor,
+    _pynative_executor,
+    jit_context,
+    ms_compile_cache,
+)
 
 from transpile.runtime import building, modules
 from transpile.runtime import signature as structure
@@ -98,6 +104,8 @@ class _Graph:
         # `ms.jit` makes one of these on every call, and has no way to compile without running.
         self.jitted = _JitExecutor(module.entry, time.time_ns(), _signature(recipe), None, config)
         self.retries = recipe.pure and recipe.context.gradient
+        self.direct: bool | None = None
+        """Whether the graph takes just the inputs, with the shapes that it was built for."""
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
@@ -112,11 +120,25 @@ class _Graph:
         with building.LOCK:
             return self._run(inputs)
 
+    def _passed(self, inputs: tuple[Any, ...]) -> Any:
+        """None if MindSpore makes a constant of one of them."""
+        passed = self.jitted._generate_run_args(inputs, {}, self.jitted.sequence_modified)
+        return passed if len(passed) == len(inputs) else None
+
+    def _again(self, inputs: tuple[Any, ...]) -> Any:
+        """What `jitted` does after it has found its graph, which the boundary already has."""
+        passed = self._passed(inputs)
+        if passed is None or jit_context():
+            return self.jitted(*inputs)
+        _pynative_executor.set_jit_compile_phase(self.phase)
+        self.jitted._graph_executor.set_jit_config(self.jitted.jit_config_dict)
+        return _convert_python_data(_pynative_executor.grad_jit(*passed))
+
     def _run(self, inputs: tuple[Any, ...]) -> Any:
         if _dead:
             _release(self.jitted._graph_executor)
         try:
-            result = self.jitted(*inputs)
+            result = self._again(inputs) if self.direct else self.jitted(*inputs)
         except Exception as error:
             self.release.detach()  # its kernels may still be running
             # The first run under a gradient builds the backward graph. If that has wiped the tape,
@@ -129,6 +151,8 @@ class _Graph:
                 raise BuildError from error
             raise
         self.retries = False
+        if self.direct is None:
+            self.direct = not self.jitted.input_signature and self._passed(inputs) is not None
         if self.shares is False:
             return result
         tensors: list[Any] = []

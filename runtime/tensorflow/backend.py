@@ -43,7 +43,7 @@ def classify(cls: type) -> str | None:
 
 
 def signature(tensor: Any) -> Hashable:
-    return tensor._shape_tuple(), tensor.dtype._type_enum, hasattr(tensor, "_keras_mask")
+    return tensor._shape_tuple(), tensor.dtype._type_enum, "_keras_mask" in tensor.__dict__
 
 
 def obstacle(tensor: Any) -> str | None:
