@@ -214,6 +214,21 @@ def test_the_gradient_of_a_chain_of_broadcast_additions_in_a_rolled_loop(tf_kit)
     assert tf_kit.strategies(f, *args) == ["map_fn"]
 
 
+def test_not_of_a_comparison_with_nan_is_true(kit, agree):
+    text = """
+        def f(xs):
+            return $stack([x + 1.0 if not x[0] < 0.0 else x * 2.0 for x in xs])
+    """
+    agree(text, (kit.tensor([[np.nan, 3], [-1, 3], [1, 3]]),))
+
+
+def test_a_rounds_float_meets_float64_as_in_eager_code(kit):
+    module = kit.load("def f(xs):\n    return $stack([x * (i / 3) for i, x in enumerate(xs)])\n")
+    f, xs = auto_graph(module.f), kit.tensor([[1], [1], [1]], np.float64)
+    assert to_numpy(f(xs)).tolist() == to_numpy(module.f(xs)).tolist()
+    kit.assert_fired(f, xs)
+
+
 def test_condition_must_have_one_element(kit, door):
     text = "def f(x):\n    return $tanh(x) if x > 0 else x * 2.0\n"
     f, eager = kit.through(door, text).f, kit.load(text).f

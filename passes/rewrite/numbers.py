@@ -230,6 +230,9 @@ class _Fixer:
                 dtype = kind.dtype  # MindSpore converts an array as it is, and then promotes
             elif dtype is not None and (dtype == "bool" or kind.floating and "float" not in dtype):
                 dtype = None
+            if (dtype, kind.dtype, kind.weak) == ("float64", "float64", "number"):
+                if self.job.framework == "mindspore":  # whose eager code rounds a Python float so
+                    self.wrap(node, 'RT.cast(_, "float32")')
             if dtype is not None:
                 self.wrap(node, "RT.cast(_, dtype)", dtype=tree.literal(dtype))
             elif self.flow.effects_in(other, effects.IMPURE):

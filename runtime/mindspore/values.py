@@ -62,6 +62,12 @@ def _meeting_dtype(value: Any, other: Any) -> Any:
 
 
 @decides
+def _as_eager_takes(value: Any) -> Any:
+    """Eager code makes a float32 of a Python float, even beside a float64 tensor."""
+    return ms.float32 if value.dtype == ms.float64 else value.dtype
+
+
+@decides
 def _python_number(value: Any) -> Any:
     return value.item()  # fails in a graph, and the call then runs eagerly
 
@@ -72,7 +78,7 @@ def like(value: Any, other: Any) -> Any:
         return value
     if not isinstance(other, Tensor):
         return _python_number(value)
-    return ops.cast(value, _meeting_dtype(value, other))
+    return ops.cast(ops.cast(value, _as_eager_takes(value)), _meeting_dtype(value, other))
 
 
 @decides

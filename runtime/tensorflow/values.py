@@ -99,7 +99,8 @@ def either(a: Any, b: Any) -> Any:
 
 
 def negate(a: Any) -> Any:
-    return tf.logical_not(a) if is_tensor(a) else not a
+    """Grappler would make `x >= y` of `logical_not(x < y)`, which is wrong for NaN."""
+    return tf.equal(a, False) if is_tensor(a) else not a
 
 
 def as_number(value: Any) -> Any:
