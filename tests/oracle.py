@@ -146,6 +146,7 @@ def despite_backend_fault(differentiate):
         except RuntimeError as error:
             if not any(text in str(error) for text in texts):
                 raise
+            _settle_softmax.cache_clear()  # the error has made MindSpore forget its gradients
     return differentiate()
 
 

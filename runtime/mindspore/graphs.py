@@ -23,7 +23,7 @@ from transpile.runtime import building, modules
 from transpile.runtime import signature as structure
 from transpile.runtime.backends import Input, Recipe
 from transpile.runtime.errors import BuildError, TranspileError
-from transpile.runtime.mindspore import shortcuts
+from transpile.runtime.mindspore import shortcuts, whiles
 from transpile.runtime.mindspore.values import differentiable
 
 _dead: list[str] = []
@@ -110,10 +110,16 @@ class _Graph:
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
         with building.LOCK, shortcuts.taken():
+            loops = whiles.written
             self.phase = self.jitted.compile("entry", *recipe.inputs)
+            rolled = whiles.written > loops
         for name in [name for name in vars(module) if name.startswith(("body", "value_"))]:
             delattr(module, name)  # MindSpore keeps `entry`, which mustn't keep the model
         self.release = weakref.finalize(self, _dead.append, self.phase)
+        # Freeing a graph with a loop can make the back end fail on a later one's gradient. So, as
+        # with `ms.jit`, a graph lasts for ever, unless that would keep a model's weights too.
+        if rolled or not self.jitted._graph_executor.get_params(self.phase):
+            self.release.detach()
 
     def __call__(self, *inputs: Any) -> Any:
         """MindSpore has one current graph for the process, so two threads would swap theirs."""
