@@ -144,6 +144,30 @@ def test_an_attribute_that_a_property_reads_too_is_not_left_stale(kit):
             assert_same(f(xs), module.f(xs))
 
 
+@pytest.mark.parametrize("read", ["step.scaled", "step.rates[place]"])
+def test_a_number_that_is_reached_another_way_too_is_not_left_stale(tf_kit, read):
+    module = tf_kit.load(f"""
+        import dataclasses
+
+        @dataclasses.dataclass
+        class Step:
+            rates: list
+            w: object
+
+            @property
+            def scaled(self):
+                return self.w * self.rates[1]
+
+        def f(xs, step, place):
+            return tf.stack([x * step.rates[0] + step.w * {read} for x in xs])
+    """)
+    f, xs, place = auto_graph(module.f), tf_kit.normal(3, 2), tf_kit.tensor(1, np.int32)
+    for rate in (0.5, 1.5, 2.5, 3.5):
+        step = module.Step([rate, rate * 2], tf_kit.normal(2))
+        with tf_kit.fallbacks():
+            assert_same(f(xs, step, place), module.f(xs, step, place))
+
+
 def test_gradients(kit):
     text = "def f(xs, a):\n    return $stack([$tanh(x * a) for x in xs])\n"
     f = auto_graph(kit.load(text).f)

@@ -357,7 +357,10 @@ class Expressions:
         return item_of(owner, key)
 
     def _Attribute(self, node: Node) -> Type:
-        kind = self.attribute(self.evaluate(node.value), node.attr)
+        kind = self.attribute(owner := self.evaluate(node.value), node.attr)
+        for option in owner.options if isinstance(owner, OneOf) else ():
+            if type(one := self.attribute(option, node.attr)) is Changing:
+                self.note(node, effects.CHANGING, "it reads a number that changes", one.slot)
         if isinstance(kind, Function) and kind.via == "property":
             return self.call(node, kind, [], {})
         if node.attr == "shape" and isinstance(kind, Seq) and data(kind) is UNKNOWN:

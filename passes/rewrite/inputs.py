@@ -91,19 +91,29 @@ def run(job: Job) -> None:
         return
     _Hoister(job, numbers).run()
     flow, parents = job.flow, tree.parents(job.function)
-    left: set[Hashable] = {one.subject for one in flow.effects_in(job.function, [effects.CHANGING])}
+    unread = {one.subject for one in flow.effects_in(job.function, [effects.CHANGING])}
+    # Of layers that are alike only one is analysed, so the same attribute of each goes with it.
+    namesakes = {name for _, name in unread}
+    left: set[Hashable] = unread | {one.subject for one in slots if one.subject[1] in namesakes}
     for node in tree.walk(job.function.body):
         if (name := tree.identifier(node)) in numbers:
-            while getattr(parents[node], "value", None) is node and isinstance(
-                parents[node], gast.Attribute | gast.Subscript
-            ):
+            while _picks_one_part(job, parents[node], node):
                 node = parents[node]
-            kind = flow.types.get(node, job.arguments[name])
-            whole = isinstance(parents[node], gast.Call) and parents[node].func is node
-            left |= {name} if whole or _holds_open_number(kind) else set()
+            left |= {name} if _holds_open_number(flow.types.get(node, Number())) else set()
     if left:
         raise Baked(job.function.lineno, "the graph needs its value", left)
     job.slots = {one.subject for one in slots}
+
+
+def _picks_one_part(job: Job, outer: Node, container: Node) -> bool:
+    """Whether `outer` is a field of the container, or an item whose key is known."""
+    kind = job.flow.type(container)
+    if isinstance(outer, gast.Attribute):
+        return isinstance(kind, Record) and outer.attr in dict(kind.fields)
+    if not isinstance(outer, gast.Subscript) or outer.value is not container:
+        return False
+    listed = isinstance(kind, Record) or getattr(kind, "items", None) is not None
+    return listed and isinstance(job.flow.type(outer.slice), Known)
 
 
 class _Hoister:
