@@ -11,9 +11,11 @@ from typing import Any
 import gast
 
 from transpile.passes import sites, tree
+from transpile.passes.analyse.digests import Digest, Digests
 from transpile.passes.analyse.facts import Facts, Scope
-from transpile.passes.analyse.flow import Env, Flow
+from transpile.passes.analyse.flow import Env
 from transpile.passes.analyse.liveness import Liveness
+from transpile.passes.analyse.reflow import Reflow
 from transpile.passes.analyse.types import UNKNOWN, Effect, Tensor, is_open
 from transpile.passes.costs import Table
 from transpile.passes.sites import Key, Plan, Site, StaysEager
@@ -146,6 +148,7 @@ class Job:
     inlined: list[Node] = field(default_factory=list)
     original: Node = None
     """The function as the user wrote it."""
+    _digests: dict[Node, Digest] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.dynamic = self.target.door != "file" and any(map(is_open, self.arguments.values()))
@@ -164,12 +167,21 @@ class Job:
         return self.has_boundary and (self.target.replays or self.target.door == "file")
 
     @cached_property
-    def flow(self) -> Flow:
-        return Flow(self.function, self.arguments, self.scope, self.facts, self.declared)
+    def flow(self) -> Reflow:
+        digests = Digests(self._digests)
+        return Reflow(self.function, self.arguments, self.scope, self.facts, self.declared, digests)
 
     @cached_property
     def live(self) -> Liveness:
-        return Liveness(self.function)
+        return Liveness(self.function, Digests(self._digests))
+
+    def nodes(self, *kinds: type) -> list[Node]:
+        """The expressions of some kinds, in source order, as they were when `flow` was made."""
+        return self.flow.digests.nodes(self.function.body, kinds)
+
+    def parents(self) -> dict[Node, Node]:
+        """Each node's parent. Like `nodes`, it doesn't show edits made since `changed`."""
+        return self.flow.digests.parents(self.function)
 
     def changed(self) -> None:
         """Drop the analyses. A pass calls this after it has edited the tree."""

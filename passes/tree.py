@@ -35,7 +35,7 @@ _DEFINITIONS = frozenset((gast.FunctionDef, gast.AsyncFunctionDef, gast.ClassDef
 _PLAIN = frozenset((gast.Assign, gast.AugAssign, gast.Expr, gast.Return, gast.Raise))
 _SIMPLE = _DEFINITIONS | _PLAIN
 """The commonest statements that hold no block of the same scope."""
-_BINARY, _ATTRIBUTE, _CALL = gast.BinOp, gast.Attribute, gast.Call
+_BINARY, _ATTRIBUTE, _CALL, _ASSIGN = gast.BinOp, gast.Attribute, gast.Call, gast.Assign
 _CODE = (list, gast.stmt)
 _LEAVES = (gast.expr_context, gast.operator, gast.unaryop, gast.cmpop, gast.boolop)
 
@@ -72,6 +72,10 @@ def _push(node: Node, pending: list[Node]) -> None:
         pending += node.args[::-1]
         pending.append(node.func)
         return
+    if kind is _ASSIGN:
+        pending.append(node.value)
+        pending += node.targets[::-1]
+        return
     for field, has_gaps in _FIELDS[kind]:
         value = getattr(node, field, None)
         if type(value) is list:
@@ -106,7 +110,16 @@ def contains(root: Node | Block, kinds: type | tuple[type, ...]) -> bool:
 
 
 def parents(root: Node | Block) -> dict[Node, Node]:
-    return {child: node for node in walk(root) for child in children(node)}
+    found = {}
+    pending = root[::-1] if isinstance(root, list) else [root]
+    while pending:
+        node = pending.pop()
+        if type(node) not in _ATOMS:
+            known = len(pending)
+            _push(node, pending)
+            for child in pending[known:]:
+                found[child] = node
+    return found
 
 
 def clone(node: Any) -> Any:
@@ -382,7 +395,7 @@ def writes(root: Node | Block) -> set[str]:
     return {*stores(root), *mutated(root)}
 
 
-def local_names(function: Node) -> set[str]:
+def local_names(function: Node, stores: Callable[[Any], Iterable[str]] = stores) -> set[str]:
     statements = each_statement(function.body) if type(function.body) is list else ()
     shared = {
         one

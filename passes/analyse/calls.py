@@ -70,7 +70,7 @@ class Calls(Expressions):
         self.training: bool = caller.training if caller else facts.training
         self.calls: dict[Node, operators.Call] = {}
         self.callees: dict[Node, Function] = {}
-        self._summaries: dict[Any, tuple[Type, list[Effect]]] = caller._summaries if caller else {}
+        self._summaries: dict[Any, tuple[Any, list[Effect]]] = caller._summaries if caller else {}
         self.differentiates = False
         """Whether the function takes a gradient itself."""
         self.recursive: set[Node] = caller.recursive if caller else set()
@@ -420,8 +420,7 @@ class Calls(Expressions):
         key = (callee, tuple(arguments.items()), self.training)
         if callee.enclosing is not None or key not in self._summaries:
             inner = self.enter(callee, arguments)
-            self.frameworks |= inner.frameworks
-            self.differentiates |= inner.differentiates
+            self.closures |= inner.closures
             found = [one for listed in inner.effects.values() for one in listed]
             tests = (one.test for one in inner.arms if hasattr(one, "test"))
             branches = inner.dynamic or any(map(inner.tests_tensor, tests))
@@ -429,9 +428,12 @@ class Calls(Expressions):
                 found.append(Effect(effects.FOREIGN, "a callee branches on a tensor"))
             if branches or tree.contains(callee.node.body, (*tree.LOOPS, *tree.COMPREHENSIONS)):
                 found.append(Effect(effects.SITES, "a callee has a loop or a branch"))
-            self._summaries[key] = inner.result, found
+            self._summaries[key] = inner, found
         self.training = usual
-        result, found = self._summaries[key]
+        inner, found = self._summaries[key]
+        result = inner.result
+        self.frameworks |= inner.frameworks
+        self.differentiates |= inner.differentiates
         self.effects[node] += found
         if self.facts.stand_ins and callee.receiver and callee.via not in ("", "property"):
             if any(effect.kind == effects.SITES for effect in found):

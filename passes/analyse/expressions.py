@@ -76,8 +76,13 @@ class Expressions:
         self.types: dict[Node, Type] = {}
         self.effects: dict[Node, list[Effect]] = {}
         self.frameworks: set[str] = set()
-        self.locals = tree.local_names(function)
+        self.locals = tree.local_names(function, self.stores)
         self.read_unbound: set[str] = set()
+        self.closures: set[Node] = set()
+        """The nested functions met so far. A call of one may read any variable."""
+
+    def stores(self, statements: tree.Block) -> set[str]:
+        return set(tree.stores(statements))
 
     @functools.cached_property
     def walked(self) -> set[str]:
@@ -182,6 +187,7 @@ class Expressions:
         return self.type(node.value)
 
     def _Lambda(self, node: Node) -> Type:
+        self.closures.add(node)
         return Function(node, enclosing=self)
 
     def _JoinedStr(self, node: Node) -> Type:

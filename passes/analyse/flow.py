@@ -48,7 +48,10 @@ def is_bound(env: Env, variable: str) -> bool:
 def _merge(left: Env | None, right: Env | None) -> Env | None:
     if left is None or right is None:
         return right if left is None else left
-    merged = {key: join(left.get(key, UNSET), right.get(key, UNSET)) for key in {**left, **right}}
+    merged = left | right
+    for key, kind in left.items():
+        if merged[key] is not kind:
+            merged[key] = join(kind, merged[key])
     for key in left.keys() ^ right.keys():
         merged[_MAYBE + key.lstrip(_MAYBE)] = UNKNOWN
     return merged
@@ -118,8 +121,22 @@ class Flow(Calls):
         return inner
 
     def effects_in(self, root: Node | Block, kinds: Collection[str]) -> list[Effect]:
+        if type(root) is list or root is self.function:  # there are fewer effects than nodes
+            if not any(one.kind in kinds for listed in self.effects.values() for one in listed):
+                return []
         nodes = (node for node in tree.walk(root) if node in self.effects)
         return [one for node in nodes for one in self.effects[node] if one.kind in kinds]
+
+    def whole(self, node: Node, holder: Node) -> Type:
+        """Evaluate an outermost expression. `holder` is its statement, unless that has a block."""
+        return self.evaluate(node)
+
+    def changes(self, block: Block) -> list[str]:
+        """Each name that is bound or changed in place, as often as it is."""
+        return [*tree.stores(block), *tree.mutated(block)]
+
+    def _decide(self, test: Node) -> bool | None:
+        return self.known_truth(self.whole(test, test))
 
     def trip_count(self, loop: Node) -> int | None:
         return length_of(self.type(loop.iter)) if isinstance(loop, gast.For) else None
@@ -163,7 +180,7 @@ class Flow(Calls):
         """Nothing happens."""
 
     def _Expr(self, node: Node) -> None:
-        self.evaluate(node.value)
+        self.whole(node.value, node)
         callee = self.type(getattr(node.value, "func", None))
         if isinstance(callee, Method) and callee.receiver is UNKNOWN and not self.facts.sees_values:
             # Its result is dropped, so `seen.add(x)` and `logger.log(x)` are no tensor's methods.
@@ -171,7 +188,7 @@ class Flow(Calls):
                 self.note(node.value, effects.PYTHON, "{} can't be analysed", node.value.func)
 
     def _Assign(self, node: Node) -> None:
-        kind = self.evaluate(node.value)
+        kind = self.whole(node.value, node)
         for target in node.targets:
             self.bind(target, kind)
 
@@ -181,7 +198,7 @@ class Flow(Calls):
 
     def _AugAssign(self, node: Node) -> None:
         old = self.evaluate(node.target)
-        new = self.evaluate(node.value)
+        new = self.whole(node.value, node)
         if isinstance(old, Seq) and old.kind is list and isinstance(new, Seq):
             new = Seq(list, new.item, new.length, new.items)
         self.bind(node.target, self.combine(node, node.op, old, new))
@@ -198,6 +215,7 @@ class Flow(Calls):
         self._shared.update(dict.fromkeys(node.names, "enclosing"))
 
     def _FunctionDef(self, node: Node) -> None:
+        self.closures.add(node)
         self.env[node.name] = UNKNOWN if node.decorator_list else Function(node, enclosing=self)
         if node.decorator_list:
             self.note(node, effects.PYTHON, f"the decorator of `{node.name}` can't be analysed")
@@ -211,7 +229,8 @@ class Flow(Calls):
         return False
 
     def _Return(self, node: Node) -> bool:
-        self.result = join(self.result, self.evaluate(node.value) if node.value else Known(None))
+        kind = self.whole(node.value, node) if node.value else Known(None)
+        self.result = join(self.result, kind)
         return False
 
     def _With(self, node: Node) -> bool:
@@ -233,7 +252,7 @@ class Flow(Calls):
         return False
 
     def _If(self, node: Node) -> bool:
-        decided, start = self.truth(node.test), self.env
+        decided, start = self._decide(node.test), self.env
         if decided is not None:
             return self._block(node.body if decided else node.orelse)
         on_tensor = self.tests_tensor(node.test)
@@ -241,10 +260,10 @@ class Flow(Calls):
         self.arms[node] = ends = [self._run(arm, start) for arm in (node.body, node.orelse)]
         self._tensor_depth -= on_tensor
         merged = _merge(*ends)
-        return self._resume(_weakened(merged, tree.stores(node)) if on_tensor else merged)
+        return self._resume(_weakened(merged, self.stores([node])) if on_tensor else merged)
 
     def _For(self, node: Node) -> bool:
-        source = self.types[node.iter] = self.contents(self.evaluate(node.iter))
+        source = self.types[node.iter] = self.contents(self.whole(node.iter, node.iter))
         if isinstance(source, Known) and type(source.value) not in (range, str):
             self.note(node, effects.PYTHON, f"{tree.quote(node.iter)} is a Python iterator")
         start, count = self.env, length_of(source)
@@ -256,19 +275,19 @@ class Flow(Calls):
         return goes_on
 
     def _While(self, node: Node) -> bool:
-        decided = self.truth(node.test)
+        decided = self._decide(node.test)
         if decided is False:
             return self._block(node.orelse)
         return self._loop(node, None, runs=decided is True)
 
     def _loop(self, node: Node, element: Type | None, runs: bool) -> bool:
         start = head = self.env
-        assigned = set(tree.stores(node))
+        assigned = self.stores([node])
         for attempt in range(_MOST_PASSES + 1):
             self.env = dict(head)
             if element is not None:
                 self.bind(node.target, element)
-            elif self.truth(node.test) is None and self.tests_tensor(node.test):
+            elif self._decide(node.test) is None and self.tests_tensor(node.test):
                 self.dynamic.add(node)
             self.head[node] = self.env
             self._loops.append((node, [], [], self._tensor_depth))
@@ -279,7 +298,7 @@ class Flow(Calls):
             wider = _merge(head, end)
             if element is None and node in self.dynamic:
                 wider = _weakened(wider, assigned)
-            if wider is None or all(wider[key] == head[key] for key in head):
+            if wider is None or head.items() <= wider.items():
                 if wider is None or attempt or not self.read_unbound & wider.keys():
                     break
             if attempt >= _MOST_PASSES - 1:
@@ -296,10 +315,10 @@ class Flow(Calls):
 
     def _count_items(self, loop: Node, start: Env, count: int) -> None:
         """Work out the length of each list that grows by one item in every round."""
-        if tree.contains(loop.body, (gast.Break, gast.Continue)):
-            return
         growing = [found[0] for found in map(appended, loop.body) if found]
-        changes = [*tree.stores(loop.body), *tree.mutated(loop.body)]
+        if not growing or tree.contains(loop.body, (gast.Break, gast.Continue)):
+            return
+        changes = self.changes(loop.body)
         for variable in set(growing):
             old, new = start.get(variable), self.env.get(variable)
             if isinstance(old, Seq) and isinstance(new, Seq) and old.length is not None:

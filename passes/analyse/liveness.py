@@ -5,6 +5,7 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
+from transpile.passes.analyse.digests import Digests
 from transpile.passes.tree import Block, Node
 
 Names = frozenset[str]
@@ -13,14 +14,14 @@ Names = frozenset[str]
 class Liveness:
     """`before` and `after` each statement, and at the start of each loop's round (`entering`)."""
 
-    def __init__(self, function: Node) -> None:
+    def __init__(self, function: Node, digests: Digests | None = None) -> None:
+        self._digests = digests = Digests() if digests is None else digests
         self.before: dict[Node, Names] = {}
         self.after: dict[Node, Names] = {}
         self.entering: dict[Node, Names] = {}
-        nested = (n for n in tree.walk(function.body) if isinstance(n, tree.FUNCTIONS))
+        nested = digests.nodes(function.body, tree.FUNCTIONS)
         self.captured = frozenset(one for node in nested for one in tree.reads(node))
         """Read by a nested function, which may be called at any time."""
-        self._used: dict[Node, tuple[Names, Names]] = {}
         self._block(function.body, frozenset(), frozenset(), frozenset())
 
     def _block(self, block: Block, live: Names, at_break: Names, at_continue: Names) -> Names:
@@ -30,14 +31,16 @@ class Liveness:
         return live
 
     def _statement(self, node: Node, live: Names, at_break: Names, at_continue: Names) -> Names:
+        if type(node) is gast.Assign:
+            return (live - self._digests[node].stores) | self._digests[node].reads
         if isinstance(node, gast.If):
             arms = [self._block(arm, live, at_break, at_continue) for arm in tree.blocks(node)]
-            return self._uses(node.test)[0] | arms[0] | arms[1]
+            return self._digests[node.test].reads | arms[0] | arms[1]
         if isinstance(node, tree.LOOPS):
             return self._loop(node, live, self._block(node.orelse, live, at_break, at_continue))
         if isinstance(node, gast.Break | gast.Continue):
             return at_break if isinstance(node, gast.Break) else at_continue
-        used, bound = self._uses(node)
+        used, bound = self._digests[node].reads, self._digests[node].stores
         if isinstance(node, gast.Return | gast.Raise):
             return used
         if tree.blocks(node):
@@ -48,19 +51,14 @@ class Liveness:
 
     def _loop(self, loop: Node, after: Names, finished: Names) -> Names:
         is_for = isinstance(loop, gast.For)
-        head = finished if is_for else finished | self._uses(loop.test)[0]
-        targets = self._uses(loop.target)[1] if is_for else frozenset()
+        head = finished if is_for else finished | self._digests[loop.test].reads
+        targets = self._digests[loop.target].stores if is_for else frozenset()
         while True:
             self.entering[loop] = self._block(loop.body, head, after, head)
             wider = head | (self.entering[loop] - targets)
             if wider == head:
-                return head | self._uses(loop.iter)[0] if is_for else head
+                return head | self._digests[loop.iter].reads if is_for else head
             head = wider
-
-    def _uses(self, node: Node) -> tuple[Names, Names]:
-        if node not in self._used:
-            self._used[node] = frozenset(tree.reads(node)), frozenset(tree.stores(node))
-        return self._used[node]
 
     def carried(self, loop: Node) -> list[str]:
         """What a round sets and the next one reads, in source order."""

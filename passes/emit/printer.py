@@ -6,6 +6,7 @@ import ast
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import gast
 
@@ -38,18 +39,37 @@ class Printed:
         self.origins += other.origins
 
 
+def _unparse(node: ast.AST) -> str:
+    return ast.unparse(ast.fix_missing_locations(node))
+
+
+def _is_same(left: Any, right: Any) -> bool:
+    """Whether two trees are equal, apart from their positions."""
+    kind = type(left)
+    if kind is not type(right):
+        return False
+    if kind is list:
+        return len(left) == len(right) and all(map(_is_same, left, right))
+    if not isinstance(left, ast.AST):
+        return repr(left) == repr(right)
+    for name in kind._fields:
+        ours, theirs = getattr(left, name, None), getattr(right, name, None)
+        if ours is not theirs and not _is_same(ours, theirs):
+            return False
+    return True
+
+
 def _checked_text(node: ast.stmt, width: int) -> tuple[str, ast.stmt]:
     from transpile.passes.emit.spelling import with_astor  # slow to import, and often not needed
 
-    wanted = ast.dump(ast.fix_missing_locations(node))
-    for render, limit in ((with_astor, width), (ast.unparse, width), (ast.unparse, sys.maxsize)):
+    for render, limit in ((with_astor, width), (_unparse, width), (_unparse, sys.maxsize)):
         try:
             lines = render(node).split("\n")
             text = "\n".join(part for line in lines for part in wrap(line, limit))
             (parsed,) = ast.parse(text).body
         except (AttributeError, AssertionError, SyntaxError, TypeError, ValueError):
             continue  # astor can't print some modern syntax
-        if ast.dump(parsed) == wanted:
+        if _is_same(parsed, node):
             return text, parsed
     raise ValueError("the printed code doesn't mean the same as its tree")
 

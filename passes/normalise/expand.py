@@ -29,6 +29,10 @@ from transpile.passes.rewrite import layers
 from transpile.passes.tree import Block, Node
 
 _MOST_SWEEPS = 200
+_HIDING = frozenset(
+    (gast.NamedExpr, gast.UnaryOp, gast.IfExp, gast.BoolOp, gast.Call, *tree.COMPREHENSIONS)
+)
+_CLOSED = frozenset((gast.Lambda, gast.Name, gast.Constant, *tree.COMPREHENSIONS))
 _REDUCERS = {
     "sum": ("total", "acc = start\nfor target in source:\n acc = acc + item"),
     "any": ("found", "acc = False\nfor target in source:\n acc = acc or bool(item)"),
@@ -153,9 +157,9 @@ class _Expander:
         return safe and all(self._is_not(one) or self._is_plain_logic(one) for one in hidden)
 
     def _needs(self, node: Node) -> bool:
-        if self._hides(node):
+        if type(node) in _HIDING and self._hides(node):
             return True
-        if isinstance(node, (gast.Lambda, gast.Name, *tree.COMPREHENSIONS)):
+        if type(node) in _CLOSED:
             return False
         return any(map(self._needs, tree.children(node)))
 
@@ -166,7 +170,7 @@ class _Expander:
 
     def _hides(self, node: Node) -> bool:
         """Whether this very node needs statements of its own."""
-        if node not in self.flow.types or type(node) is gast.Name:
+        if type(node) not in _HIDING or node not in self.flow.types:
             return False
         if isinstance(node, gast.NamedExpr) or self._is_not(node):
             return True

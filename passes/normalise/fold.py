@@ -24,6 +24,8 @@ from transpile.passes.analyse.types import (
 from transpile.passes.job import Job
 from transpile.passes.tree import Block, Node
 
+_FOLDED = frozenset((gast.IfExp, gast.BoolOp, gast.JoinedStr, gast.Compare, gast.Call))
+
 
 def once(job: Job) -> bool:
     """Whether anything changed."""
@@ -97,7 +99,7 @@ def _statement(job: Job, node: Node) -> Block | None:
 def _expressions(job: Job, root: Node) -> bool:
     flow, changed = job.flow, False
     for node in list(tree.walk(root))[::-1]:
-        if node not in flow.types:
+        if type(node) not in _FOLDED or node not in flow.types:
             continue
         other = None
         if isinstance(node, gast.IfExp) and (decided := _decided(job, node.test)) is not None:

@@ -22,16 +22,16 @@ _CONSUMERS = (gast.For, gast.comprehension, gast.Call, gast.keyword, gast.Starre
 
 
 def _is_lazy(job: Job, node: Node) -> bool:
-    callee = job.flow.type(node.func) if isinstance(node, gast.Call) else None
+    callee = job.flow.type(node.func) if type(node) is gast.Call else None
     if isinstance(callee, Api | Method):
         return callee.name in (_MAKERS if isinstance(callee, Api) else _VIEWS)
-    return isinstance(node, gast.GeneratorExp) and node in job.flow.types
+    return type(node) is gast.GeneratorExp and node in job.flow.types
 
 
 def once(job: Job) -> bool:
     """Whether anything changed."""
-    lazy = [node for node in tree.walk(job.function.body) if _is_lazy(job, node)]
-    parents = tree.parents(job.function) if lazy else {}
+    lazy = [node for node in job.nodes(gast.Call, gast.GeneratorExp) if _is_lazy(job, node)]
+    parents = job.parents() if lazy else {}
     changed = False
     for node in lazy:
         parent = parents[node]

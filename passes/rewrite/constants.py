@@ -45,6 +45,13 @@ def capture(job: Job) -> None:
     if job.target.door != "call":
         return
     flow, found = job.flow, dict[tuple[str, ...], str]()
+    foreign = (
+        kind
+        for node, kind in flow.types.items()
+        if type(node) is gast.Attribute or (type(node) is gast.Name and node.id not in flow.locals)
+    )
+    if not any(map(_holds_tensors, foreign)):
+        return
     outer = set(tree.free_names(job.function.body))
     rebound = set(tree.stores(job.function.body))
 
@@ -101,6 +108,8 @@ def _is_data(job: Job, node: Node, private: frozenset[str]) -> bool:
 
 
 def hoist(job: Job) -> None:
+    if not any(call.family == "constant" for call in job.flow.calls.values()):
+        return
     flow, parents = job.flow, tree.parents(job.function)
     changing = set(tree.mutated(job.function.body))
     returned = tree.reads([n for n in tree.walk(job.function) if isinstance(n, gast.Return)])
@@ -146,6 +155,8 @@ def hoist(job: Job) -> None:
 
 def forward_aliases(job: Job) -> None:
     """`xs = captured` followed by reads of `xs` reads `captured`, so that it can be stacked."""
+    if not any(isinstance(kind, Seq) for kind in job.arguments.values()):
+        return
     body, stores = job.function.body, tree.stores(job.function.body)
     changing = set(tree.mutated(body))
     for block, node in job.statements(gast.Assign):

@@ -29,9 +29,9 @@ def once(job: Job) -> bool:
     maker = job.facts.stand_ins
     if maker is None:
         return False
-    parents = tree.parents(job.function)
+    parents = job.parents()
     outer = set(tree.free_names(job.function.body))
-    for node in filter(tree.is_path, list(tree.walk(job.function.body))):
+    for node in filter(tree.is_path, job.nodes(gast.Name, gast.Attribute)):
         parent = parents[node]
         if type(parent) is gast.Attribute or type(node.ctx) is not gast.Load:
             continue

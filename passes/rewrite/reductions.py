@@ -30,9 +30,9 @@ def run(job: Job) -> None:
         if exits.stop_flag(loop) or job.flow.effects_in(loop.body, (effects.STATE,)):
             continue
         found = [match for node in loop.body if (match := _match(job, loop, node))]
-        if {name for _, name, _, _ in found} != _accumulators(job, loop):
+        if not found or {name for _, name, _, _ in found} != _accumulators(job, loop):
             continue  # the loop carries something else, so a table of terms would save nothing
-        if found and (why := _obstacle(job, loop, found)):
+        if why := _obstacle(job, loop, found):
             job.remarks[sites.key_of(loop)] = f"; {why}"
             continue
         for node, name, kind, term in found:

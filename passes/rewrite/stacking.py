@@ -33,7 +33,8 @@ Edit = tuple[Node, Node]
 
 def parameters(job: Job) -> None:
     """Have the boundary stack the list arguments that are only walked, indexed or stacked."""
-    if not job.has_boundary:
+    lists = (isinstance(kind, Seq) or kind is UNKNOWN for kind in job.arguments.values())
+    if not job.has_boundary or not any(lists):
         return
     body, edits = job.function.body, list[Edit]()
     uses = _Uses(job)
@@ -134,7 +135,7 @@ def _apply(job: Job, edits: list[Edit]) -> None:
 class _Uses:
     def __init__(self, job: Job, kind: type = list) -> None:
         self.job, self.flow, self.kind = job, job.flow, kind
-        self.parents = tree.parents(job.function)
+        self.parents = job.parents()
         self.varies = self.needs_items = False
 
     def of(self, mentions: list[Node], *, returnable: bool) -> list[Edit] | None:

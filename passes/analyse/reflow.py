@@ -1,0 +1,98 @@
+"""The flow of a function that is being rewritten, which evaluates only what an edit has reached."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.analyse.digests import Digest, Digests
+from transpile.passes.analyse.facts import Facts, Scope
+from transpile.passes.analyse.flow import Env, Flow
+from transpile.passes.analyse.types import Effect, Type
+from transpile.passes.tree import Node
+
+_CONTEXTUAL = frozenset((gast.Lambda, gast.NamedExpr, gast.IfExp, *tree.COMPREHENSIONS))
+"""Their types depend on more than those of the names in them."""
+_REMEMBERED = 8
+
+
+class _Evaluation(NamedTuple):
+    """What evaluating an expression read, and all that it wrote."""
+
+    inputs: list[Any]
+    types: dict[Node, Type]
+    effects: dict[Node, list[Effect]]
+    calls: dict[Node, Any]
+    callees: dict[Node, Any]
+    frameworks: set[str]
+    differentiates: bool
+    rebound: Env
+    """The lists and dicts that its calls of methods changed."""
+
+
+class Reflow(Flow):
+    """Gives the same tables as `Flow`."""
+
+    def __init__(
+        self,
+        function: Node,
+        arguments: Env,
+        scope: Scope,
+        facts: Facts,
+        declared: Env,
+        digests: Digests,
+    ) -> None:
+        self.digests = digests
+        super().__init__(function, arguments, scope, facts, declared)
+
+    def stores(self, statements: tree.Block) -> set[str]:
+        return self.digests.stores(statements)
+
+    def changes(self, block: tree.Block) -> list[str]:
+        return [name for digest in self.digests.each(block) for name in digest.changes]
+
+    def whole(self, node: Node, holder: Node) -> Type:
+        digest = self.digests[holder]
+        if self.closures or "super" in digest.reads or not _CONTEXTUAL.isdisjoint(digest.kinds):
+            return self.evaluate(node)
+        env, own = self.env, self.locals
+        inputs = [env.get(name) or name in own for name in digest.reads]
+        for found in digest.evaluations:
+            if found.inputs == inputs:
+                break
+        else:
+            found = self._record(node, digest, inputs)
+            if not (self.closures or self.recursive or self.read_unbound & digest.reads):
+                digest.evaluations = [found, *digest.evaluations[: _REMEMBERED - 1]]
+        self._apply(node, found)
+        return found.types[node]
+
+    def _record(self, node: Node, digest: Digest, inputs: list[Any]) -> _Evaluation:
+        """Evaluate into tables of its own."""
+        usual = self.types, self.effects, self.calls, self.callees, self.frameworks
+        own: Any = {}, {}, {}, {}, set()
+        differentiates, self.differentiates = self.differentiates, False
+        self.types, self.effects, self.calls, self.callees, self.frameworks = own
+        self.evaluate(node)
+        self.types, self.effects, self.calls, self.callees, self.frameworks = usual
+        pairs = zip(digest.reads, inputs)
+        rebound = {name: self.env[name] for name, old in pairs if self.env.get(name, old) is not old}
+        found = _Evaluation(inputs, *own, self.differentiates, rebound)
+        self.differentiates = differentiates
+        return found
+
+    def _apply(self, node: Node, found: _Evaluation) -> None:
+        if node in self.types:  # from an earlier time round a loop
+            for table in (self.effects, self.calls, self.callees):
+                for one in table.keys() & found.types.keys():
+                    del table[one]
+        self.types.update(found.types)
+        self.calls.update(found.calls)
+        self.callees.update(found.callees)
+        self.frameworks |= found.frameworks
+        self.differentiates |= found.differentiates
+        self.env.update(found.rebound)
+        for one, listed in found.effects.items():
+            self.effects[one] = listed[:]
