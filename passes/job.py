@@ -40,6 +40,8 @@ class Target:
     """If False, the index of a loop over a dynamic axis is a tensor, and never Python's."""
     gradient: bool = True
     """Whether a gradient may be taken of the result."""
+    taped: bool = False
+    """Whether an eager tape is known to be recording the call."""
     device: str = "cpu"
     deterministic: bool = False
     """Whether a sum or product of floats must keep the order of the source."""

@@ -46,6 +46,10 @@ class Repeats:
         self.optimize, self.rewrite = optimize, rewrite
         self.with_sites: set[Hashable] = set()
         """The keys of the layers whose own code has something to rewrite."""
+        self.with_draws: set[Hashable] = set()
+        """The keys of the user's layers that draw random numbers."""
+        self.taped = False
+        """Whether an eager tape is recording the graph."""
         self.read_only = False
         """Whether the graph neither updates a weight nor has a gradient taken."""
         self.groups: dict[Hashable, Group] = collections.defaultdict(Group)
@@ -63,6 +67,13 @@ class Repeats:
 
     def has_sites(self, layer: Any) -> bool:
         return self.key(layer) in self.with_sites
+
+    def draws(self, layer: Any) -> bool:
+        backend = backends.of_class(type(layer))
+        own = backend and backend.layer(layer)
+        if own and any(kind == "random" for kind, _ in own.effects):
+            return True
+        return self.key(layer) in self.with_draws or any(map(self.draws, self.sublayers(layer)))
 
     def find(self, layers: Sequence[Any], forced: bool) -> list[Group]:
         """Group the outermost of these layers and their descendants that repeat."""

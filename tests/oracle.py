@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 FRAMEWORKS = ("mindspore", "tensorflow")
-RETRIES = 3
+RETRIES = 1
 
 # Relative and absolute at once. Reassociating a few hundred operations stays well inside these.
 TOLERANCES = {"bfloat16": 1e-1, "float16": 2e-2, "float32": 1e-4, "float64": 1e-8}
@@ -138,16 +138,15 @@ def _settle_softmax():
 
 
 def despite_backend_fault(differentiate):
-    """Try again after the intermittent MindSpore error that docs/differences.md describes."""
+    """Try again after the race in MindSpore that docs/differences.md describes."""
     texts = ("find device context", "find top cell", "pointer[actor] is null")
-    for _ in range(RETRIES):
+    for attempt in itertools.count():
         try:
             return differentiate()
-        except RuntimeError as error:
-            if not any(text in str(error) for text in texts):
+        except Exception as error:
+            _settle_softmax.cache_clear()  # any error makes MindSpore forget its gradients
+            if attempt == RETRIES or not any(text in str(error) for text in texts):
                 raise
-            _settle_softmax.cache_clear()  # the error has made MindSpore forget its gradients
-    return differentiate()
 
 
 def _mindspore_gradients(function, args, inputs):

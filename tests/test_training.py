@@ -1,5 +1,8 @@
 """Training inside and around a decorated function gives eager's weights, statistics and state."""
 
+import contextlib
+import os
+
 import numpy as np
 import pytest
 
@@ -316,3 +319,24 @@ def test_a_keras_mask_reaches_every_block(tf_kit):
         result = auto_graph(model)(x)
     oracle.assert_same([result, result._keras_mask], [expected, expected._keras_mask])
     assert "Keras mask" in messages[0]
+
+
+@pytest.mark.skipif(not hasattr(os, "SCHED_BATCH"), reason="only Linux has this policy")
+def test_a_first_gradient_leaves_every_thread_scheduled_as_before(ms_kit, monkeypatch):
+    from transpile.runtime.mindspore import graphs
+
+    def policies():
+        found = set()
+        for thread in os.listdir("/proc/self/task"):
+            with contextlib.suppress(ProcessLookupError):
+                found.add(os.sched_getscheduler(int(thread)))
+        return found
+
+    during, usual, run = [], policies(), graphs._JitExecutor.__call__
+    monkeypatch.setattr(
+        graphs._JitExecutor, "__call__", lambda *args: during.append(policies()) or run(*args)
+    )
+    text = "def f(xs, h):\n    for x in xs:\n        h = ops.tanh(h + x)\n    return h\n"
+    f = auto_graph(ms_kit.load(text).f)
+    ms_kit.check_gradients(f, f.eager, ms_kit.normal(3, 2), ms_kit.normal(2))
+    assert os.SCHED_OTHER not in during[0] and policies() == usual

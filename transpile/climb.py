@@ -68,10 +68,12 @@ class Climb:
         relevant = [contexts[framework]] if framework in contexts else list(contexts.values())
         self.in_replica = any(context.replica for context in relevant)
         device = devices.chosen(self.options, framework)
+        gradient = any(context.gradient for context in relevant)
         self.target = Target(
             self.options.framework,
             door="call",
-            gradient=any(context.gradient for context in relevant),
+            gradient=gradient,
+            taped=gradient,
             replays=not any(context.nested for context in relevant),
             device=device,
             costs=devices.tables(device),
@@ -103,7 +105,7 @@ class Climb:
     def _attempt(self, plan: Plan) -> bool:
         """Whether the entry is done. If not, the plan has changed."""
         entry, target = self.entry, self.target
-        reuse = Reuse(entry.watch, target.gradient, self.options)
+        reuse = Reuse(entry.watch, target, self.options)
         if not self.in_replica:
             reuse.attach(self.facts)
         generated = generate(self.planner.function, self.arguments, self.facts, target, plan)

@@ -182,9 +182,10 @@ class Planner(Boundary):
         plan = Plan(self.options.strategy, "stack", facts.directives, self.options.optimize)
         watch = Watch()
         watch.add([self.function, *values], baked=False)
-        Reuse(watch, True, self.options).attach(facts)
         target = devices.nested_target(self.options, "mindspore")
-        target = replace(target, casts=outer_has_precision())
+        taped = backends.load("mindspore").context().gradient
+        target = replace(target, casts=outer_has_precision(), taped=taped)
+        Reuse(watch, target, self.options).attach(facts)
         self.warn(self.precision.in_outer_graph())
         try:
             arguments = {n: facts.describe(v, argument=True) for n, v in zip(self.names, values)}

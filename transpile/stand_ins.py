@@ -21,6 +21,7 @@ from transpile.passes.analyse.types import (
     Type,
     sequence,
 )
+from transpile.passes.job import Target
 from transpile.passes.sites import Key, Plan, Site, StaysEager
 from transpile.runtime import backends
 from transpile.runtime.guards import Watch
@@ -30,9 +31,10 @@ from transpile.runtime.repeats import CannotShare, Group, Repeats
 class Reuse:
     """What one attempt at a graph shares, across all the functions that are rewritten for it."""
 
-    def __init__(self, watch: Watch, gradient: bool, options: Options) -> None:
+    def __init__(self, watch: Watch, target: Target, options: Options) -> None:
         self.options = options
-        self.repeats = Repeats(watch.names, gradient, options.optimize, self._rewrite)
+        self.repeats = Repeats(watch.names, target.gradient, options.optimize, self._rewrite)
+        self.repeats.taped = target.taped
         self.roots: list[Any] = []
         """What the stand-ins stand for."""
         self.made: list[tuple[Any, Any]] = []
@@ -54,7 +56,8 @@ class Reuse:
         try:
             kinds = {k: facts.describe(v, argument=True) for k, v in bound.arguments.items()}
             target = devices.nested_target(self.options, None, facts.frameworks)
-            target = dataclasses.replace(target, casts=self.options.precision != "origin")
+            casts = self.options.precision != "origin"
+            target = dataclasses.replace(target, casts=casts, taped=self.repeats.taped)
             generated = generate(function, kinds, facts, target, plan)
         except StaysEager as error:
             self._inner |= {("", site.line, site.column): site for site in error.sites}
@@ -106,6 +109,9 @@ class _Maker:
 
     def note_sites(self, layer: Type) -> None:
         self.repeats.with_sites.add(self.repeats.key(_instance(layer)))
+
+    def note_draws(self, layer: Type) -> None:
+        self.repeats.with_draws.add(self.repeats.key(_instance(layer)))
 
     def for_each(self, name: str, key: Key, layers: Seq, forced: bool, chained: bool) -> str | None:
         values = [_instance(one) for one in layers.items or ()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Set
 from typing import Any
 
 import gast
@@ -262,6 +263,8 @@ class Calls(Expressions):
         if result is not None:
             return result
         self.note(node, effects.FOREIGN, "nothing is known about the cost of {}", node.func)
+        if args and effects.elementwise_draw(callee.name):
+            return _drawn(callee.name, [kind for kind, _ in args], keywords.keys())
         if name in _TRANSFORMS and isinstance(callee, Api):
             if not passed and args:
                 self.call(node, args[0][0], [], {"*": (UNKNOWN, None)})
@@ -438,6 +441,8 @@ class Calls(Expressions):
         if self.facts.stand_ins and callee.receiver and callee.via not in ("", "property"):
             if any(effect.kind == effects.SITES for effect in found):
                 self.facts.stand_ins.note_sites(callee.receiver)
+            if any(effect.kind == effects.RANDOM for effect in found):
+                self.facts.stand_ins.note_draws(callee.receiver)
         if callee.via in ("keras", "opaque") and isinstance(result, Tensor):
             return Tensor(result.shape if callee.via == "keras" else None)
         if callee.via == "opaque" or result is UNSET:
@@ -456,6 +461,23 @@ def operator_instance(name: str, args: list[Type], keywords: dict[str, Type]) ->
     if len(args) > len(wanted) and wanted:
         settings = dict.fromkeys(wanted, UNKNOWN)
     return Operator(name, tuple((key, kind) for key, kind in settings.items() if key in wanted))
+
+
+def _drawn(name: str, args: list[Type], keywords: Set[str]) -> Tensor:
+    """Nothing is claimed of a call that gives a seed or a dtype."""
+    first, way = args[0], effects.elementwise_draw(name)
+    if way == "mask":
+        plain = len(args) <= 3 and keywords <= {"p", "training"}
+    else:
+        plain = not keywords and (len(args) == 1 or all(map(is_number, args)))
+    if not plain:
+        return Tensor()
+    if way != "shape":
+        x = first if isinstance(first, Tensor) and not first.weak else Tensor()
+        return Tensor(x.shape, "float32" if name.endswith("randn_like") else x.dtype)
+    sizes = data(first if isinstance(first, Seq) else sequence(tuple, args))
+    fixed = sizes is not UNKNOWN and all(type(size) is int for size in sizes)
+    return Tensor(tuple(sizes), "float32") if fixed else Tensor()
 
 
 def _forget(kind: Type) -> Type:

@@ -55,6 +55,8 @@ _RANDOM = re.compile(
     r"|bernoulli_?|multinomial.*|gamma|poisson|(standard_?)?laplace|shuffle|rrelu|gumbel_softmax"
     r"|gaussian_?noise|.*candidate_?sampler|choice_with_mask|sampled_softmax_loss|nce_loss"
 )
+_DRAWS = {"dropout": "mask", "rand_like": "like", "randn_like": "like"}
+_DRAWS |= dict.fromkeys(("rand", "randn", "standard_normal"), "shape")
 _STATE = re.compile(
     r"assign.*|(scatter|inplace|apply|sparse_?apply|fused).*|index_?add|batch_?norm.*|instance_?norm.*"
     r"|all_?(reduce|gather|to_?all).*|allto?all.*|reduce_?scatter.*|barrier|i?send|i?recv|receive"
@@ -78,6 +80,19 @@ def may_give_no_tensor(name: str) -> bool:
     effect = of_library_call(name) if framework_of(name) else None
     outside = effect is not None and "outside any graph" in effect.text
     return outside or bool(_NO_TENSOR.fullmatch(name))
+
+
+def elementwise_draw(name: str) -> str:
+    """How one of MindSpore's operators that draw for each element alone is told their number.
+
+    It is by a tensor that it multiplies by a "mask", by one that the result is "like", or by a
+    "shape". Empty for any other name.
+    """
+    package, _, leaf = name.rpartition(".")
+    if name == "mindspore.nn.layer.basic.Dropout":
+        return "mask"
+    is_function = package == "mindspore.ops" or package.startswith("mindspore.ops.function")
+    return _DRAWS.get(leaf, "") if is_function else ""
 
 
 def framework_of(name: str) -> str | None:

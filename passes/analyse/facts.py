@@ -30,6 +30,9 @@ class StandIns(Protocol):
     def note_sites(self, layer: Type) -> None:
         """The layer's own code has a loop or a branch."""
 
+    def note_draws(self, layer: Type) -> None:
+        """The layer's own code draws random numbers."""
+
     def for_each(self, name: str, key: Any, layers: Seq, forced: bool, chained: bool) -> str | None:
         """Define `name` as a function that gives a stand-in for each layer, or say why not.
 

@@ -22,14 +22,17 @@ class _Evaluation(NamedTuple):
     """What evaluating an expression read, and all that it wrote."""
 
     inputs: list[Any]
+    rebound: Env
+    """The lists and dicts that its calls of methods changed."""
     types: dict[Node, Type]
     effects: dict[Node, list[Effect]]
     calls: dict[Node, Any]
     callees: dict[Node, Any]
     frameworks: set[str]
     differentiates: bool
-    rebound: Env
-    """The lists and dicts that its calls of methods changed."""
+
+
+_TABLES = _Evaluation._fields[2:]
 
 
 class Reflow(Flow):
@@ -71,17 +74,20 @@ class Reflow(Flow):
 
     def _record(self, node: Node, digest: Digest, inputs: list[Any]) -> _Evaluation:
         """Evaluate into tables of its own."""
-        usual = self.types, self.effects, self.calls, self.callees, self.frameworks
-        own: Any = {}, {}, {}, {}, set()
-        differentiates, self.differentiates = self.differentiates, False
-        self.types, self.effects, self.calls, self.callees, self.frameworks = own
+        usual, self._tables = self._tables, ({}, {}, {}, {}, set(), False)
         self.evaluate(node)
-        self.types, self.effects, self.calls, self.callees, self.frameworks = usual
-        pairs = zip(digest.reads, inputs)
-        rebound = {name: self.env[name] for name, old in pairs if self.env.get(name, old) is not old}
-        found = _Evaluation(inputs, *own, self.differentiates, rebound)
-        self.differentiates = differentiates
-        return found
+        own, self._tables = self._tables, usual
+        env, pairs = self.env, zip(digest.reads, inputs)
+        rebound = {name: env[name] for name, old in pairs if env.get(name, old) is not old}
+        return _Evaluation(inputs, rebound, *own)
+
+    @property
+    def _tables(self) -> tuple[Any, ...]:
+        return tuple(map(vars(self).get, _TABLES))
+
+    @_tables.setter
+    def _tables(self, tables: tuple[Any, ...]) -> None:
+        vars(self).update(zip(_TABLES, tables))
 
     def _apply(self, node: Node, found: _Evaluation) -> None:
         if node in self.types:  # from an earlier time round a loop

@@ -77,6 +77,11 @@ def as_tensor(name: str, kind: Type, wanted: Type, at: Node) -> Block:
     return tree.statements("x = RT.number(x, dtype)", at, x=name, dtype=dtype)
 
 
+def _ranks_differ(kinds: list[Type]) -> bool:
+    shapes = (getattr(kind, "shape", None) for kind in kinds)
+    return len({len(shape) for shape in shapes if shape is not None}) > 1
+
+
 class _Branch:
     def __init__(self, job: Job, block: Block, node: Node) -> None:
         self.job, self.flow, self.live, self.block, self.node = job, job.flow, job.live, block, node
@@ -154,7 +159,14 @@ class _Branch:
                 return f"whether `{name}` is an int or a float depends on a tensor's value"
             if after[name] is UNKNOWN and any(map(is_number, kinds)):
                 return f"the type of `{name}` may depend on a tensor's value"
+            if self._is_taped_by_mindspore() and _ranks_differ(kinds):
+                return f"the rank of `{name}` depends on a tensor's value, under a gradient"
         return None
+
+    def _is_taped_by_mindspore(self) -> bool:
+        """Some of its gradients are wrong in shape where the rank is dynamic, and fail late."""
+        target = self.job.target
+        return self.job.framework == "mindspore" and target.door == "call" and target.gradient
 
     def _settle_numbers(self) -> bool:
         changed = False

@@ -72,6 +72,8 @@ class _Outline:
         # MindSpore runs an ordered loop's first round apart, and a seeded copy repeats its draws.
         ordering = (effects.STATE, *[effects.RANDOM] * (job.framework != "mindspore"))
         self.ordered = bool(job.flow.effects_in(node, ordering))
+        unsure = job.framework == "mindspore" and job.target.door == "file"  # of a tape outside
+        self.draws = unsure and bool(job.flow.effects_in(node, (effects.RANDOM,)))
         if self.rung == "vmap" and job.framework == "mindspore":
             self._lower_for_vmap()
 
@@ -232,6 +234,7 @@ class _Outline:
             "outputs": tree.literal(len(items), node) if items else None,
             "stop": tree.literal(self.state.index(stop), node) if stop else None,
             "ordered": tree.literal(True, node) if self.ordered else None,
+            "draws": tree.literal(True, node) if self.draws else None,
         }
         call.keywords = [gast.keyword(key, value) for key, value in options.items() if value]
         step = _function(name, parameters + [n for n, _ in pairs], body, result, node)

@@ -23,7 +23,7 @@ from transpile.runtime import building, modules
 from transpile.runtime import signature as structure
 from transpile.runtime.backends import Input, Recipe
 from transpile.runtime.errors import BuildError, TranspileError
-from transpile.runtime.mindspore import shortcuts, whiles
+from transpile.runtime.mindspore import redraws, scheduling, shortcuts
 from transpile.runtime.mindspore.values import differentiable
 
 _dead: list[str] = []
@@ -110,15 +110,14 @@ class _Graph:
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
         with building.LOCK, shortcuts.taken():
-            loops = whiles.written
             self.phase = self.jitted.compile("entry", *recipe.inputs)
-            rolled = whiles.written > loops
+        if recipe.context.gradient and not recipe.pure:
+            redraws.check(self.jitted._graph_executor, self.phase)
         for name in [name for name in vars(module) if name.startswith(("body", "value_"))]:
             delattr(module, name)  # MindSpore keeps `entry`, which mustn't keep the model
         self.release = weakref.finalize(self, _dead.append, self.phase)
-        # Freeing a graph with a loop can make the back end fail on a later one's gradient. So, as
-        # with `ms.jit`, a graph lasts for ever, unless that would keep a model's weights too.
-        if rolled or not self.jitted._graph_executor.get_params(self.phase):
+        # As with `ms.jit`, a graph lasts for ever, unless that would keep a model's weights too.
+        if not self.jitted._graph_executor.get_params(self.phase):
             self.release.detach()
 
     def __call__(self, *inputs: Any) -> Any:
@@ -140,11 +139,18 @@ class _Graph:
         self.jitted._graph_executor.set_jit_config(self.jitted.jit_config_dict)
         return _convert_python_data(_pynative_executor.grad_jit(*passed))
 
+    def _look_up(self, inputs: tuple[Any, ...]) -> Any:
+        """The first run under a gradient compiles the graph again, for the tape."""
+        if self.direct is None and _pynative_executor.requires_grad():
+            with scheduling.patient():
+                return self.jitted(*inputs)
+        return self.jitted(*inputs)
+
     def _run(self, inputs: tuple[Any, ...]) -> Any:
         if _dead:
             _release(self.jitted._graph_executor)
         try:
-            result = self._again(inputs) if self.direct else self.jitted(*inputs)
+            result = self._again(inputs) if self.direct else self._look_up(inputs)
         except Exception as error:
             self.release.detach()  # its kernels may still be running
             # The first run under a gradient builds the backward graph. If that has wiped the tape,

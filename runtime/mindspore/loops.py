@@ -14,7 +14,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from transpile.runtime import building, plain
-from transpile.runtime.mindspore import whiles, widening
+from transpile.runtime.mindspore import redraws, whiles, widening
 from transpile.runtime.mindspore.branches import alike, has_unset, is_symbolic
 from transpile.runtime.mindspore.shelf import FUNCTIONS
 from transpile.runtime.mindspore.sizes import aligned, any_dynamic, count_of, rows_at
@@ -238,8 +238,11 @@ def scan(
     outputs: int = 0,
     stop: Any = None,
     ordered: bool = False,
+    draws: bool = False,
 ) -> Any:
     """MindSpore takes milliseconds over each operator here, so the usual case goes without any."""
+    if draws and not redraws.may_roll():
+        return plain.scan(step, state, sources, length, outputs, stop)
     if _is_usual(state, sources, length, ordered, widening.has_precision()):
         # Only the types of this call are used, so it never runs.
         model = step(*state, *_hyper_map(_first_row, sources))

@@ -20,6 +20,10 @@ from transpile.runtime.mindspore.shelf import FUNCTIONS
 from transpile.runtime.repeats import CannotShare, Group, Repeats
 
 _LONG_RUN = 16
+_REDRAWN = (
+    "it draws random numbers, and a tape outside the graph would draw others for the gradient;"
+    " take the gradient inside the decorated function"
+)
 
 Lift = nesting.Specialise
 """Gives the function that takes weights first, for the other arguments of a call."""
@@ -131,6 +135,8 @@ def _shared(group: Group, repeats: Repeats) -> Any:
     if group.shared is None and not group.refusal:
         model = next(iter(group.members.values()))
         try:
+            if repeats.taped and repeats.draws(model):
+                raise CannotShare(_REDRAWN)
             group.shared = _dispatcher(_lifted(model, repeats.weights(model), repeats), group)
         except CannotShare as error:
             group.refusal = str(error)

@@ -19,9 +19,6 @@ from transpile.runtime.mindspore.sizes import any_dynamic, rows_at
 from transpile.runtime.mindspore.staging import decides
 from transpile.runtime.mindspore.values import truth
 
-written = 0
-"""How many loops have been handed to graphs."""
-
 # A graph with control flow can't return an empty tuple, so `rounds` returns a flat one.
 _COUNTED = """\
 def rounds(step, state, tensor, buffer, model, index, end):
@@ -122,8 +119,6 @@ def _fill(
     **more: Any,
 ) -> str:
     """If `bare`, a loop that gives one value doesn't put it in a tuple."""
-    global written
-    written += 1
     paths: list[str] = []
     parts = [_display(item, f"_{k}", paths) for k, item in enumerate(state)]
     width = len(state) + outputs

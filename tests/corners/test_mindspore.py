@@ -133,3 +133,18 @@ def test_a_log_softmax_cell_keeps_its_axis(same):
         return f(rand(3, 3, 3))
     """
     same(source)
+
+
+def test_the_gradient_of_a_branch_whose_arms_differ_in_rank(same):
+    source = """
+    def f(x, w):
+        if x.mean() <= 100.0:
+            y = 0.5 * ops.matmul(x, w)
+        else:
+            y = ops.stack([x, x])
+        return y
+
+    def run(f):
+        return ms.grad(lambda x, w: f(x, w).sum(), (0, 1))(rand(3), rand(3, 3))
+    """
+    same(source)

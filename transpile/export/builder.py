@@ -100,7 +100,7 @@ class Builder:
             deterministic=settings.current.deterministic,
             memory=options.memory,
         )
-        reuse = Reuse(self.watch, False, options)
+        reuse = Reuse(self.watch, target, options)
         reuse.attach(facts)
         names = self.call.planner.names
         arguments = {name: facts.describe(one, argument=True) for name, one in zip(names, values)}

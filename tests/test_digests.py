@@ -1,0 +1,96 @@
+"""Analyses that reuse earlier work give what fresh ones do, after every edit of every pass."""
+
+import functools
+
+import gast
+import pytest
+from hypothesis import given, settings
+
+from bench import contenders, workloads
+from tests.generator.families import FAMILIES
+from tests.generator.strategies import SETTINGS, programs
+from transpile import auto_graph, transpile_source
+from transpile.passes import tree
+from transpile.passes.analyse.digests import Digests
+from transpile.passes.analyse.flow import Flow
+from transpile.passes.analyse.liveness import Liveness
+from transpile.passes.job import Job
+
+FLOW = "types effects calls callees before after head arms dynamic result locals frameworks"
+FLOW += " differentiates"
+
+
+@pytest.fixture
+def compared(monkeypatch):
+    """The names of the tables that were compared, and of those that differed."""
+    seen, wrong = [], []
+
+    def compare(name, ours, fresh):
+        seen.append(name)
+        if ours != fresh:  # an error raised here would only make the function run eagerly
+            wrong.append(name)
+
+    def watch(attribute, fresh, tables):
+        usual = getattr(Job, attribute).func
+
+        def analysis(job):
+            ours, theirs = usual(job), fresh(job)
+            for name in tables.split():
+                compare(name, getattr(ours, name), getattr(theirs, name))
+            return ours
+
+        cached = functools.cached_property(analysis)
+        cached.__set_name__(Job, attribute)
+        monkeypatch.setattr(Job, attribute, cached)
+
+    def parents(job, usual=Job.parents):
+        compare("parents", usual(job), tree.parents(job.function))
+        return usual(job)
+
+    def nodes(job, *kinds, usual=Job.nodes):
+        every = [node for node in tree.walk(job.function.body) if type(node) in kinds]
+        compare("nodes", usual(job, *kinds), every)
+        return usual(job, *kinds)
+
+    watch("flow", lambda j: Flow(j.function, j.arguments, j.scope, j.facts, j.declared), FLOW)
+    watch("live", lambda job: Liveness(job.function), "before after entering captured")
+    monkeypatch.setattr(Job, "parents", parents)
+    monkeypatch.setattr(Job, "nodes", nodes)
+    yield
+    assert seen and not wrong
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_generated_programs(compared, family):
+    @settings(SETTINGS, derandomize=True, max_examples=12)
+    @given(programs("mindspore", family))
+    def run(program):
+        transpile_source(program.source)
+
+    run()
+
+
+@pytest.mark.parametrize("group", ["first", "carried", "programs"])
+def test_workloads(tf_kit, compared, group):
+    for build in workloads.builders("tensorflow", group).values():
+        function, arguments = build(4)
+        assert contenders.graph_of(auto_graph(function)).explain(*arguments(0)).compiled
+
+
+EDITS = {
+    "a name": lambda node: setattr(node.value.args[0], "id", "z"),
+    "an equal constant": lambda node: setattr(node.value.args[1], "value", 1.0),
+    "a list": lambda node: node.value.args.pop(),
+    "a class": lambda node: setattr(node.value.args[2], "__class__", gast.Tuple),
+    "a whole node": lambda node: tree.become(node.value.args[0], tree.literal(3)),
+    "a line": lambda node: setattr(node.value, "lineno", 9),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_is_noticed(edit):
+    (node,), earlier = gast.parse("y = f(x, 1, [x])").body, {}
+    digest = Digests(earlier)[node]
+    assert Digests(earlier)[node] is digest
+    EDITS[edit](node)
+    assert Digests(earlier)[node] is not digest
