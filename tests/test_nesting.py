@@ -227,3 +227,30 @@ def test_gradient_inside_an_outer_jit(kit, door):
     xs, w = kit.normal(5, 3), kit.normal(3)
     assert_same(ours.step(xs, w), plain.step(xs, w), slack=5)
     assert_entered(kit, door, ours.inner)
+
+
+@pytest.mark.parametrize("how", ["per_sample", "in_a_step", "jacrev", "jacfwd"])
+def test_a_vmap_of_a_gradient_around_a_recurrence(ms_kit, door, how):
+    text = """
+    def f(h, w):
+        for _ in range(4):
+            h = ops.tanh(h * w + 0.1)
+        return h
+
+    def per_sample(f):
+        return ms.vmap(ms.grad(f), (0, None))
+
+    def in_a_step(f):
+        each = per_sample(f)
+
+        @ms.jit
+        def step(h, w):
+            return each(h, w) * 2.0
+
+        return step
+
+    jacrev, jacfwd = ms.jacrev, ms.jacfwd
+    """
+    ours, eager = ms_kit.through(door, text), ms_kit.load(text)
+    around, args = getattr(eager, how), (ms_kit.normal(3, 2), ms_kit.normal(2))
+    assert_same(around(ours.f)(*args), around(eager.f)(*args))

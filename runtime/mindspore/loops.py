@@ -14,7 +14,7 @@ import numpy as np
 from mindspore import Tensor, ops
 
 from transpile.runtime import building, plain
-from transpile.runtime.mindspore import redraws, whiles, widening
+from transpile.runtime.mindspore import surroundings, whiles, widening
 from transpile.runtime.mindspore.branches import alike, has_unset, is_symbolic
 from transpile.runtime.mindspore.shelf import FUNCTIONS
 from transpile.runtime.mindspore.sizes import aligned, any_dynamic, count_of, rows_at
@@ -241,15 +241,21 @@ def scan(
     draws: bool = False,
 ) -> Any:
     """MindSpore takes milliseconds over each operator here, so the usual case goes without any."""
-    if draws and not redraws.may_roll():
-        return plain.scan(step, state, sources, length, outputs, stop)
-    if _is_usual(state, sources, length, ordered, widening.has_precision()):
+    if _is_usual(state, sources, length, ordered or draws, widening.has_precision()):
         # Only the types of this call are used, so it never runs.
         model = step(*state, *_hyper_map(_first_row, sources))
         loop, buffers, end = _usual_loop(state, sources, model, length, outputs, stop)
         if loop is not None:
             return getattr(FUNCTIONS, loop)(step, state, sources, buffers, model, _ZERO, end)
+    if not _may_roll(draws):
+        return plain.scan(step, state, sources, length, outputs, stop)
     return _scan(step, state, sources, length, outputs, stop, ordered)
+
+
+@decides
+def _may_roll(draws: bool) -> bool:
+    why = surroundings.obstacle(draws) if in_graph() else None
+    return why is None or building.give_up(why)
 
 
 def _first_row(tensor: Any) -> Any:
@@ -257,14 +263,14 @@ def _first_row(tensor: Any) -> Any:
 
 
 @decides
-def _is_usual(state: Any, sources: Any, length: Any, ordered: bool, casts: bool) -> bool:
+def _is_usual(state: Any, sources: Any, length: Any, acts: bool, casts: bool) -> bool:
     """Whether it carries tensors over whole tensors, all of fixed shape, and has no effect."""
-    if ordered or casts or not in_graph() or type(length) not in _COUNTS:
+    if acts or casts or not in_graph() or type(length) not in _COUNTS:
         return False
     if not all(map(is_fixed, (*state, *sources))) or not all(one.shape for one in sources):
         return False
     counts = {*map(_length, sources), *([] if length is None else [length])}
-    return len(counts) == 1 and counts.pop() > 0
+    return len(counts) == 1 and counts.pop() > 0 and not surroundings.obstacle(draws=False)
 
 
 @decides

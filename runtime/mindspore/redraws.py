@@ -10,12 +10,6 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from mindspore.graph.api import _pynative_executor
-
-from transpile.runtime import building
-from transpile.runtime.mindspore.staging import decides, in_graph
-
-_CAUSE = "MindSpore's tape would draw other random numbers for the gradient"
 _MARKS = frozenset(("side_effect_hidden", "seed", "Seed0"))
 _NAMES = re.compile("Dropout|Rand")
 
@@ -29,10 +23,6 @@ def check(executor: Any, phase: str) -> None:
     for primitive in model.primitives:
         marked = not _MARKS.isdisjoint(attribute.name for attribute in primitive.attribute)
         if (marked or _NAMES.search(primitive.op_type)) and f"REF::{primitive.name}" in inner:
-            raise TypeError(f"`{primitive.op_type}` is in a loop, branch or block, and {_CAUSE}")
-
-
-@decides
-def may_roll() -> bool:
-    taped = in_graph() and _pynative_executor.requires_grad()
-    return not taped or building.give_up(_CAUSE)
+            raise TypeError(
+                f"a tape outside the graph would run `{primitive.op_type}` again for the gradient"
+            )
