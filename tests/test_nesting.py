@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.models import program
 from tests.oracle import assert_same
 from transpile import auto_graph
 
@@ -254,3 +255,12 @@ def test_a_vmap_of_a_gradient_around_a_recurrence(ms_kit, door, how):
     ours, eager = ms_kit.through(door, text), ms_kit.load(text)
     around, args = getattr(eager, how), (ms_kit.normal(3, 2), ms_kit.normal(2))
     assert_same(around(ours.f)(*args), around(eager.f)(*args))
+
+
+def test_a_jacobian_of_a_model_with_repeated_blocks(ms_kit):
+    module, x = program(ms_kit, ""), ms_kit.normal(2, 4)
+    model = module.Stack([module.Block() for _ in range(3)])
+    expected = ms_kit.library.jacrev(model)(x)
+    fast = auto_graph(model, optimize="first_call")
+    assert_same(ms_kit.library.jacrev(fast)(x), expected)
+    assert ms_kit.strategies(fast.construct, x) == ["reuse"]

@@ -14,7 +14,7 @@ from mindspore import nn
 
 from transpile.runtime import modules
 from transpile.runtime.guards import is_library, unwrap, wrapped
-from transpile.runtime.mindspore import layers, nesting, shelf, staging
+from transpile.runtime.mindspore import layers, nesting, shelf, staging, surroundings
 from transpile.runtime.mindspore.lifting import HANDED_ON, Lifter, items_of
 from transpile.runtime.mindspore.shelf import FUNCTIONS
 from transpile.runtime.repeats import CannotShare, Group, Repeats
@@ -137,6 +137,8 @@ def _shared(group: Group, repeats: Repeats) -> Any:
         try:
             if repeats.taped and repeats.draws(model):
                 raise CannotShare(_REDRAWN)
+            if surroundings.is_under_vmap():
+                raise CannotShare("MindSpore's vmap fails on a function that isn't inlined")
             group.shared = _dispatcher(_lifted(model, repeats.weights(model), repeats), group)
         except CannotShare as error:
             group.refusal = str(error)

@@ -1,4 +1,4 @@
-"""What the code around a graph that is being built rules out for a rolled loop."""
+"""What the code around a graph that is being built rules out."""
 
 from __future__ import annotations
 
@@ -43,9 +43,15 @@ def _maps(function: Any) -> bool:
     return any(map(_is_mapped, reached))
 
 
+def is_under_vmap() -> bool:
+    """Whether someone else's graph is being built, and is seen to hold a vmap."""
+    return not building.has_fallback() and any(map(_maps, _compiling()))
+
+
 def obstacle(draws: bool) -> str | None:
+    """Why a loop mustn't be rolled."""
     if draws and _pynative_executor.requires_grad():
         return "MindSpore's tape would draw other random numbers for the gradient"
-    if not building.has_fallback() and any(map(_maps, _compiling())):
+    if is_under_vmap():
         return "MindSpore crashes on a vmap of the gradient of a rolled loop"
     return None
