@@ -31,6 +31,8 @@ class Context:
     deterministic: bool = False
     precision: Hashable = None
     """The policy of the graph that the call is inside."""
+    xla: bool = False
+    """Whether XLA compiles that graph."""
 
 
 @dataclass

@@ -264,3 +264,20 @@ def test_a_jacobian_of_a_model_with_repeated_blocks(ms_kit):
     fast = auto_graph(model, optimize="first_call")
     assert_same(ms_kit.library.jacrev(fast)(x), expected)
     assert ms_kit.strategies(fast.construct, x) == ["reuse"]
+
+
+def test_a_gradient_inside_xla_after_one_inside_a_plain_graph(tf_kit, door):
+    tf, body = tf_kit.library, BODIES["recurrence"]
+    f, eager = tf_kit.through(door, body).f, tf_kit.load(body).f
+
+    def gradient(f, xs, w):
+        with tf.GradientTape() as tape:
+            tape.watch(w)
+            result = f(xs, w)
+        return tape.gradient(result, w)
+
+    args = tf_kit.normal(5, 3), tf_kit.normal(3)
+    for xla in (False, True):
+        step = tf.function(lambda xs, w: gradient(f, xs, w), jit_compile=xla)
+        assert_same(step(*args), gradient(eager, *args), slack=5)
+    tf_kit.assert_compiled(f)

@@ -340,3 +340,15 @@ def test_a_first_gradient_leaves_every_thread_scheduled_as_before(ms_kit, monkey
     f = auto_graph(ms_kit.load(text).f)
     ms_kit.check_gradients(f, f.eager, ms_kit.normal(3, 2), ms_kit.normal(2))
     assert os.SCHED_OTHER not in during[0] and policies() == usual
+
+
+def test_recomputation_around_a_model_finds_its_weights_on_every_step(tf_kit):
+    m, x = models.program(tf_kit, ""), tf_kit.normal(2, 4)
+    model = m.Stack([m.Block() for _ in range(3)])
+    model(x)
+    expected = tf_kit.weight_gradients(model, model.trainable_variables, x)
+    again = tf_kit.library.recompute_grad(auto_graph(model))
+    for _ in range(3):
+        actual = tf_kit.weight_gradients(again, model.trainable_variables, x)
+        oracle.assert_same(actual, expected, slack=5)
+    tf_kit.assert_compiled(model.call)

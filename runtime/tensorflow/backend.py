@@ -11,7 +11,7 @@ from tensorflow.python.eager import record
 from transpile.runtime import determinism, settings
 from transpile.runtime.backends import Context
 from transpile.runtime.tensorflow import precision
-from transpile.runtime.tensorflow.graphs import build
+from transpile.runtime.tensorflow.graphs import build, is_paused
 from transpile.runtime.tensorflow.layers import (
     anatomy,
     has_mask,
@@ -21,6 +21,7 @@ from transpile.runtime.tensorflow.layers import (
     weight_key,
 )
 from transpile.runtime.tensorflow.reuse import stand_in, stand_ins
+from transpile.runtime.tensorflow.values import in_xla
 
 __all__ = ["anatomy", "build", "layer", "stand_in", "stand_ins", "sublayers", "weight_key"]
 
@@ -62,15 +63,20 @@ def dtype_name(dtype: Any) -> str:
 
 def context() -> Context:
     nested, trains = not tf.executing_eagerly(), training()
-    gradient = nested or record.could_possibly_record()
+    gradient = nested or record.could_possibly_record() or is_paused()
     replica = tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context()
     if deterministic := settings.current.deterministic:
         determinism.ensure(NAME)
     if not (gradient or trains or replica):
         return _DETERMINISTIC if deterministic else _EAGER
-    policy = precision.current() if nested else None
     return Context(
-        gradient, nested, trains, replica=replica, deterministic=deterministic, precision=policy
+        gradient,
+        nested,
+        trains,
+        replica=replica,
+        deterministic=deterministic,
+        precision=precision.current() if nested else None,
+        xla=nested and in_xla(),
     )
 
 

@@ -7,7 +7,9 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python import pywrap_tfe
 from tensorflow.python.distribute import values_util
+from tensorflow.python.ops.resource_variable_ops import variable_accessed
 
 from transpile.runtime import building
 from transpile.runtime.backends import Recipe
@@ -17,6 +19,9 @@ from transpile.runtime.tensorflow.tracing import Trace, under_a_tape
 
 _WAITED = "`merge_call` called while defining a new graph"
 """How TensorFlow refuses a replica that would wait for the others. It does so before waiting."""
+
+is_paused: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsStopped
+"""Whether recording is paused, as it is in the forward pass of `tf.recompute_grad`."""
 
 
 def build(recipe: Recipe) -> Callable[..., Any]:
@@ -44,6 +49,9 @@ class _Graph:
 
     def __call__(self, *inputs: Any) -> Any:
         tensors = list(inputs) if self.all_passed else [inputs[k] for k in self.trace.passed]
+        if is_paused():  # or `tf.recompute_grad` learns of no variable, and gives each None
+            for variable in self.concrete.graph.variables:
+                variable_accessed(variable)
         try:
             outputs = self.run(tensors, self.concrete.captured_inputs)
         except Exception as error:

@@ -11,7 +11,7 @@ from transpile.runtime import building, plain
 from transpile.runtime.tensorflow.branches import is_unset, rehearse
 from transpile.runtime.tensorflow.sizes import Size
 from transpile.runtime.tensorflow.stacks import are_like, look, stack
-from transpile.runtime.tensorflow.values import in_graph, is_tensor, truth
+from transpile.runtime.tensorflow.values import in_graph, in_xla, is_tensor, truth
 
 Step = Callable[..., Any]
 
@@ -138,6 +138,11 @@ def _is_stable(state: Any, after: Any) -> bool:
     return all(isinstance(before, tf.TypeSpec) and before == later for before, later in pairs)
 
 
+def _bound(count: Any) -> dict[str, Any]:
+    """XLA needs to know the most rounds to take a loop's gradient. Elsewhere that is a cost."""
+    return {"maximum_iterations": count} if in_xla() else {}
+
+
 def scan(
     step: Step,
     state: Any,
@@ -191,7 +196,9 @@ def scan(
         return index + 1, state, [array.write(index, item) for array, item in zip(arrays, items)]
 
     start = (tf.constant(int(peeled is not None)), tuple(state), arrays)
-    _, state, arrays = tf.while_loop(goes_on, body, start, parallel_iterations=1 if ordered else 10)
+    _, state, arrays = tf.while_loop(
+        goes_on, body, start, parallel_iterations=1 if ordered else 10, **_bound(count)
+    )
     length = None if is_tensor(count) else count
     stacks = [tf.ensure_shape(a.stack(), [length, *spec.shape]) for a, spec in zip(arrays, specs)]
     return plain.whole((*state, *stacks))

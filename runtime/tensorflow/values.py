@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 
 from transpile.runtime import building, results
 
@@ -19,6 +20,10 @@ def is_tensor(value: Any) -> bool:
     return isinstance(value, tf.Tensor | tf.Variable) or (
         type(value).__name__ == "Variable" and hasattr(value, "__tf_tensor__")
     )
+
+
+def in_xla() -> bool:
+    return bool(GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
 
 
 def in_graph() -> bool:
