@@ -65,6 +65,11 @@ def is_number(value: Any) -> bool:
     return type(value) is int or kind_of(value) == FLOAT
 
 
+def is_data(value: Any) -> bool:
+    """Whether it is a constant, a tensor or an array, or a container of those and nothing else."""
+    return next(objects(value), None) is None and kind_of(value) != ITERATOR
+
+
 def tensor_class(items: Any) -> type | None:
     """The class of the items, if they are all tensors of one class. Long lists usually are."""
     classes = set(map(type, items))

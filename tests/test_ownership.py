@@ -79,6 +79,21 @@ def test_a_hook_runs_and_the_fallback_says_so(ms_kit):
     assert len(seen) == 2 and model.construct.cache_info().eager_calls == 2
 
 
+def test_a_hook_on_a_tensor_changes_its_gradient(ms_kit):
+    m = ms_kit.load(
+        """
+        def f(xs):
+            xs = xs * 2.0
+            xs.register_hook(lambda gradient: gradient * 10.0)
+            return ops.stack([ops.tanh(x) for x in xs])
+        """
+    )
+    xs = ms_kit.normal(3, 2)
+    with ms_kit.fallbacks() as messages:
+        oracle.assert_same(m.ms.grad(auto_graph(m.f))(xs), m.ms.grad(m.f)(xs))
+    assert "`xs.register_hook` works on the eager tape" in messages[0]
+
+
 def test_a_hook_on_the_model_itself_runs_around_its_graph(ms_kit):
     m, x = models.program(ms_kit), ms_kit.normal(2, 4)
     model = stack(ms_kit, m, x)

@@ -165,6 +165,37 @@ def test_state_of_a_model(kit, door, change):
     kit.assert_compiled(getattr(ours.net, kit.spell("$forward")))
 
 
+LIBRARY_LAYERS = {
+    "mindspore": {
+        "tensor": ("nn.BCEWithLogitsLoss('none', weight=BIAS)", f"layer.weight = {NEW}"),
+        "tensor in place": ("nn.BCEWithLogitsLoss('none', weight=BIAS)", "layer.weight[1] = 8.0"),
+        "unset": ("nn.BCEWithLogitsLoss('none')", f"layer.weight = {NEW}"),
+    },
+    "tensorflow": {
+        "tensor": ("keras.layers.Normalization(); layer.adapt(ROWS)", "layer.adapt(ROWS * 3.0)"),
+        "list in place": ("keras.layers.Rescaling([1.0, 2.0, 3.0])", "layer.scale[1] = 8.0"),
+        "function": ("keras.layers.Lambda(helper)", "layer.function = other"),
+    },
+}
+
+
+@pytest.mark.parametrize("case", range(3))
+def test_data_that_a_frameworks_layer_holds(kit, case):
+    made, change = list(LIBRARY_LAYERS[kit.framework].values())[case]
+    text = (
+        WORLD
+        + f"""
+    ROWS = np.arange(12, dtype=np.float32).reshape(4, 3)
+    layer = {made}
+    layer({kit.pick("BIAS, BIAS", "ROWS")})
+    """
+    )
+    term = kit.pick("layer(xs[i], ops.sigmoid(xs[i]))", "layer(xs[i : i + 1])[0]")
+    ours = kit.through("decorator", text, term=term)
+    assert_follows(kit, ours, kit.load(text, term=term), change)
+    assert ours.f.cache_info() == (0, 2, 0)
+
+
 def test_dropout_follows_the_mode_of_its_model(kit):
     text = """
         class Net($Layer):

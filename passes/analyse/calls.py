@@ -51,6 +51,7 @@ _SEVERAL = frozenset(
     " vectorized_map".split()
 )
 _ABOUT_TENSORS = frozenset("is_tensor is_floating_point rank size numel dim ndimension".split())
+_TAPE_METHODS = ("register_hook", "retain_grad", "backward")
 _HOST_READS = frozenset("numpy asnumpy tolist eval".split())
 _CROSS_REPLICA = frozenset(("run", "merge_call"))
 """Methods of what `get_strategy` and `get_replica_context` give."""
@@ -368,6 +369,8 @@ class Calls(Expressions):
             return self._refuse(node, "{} runs a function across replicas, which can't be analysed")
         if name in _HOST_READS:
             return self._refuse(node, "{} reads a tensor's value into Python")
+        if name in _TAPE_METHODS:
+            return self._refuse(node, "{} works on the eager tape, which a graph lacks")
         if name == "item" and not args and x.dtype:
             kind = float if x.floating else bool if x.dtype == "bool" else int
             return Tensor((), WEAK_DTYPES[kind], "number")

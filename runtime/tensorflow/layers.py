@@ -15,7 +15,6 @@ from transpile.runtime.anchors import KEPT
 from transpile.runtime.backends import Anatomy, Layer
 from transpile.runtime.guards import is_library, unwrap
 
-_SIMPLE = (bool, int, float, str, type(None))
 _BOOKKEEPING = frozenset(
     f"""
     _tracker _tracked _lock _auto_config _auto_config_error_args build quantize _called
@@ -27,6 +26,7 @@ _BOOKKEEPING = frozenset(
     _self_saveable_object_factories {KEPT}
     """.split()
 )
+_PARTS = ("_layers", "_dtype_policy", "activation", "function")
 _LABELS = frozenset(
     "name _path _parent_path seed _initial_seed kernel_initializer bias_initializer"
     " gamma_initializer beta_initializer".split()
@@ -66,7 +66,7 @@ def layer(value: Any) -> Layer | None:
         found.forward, found.via = forward, "keras" if plain else "opaque"
         return found
     found.watched += _settings(value)
-    found.watched += [name for name in ("_layers", "activation") if name in vars(value)]
+    found.watched += [name for name in _PARTS if name in vars(value)]
     found.weights = list(value.variables)
     found.chain = isinstance(value, keras.Sequential)
     found.children = [one for one in value._layers if not isinstance(one, keras.layers.InputLayer)]
@@ -132,7 +132,8 @@ def call_context() -> Hashable:
 
 
 def _settings(value: Any) -> list[str]:
-    return [name for name, held in vars(value).items() if type(held) in _SIMPLE and name[0] != "_"]
+    public = (name for name in vars(value) if name[0] != "_" and name not in _BOOKKEEPING)
+    return [name for name in public if signature.is_data(vars(value)[name])]
 
 
 def _name(cls: type) -> str:
