@@ -80,11 +80,7 @@ class Boundary:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function: Any = function
-        self.signature = inspect.Signature(_parameters(function))
-        self.names = list(self.signature.parameters)
-        kinds = [parameter.kind for parameter in self.signature.parameters.values()]
-        simple = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
-        self._arity = len(kinds) if simple else -1
+        self.names: list[str] = []
         self._cache: weakref.WeakValueDictionary[Hashable, Entries] = weakref.WeakValueDictionary()
         self._anchor = anchors.Anchor()
         """Owns the entries that no model does."""
@@ -93,6 +89,21 @@ class Boundary:
         self._warned: set[Problem] = set()
         self._history, self._storms = history.History(), Storms(self.function)
         self.hits = self.compiles = self.eager_calls = 0
+        self._read_parameters()
+
+    def _read_parameters(self) -> None:
+        """`%autoreload` gives a function new code and defaults, and then this runs again."""
+        function = self.function
+        self.signature = inspect.Signature(_parameters(function))
+        if self.names != [*self.signature.parameters]:
+            for entry in [entry for entries in self._cache.values() for entry in entries]:
+                self._forget(entry)
+            self.names[:], self._patterns = self.signature.parameters, ()
+        kinds = [parameter.kind for parameter in self.signature.parameters.values()]
+        simple = all(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+        self._arity = len(kinds) if simple else -1
+        self._code, self._defaults = function.__code__, function.__defaults__
+        self._keyword_defaults = function.__kwdefaults__
 
     def make(
         self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
@@ -119,6 +130,13 @@ class Boundary:
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """One value for each parameter."""
+        function = self.function
+        if (
+            function.__code__ is not self._code
+            or function.__defaults__ is not self._defaults
+            or function.__kwdefaults__ is not self._keyword_defaults
+        ):
+            self._read_parameters()
         if not kwargs and len(args) == self._arity:
             return list(args)
         try:

@@ -16,7 +16,8 @@ from transpile.runtime.boundary import Boundary, Entry
 from transpile.runtime.compiled import Compiled, Finisher, is_like_list
 from transpile.runtime.disk.start import Start
 from transpile.runtime.errors import BuildError, Problem, summary
-from transpile.runtime.guards import Watch, codes, is_library, unwrap
+from transpile.runtime.functions import codes, is_library, unwrap
+from transpile.runtime.guards import Watch
 
 _RUNGS = ((building.ADAPTIVE, True), (building.ADAPTIVE, False), (building.PLAIN, False))
 _START: type[Start] | None = Start

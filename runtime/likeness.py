@@ -12,7 +12,7 @@ from collections.abc import Iterable, Set
 from typing import Any, NamedTuple
 
 from transpile.runtime import backends, signature
-from transpile.runtime.guards import is_library, unwrap
+from transpile.runtime.functions import is_library, unwrap
 
 _ANY_NAME = frozenset(("getattr", "hasattr", "vars", "__dict__"))
 _DATA = frozenset((bool, int, float, str, type(None)))
@@ -24,6 +24,8 @@ class Look(NamedTuple):
     """Equal for objects that are alike."""
     weights: tuple[Any, ...] = ()
     """Each weight once, in an order that objects which are alike share."""
+    plain: tuple[int, ...] = ()
+    """The `id` of each object in it that is no layer, and was compared by its attributes."""
 
 
 class Likeness:
@@ -51,6 +53,9 @@ class Likeness:
         if isinstance(value, types.MethodType):
             return self._joined("method", [value.__func__, value.__self__])
         if isinstance(value, dict | list | tuple | set | frozenset):
+            if not is_library(type(value)) and (own := getattr(value, "__dict__", None)):
+                items = dict(value) if isinstance(value, dict) else [*value]
+                return self._joined(type(value), [items, dict(own)])
             return self._container(value) if value else Look(type(value))
         if callable(value) and isinstance(unwrap(value), types.FunctionType):
             return self._function(unwrap(value))
@@ -87,14 +92,16 @@ class Likeness:
     def _joined(self, tag: Any, parts: Iterable[Any]) -> Look:
         keys: list[Any] = [tag]
         weights: dict[int, tuple[int, Any]] = {}
+        plain: tuple[int, ...] = ()
         for part in parts:
-            key, found = self.of(part)
+            key, found, objects = self.of(part)
             keys.append(key)
+            plain += objects
             if found:  # their positions say which are tied
                 slots = [weights.setdefault(id(one), (len(weights), one))[0] for one in found]
                 keys.append(tuple(slots))
         number = self._numbers.setdefault(tuple(keys), len(self._numbers))
-        return Look(number, tuple(one for _, one in weights.values()))
+        return Look(number, tuple(one for _, one in weights.values()), plain)
 
     def _function(self, function: types.FunctionType) -> Look:
         if is_library(function) and not function.__closure__:
@@ -107,7 +114,8 @@ class Likeness:
         except ValueError:
             return Look(function)
         self._functions.append(function)
-        parts = [*held, function.__defaults__, function.__kwdefaults__]
+        own = {name: one for name, one in vars(function).items() if name in self.names}
+        parts = [*held, function.__defaults__, function.__kwdefaults__, own]
         look = self._joined((id(function.__code__), id(function.__globals__)), parts)
         self._functions.pop()
         return look
@@ -132,7 +140,8 @@ class Likeness:
             self._layouts[layout] = self._telling(value, anatomy or backends.Anatomy())
         tag, data, others = self._layouts[layout]
         read = every.__getitem__
-        return self._joined((tag, repr([*map(read, data)])), map(read, others))
+        look = self._joined((tag, repr([*map(read, data)])), map(read, others))
+        return look if anatomy else look._replace(plain=(*look.plain, id(value)))
 
     def _telling(self, value: Any, anatomy: backends.Anatomy) -> tuple[int, list[str], list[str]]:
         """The attributes that can change what an object computes: plain data, and the others."""

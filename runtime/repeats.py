@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from transpile.runtime import backends
-from transpile.runtime.guards import Watch, is_library
+from transpile.runtime.functions import is_library
+from transpile.runtime.guards import Watch
 from transpile.runtime.likeness import Likeness
 
 Rewrite = Callable[[Any, tuple[Any, ...], dict[str, Any], bool], Callable[..., Any]]
@@ -56,7 +57,12 @@ class Repeats:
         self._exposed: dict[Hashable, set[int]] = {}
 
     def key(self, layer: Any) -> Hashable:
-        return self.likeness.of(layer).key
+        """Code can tell an object that a global names from its like, by `is`."""
+        look = self.likeness.of(layer)
+        if not look.plain:
+            return look.key
+        named = self._reached(layer)
+        return look.key, *((k, one) for k, one in enumerate(look.plain) if one in named)
 
     def weights(self, value: Any) -> tuple[Any, ...]:
         return self.likeness.of(value).weights
@@ -121,10 +127,14 @@ class Repeats:
 
     def _is_exposed(self, layer: Any) -> bool:
         """Whether a block's code can reach its weights through a global, and not through `self`."""
-        key = self.key(layer)
+        return not self._reached(layer).isdisjoint(map(id, self.weights(layer)))
+
+    def _reached(self, layer: Any) -> set[int]:
+        """The `id` of each object that a block's code can reach through a global."""
+        key = self.likeness.of(layer).key
         if key not in self._exposed:
             alone, watch = Likeness(self.likeness.names, self.likeness.gradient), Watch()
             alone.of(layer)
             watch.add(alone.code.values(), baked=False)
-            self._exposed[key] = set(map(id, watch.variables))
-        return not self._exposed[key].isdisjoint(map(id, self.weights(layer)))
+            self._exposed[key] = set(watch.places)
+        return self._exposed[key]

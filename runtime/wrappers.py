@@ -10,7 +10,7 @@ from typing import Any
 
 from transpile.runtime import backends
 from transpile.runtime.boundary import Boundary
-from transpile.runtime.guards import ORIGINAL
+from transpile.runtime.functions import ORIGINAL
 
 Extras = Callable[[tuple[Any, ...]], dict[str, Any]]
 """Gives a wrapper's public attributes, for the arguments that it is bound to."""

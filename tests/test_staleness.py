@@ -196,6 +196,23 @@ def test_data_that_a_frameworks_layer_holds(kit, case):
     assert ours.f.cache_info() == (0, 2, 0)
 
 
+def test_training_an_embedding_does_not_recompile(ms_kit):
+    m = ms_kit.through(
+        "decorator",
+        """
+        table = nn.Embedding(4, 3)
+
+        def f(rows):
+            return ops.stack([table(row) * 2.0 for row in rows])
+        """,
+    )
+    rows = m.ms.Tensor([[0, 1], [2, 3]])
+    for _ in range(3):
+        assert_same(m.f(rows), m.table(rows) * 2.0)
+        m.ops.assign_add(m.table.embedding_table, ms_kit.normal(4, 3))
+    assert m.f.cache_info() == (2, 1, 0)
+
+
 def test_dropout_follows_the_mode_of_its_model(kit):
     text = """
         class Net($Layer):

@@ -110,6 +110,7 @@ class Climb:
             reuse.attach(self.facts)
         generated = generate(self.planner.function, self.arguments, self.facts, target, plan)
         job = generated.job
+        entry.watch.imply(self.facts.implied, [self.planner.function, *self.values])
         entry.watch.open_slots = job.slots
         if job.slots and reuse.roots:  # only one of the blocks that are alike was analysed
             _refuse_slots_of_blocks(job.slots, reuse.roots)

@@ -10,7 +10,7 @@ from typing import Any
 from transpile.options import suggestion
 from transpile.runtime import signature
 from transpile.runtime.errors import TranspileError
-from transpile.runtime.guards import unwrap
+from transpile.runtime.functions import unwrap
 from transpile.runtime.patterns import Pattern
 from transpile.runtime.shapes import Shapes
 

@@ -12,7 +12,7 @@ from transpile import options as settings
 from transpile.planner import Planner
 from transpile.runtime import anchors, backends, wrappers
 from transpile.runtime.errors import TranspileError
-from transpile.runtime.guards import is_library, unwrap
+from transpile.runtime.functions import is_library, unwrap
 
 if TYPE_CHECKING:
     from transpile.export.result import Exported

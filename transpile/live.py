@@ -10,6 +10,7 @@ from collections.abc import Collection
 from typing import Any
 
 from transpile import sources
+from transpile.passes import tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.facts import StandIns
 from transpile.passes.analyse.types import (
@@ -21,6 +22,7 @@ from transpile.passes.analyse.types import (
     Function,
     Known,
     Number,
+    OneOf,
     Operator,
     Record,
     Seq,
@@ -32,7 +34,8 @@ from transpile.passes.analyse.types import (
 from transpile.passes.emit.printer import Comment
 from transpile.passes.sites import StaysEager
 from transpile.runtime import backends, signature
-from transpile.runtime.guards import Slot, is_library, unwrap, wrapped
+from transpile.runtime.functions import is_library, is_patch, unwrap, wrapped
+from transpile.runtime.guards import Slot
 from transpile.runtime.patterns import AnyList, AnyNumber, Placeholder
 
 MISSING = object()
@@ -89,6 +92,9 @@ class LiveFacts:
         self.directives: dict[int, str] = {}
         self._described: dict[int, tuple[Any, Type]] = {}
         self._scopes: dict[types.FunctionType, LiveScope] = {}
+        self._modules: dict[str, Any] = {}
+        self.implied: set[str] = set()
+        """The special methods of the user's classes that the code calls without naming them."""
         self.scope = self._scope(function)
         named = (
             self.scope.value(name)
@@ -185,6 +191,7 @@ class LiveFacts:
         if (transformed := self._transformed(value)) is not None:
             return transformed
         if isinstance(value, types.ModuleType) and is_library(value):
+            self._modules[_tidy(value.__name__)] = value
             return Api(_tidy(value.__name__))
         if (
             isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
@@ -240,9 +247,12 @@ class LiveFacts:
         if isinstance(value, type):
             return Known(value)
         try:
-            return Function(self.source(value).node, self._scope(value))
+            node = self.source(value).node
         except sources.NoSource:
             return Known(value)
+        return (
+            Function(node, self._scope(value)) if _has_its_defaults(value, node) else Known(value)
+        )
 
     def _transformed(self, function: Any) -> Type | None:
         """What a framework has made of the user's function, such as its gradient."""
@@ -273,6 +283,19 @@ class LiveFacts:
             chain=layer.chain,
         )
 
+    def member(self, library: Api, name: str) -> Type:
+        value = getattr(self._modules.get(library.name), "__dict__", {}).get(name)
+        if is_patch(value):
+            return self.describe(value)
+        if issubclass(type(value), types.ModuleType):
+            self._modules[f"{library.name}.{name}"] = value
+        return Api(f"{library.name}.{name}")
+
+    def implies(self, operand: Type, *methods: str) -> None:
+        for one in operand.options if isinstance(operand, OneOf) else [operand]:
+            if isinstance(one, Known) and not is_library(cls := type(one.value)):
+                self.implied |= {name for name in methods if is_patch(getattr(cls, name, None))}
+
     def attribute(self, owner: Known, name: str) -> Type:
         member = inspect.getattr_static(owner.value, name, None)
         if isinstance(member, property) and isinstance(member.fget, types.FunctionType):
@@ -281,13 +304,9 @@ class LiveFacts:
                 receiver = None if isinstance(owner.value, type) else owner
                 return dataclasses.replace(getter, receiver=receiver, via="property")
         hook = getattr(type(owner.value), "__getattr__", None)
-        if (
-            member is None
-            and hook is not None
-            and not is_library(hook)
-            and name not in getattr(owner.value, "keys", tuple)()
-        ):
-            return UNKNOWN  # the user's `__getattr__` may give anything, on each call
+        if member is None and hook is not None and not is_library(hook):
+            if not hasattr(type(owner.value), "keys") or name not in owner.value.keys():
+                return UNKNOWN  # the user's `__getattr__` may give anything, on each call
         return self.describe_slot(owner.value, name, getattr(owner.value, name, MISSING))
 
     def inherited(self, cls: Known, receiver: Type, name: str) -> Type:
@@ -325,6 +344,17 @@ class LiveFacts:
         return Record(
             cls, tuple((k, self.describe(defaults.get(k, MISSING))) for k in signature.fields(cls))
         )
+
+
+def _has_its_defaults(function: types.FunctionType, node: tree.Node) -> bool:
+    """Whether the defaults that the passes take from the source are still the function's."""
+    code = function.__code__
+    actual = dict(
+        zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1])
+    )
+    actual |= function.__kwdefaults__ or {}
+    written = tree.literal_defaults(node).items()
+    return all(repr(actual.get(name, value)) == repr(value) for name, value in written)
 
 
 def _tidy(name: str) -> str:

@@ -17,7 +17,7 @@ from transpile import comments
 from transpile.passes import tree
 from transpile.passes.emit.printer import Comment
 from transpile.passes.tree import Node
-from transpile.runtime.guards import codes
+from transpile.runtime.functions import codes
 
 _files: dict[str, int] = {}
 _STARTED = time.time() - time.process_time() - 60

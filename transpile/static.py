@@ -364,6 +364,12 @@ class SourceFacts:
                 return found
         return None
 
+    def member(self, library: Api, name: str) -> Type:
+        return Api(f"{library.name}.{name}")
+
+    def implies(self, operand: Type, *methods: str) -> None:
+        pass
+
     def attribute(self, owner: Known, name: str) -> Type:
         if isinstance(owner.value, Module):
             scope = owner.value.scope

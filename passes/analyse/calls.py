@@ -202,6 +202,8 @@ class Calls(Expressions):
             result = self.attribute(args[0][0], data(kinds[1]))
         elif module == "builtins":
             named = {key: kind for key, (kind, _) in keywords.items()}
+            for kind in () if name in ("isinstance", "hasattr", "getattr") else kinds:
+                self.facts.implies(kind, "__len__", "__bool__", "__iter__", "__index__", "__str__")
             result = builtins.call_builtin(name, kinds, named)
             if name == "len" and not isinstance(result, Known) and not all(map(is_python, kinds)):
                 self.note(node, effects.LENGTH, "{} may be the size of a dynamic axis")

@@ -60,6 +60,7 @@ _ORDERINGS = (gast.Lt, gast.LtE, gast.Gt, gast.GtE)
 _DTYPES = frozenset(
     "bool bool_ float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 complex64".split()
 )
+_COMPARISONS = [f"__{name}__" for name in "eq ne lt le gt ge contains iter hash".split()]
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}
 
 
@@ -129,6 +130,7 @@ class Expressions:
             return None if length_of(kind) is None else bool(length_of(kind))
         if isinstance(kind, Function | Api | DType):
             return True if self.facts.sees_values else None  # `settings.DEBUG` is an `Api` too
+        self.facts.implies(kind, "__bool__", "__len__")
         return None if data(kind) is UNKNOWN else bool(data(kind))
 
     def tests_tensor(self, test: Node) -> bool:
@@ -298,6 +300,8 @@ class Expressions:
             return fold(OPERATORS[type(node.op)], kind) or usual
         if isinstance(kind, Tensor):
             return kind.shaped(kind.shape)
+        if isinstance(kind, Known) and not is_python(kind):
+            self.note(node, effects.PYTHON, "{} calls an object's own operator")
         return kind if isinstance(kind, Mixed) else UNKNOWN
 
     def _BinOp(self, node: Node) -> Type:
@@ -328,6 +332,8 @@ class Expressions:
     def _Compare(self, node: Node) -> Type:
         sides = [self.evaluate(side) for side in (node.left, *node.comparators)]
         for op, left, right in zip(node.ops, sides, sides[1:]):
+            for side in () if isinstance(op, gast.Is | gast.IsNot) else (left, right):
+                self.facts.implies(side, *_COMPARISONS)
             made = all(
                 may_be_tensor(side) or isinstance(side, Seq | Mapping) for side in (left, right)
             )
@@ -343,6 +349,7 @@ class Expressions:
         if getattr(node.value, "attr", "") == "shape" and data(item_of(owner, key)) is not UNKNOWN:
             self.effects.pop(node.value, None)  # this size is fixed, whatever the others are
         parts = list(key.items or [UNKNOWN]) if getattr(key, "kind", 0) is tuple else [key]  # type: ignore[attr-defined]
+        self.facts.implies(key, "__index__", "__hash__", "__eq__")
         owner = self.contents(owner)
         if isinstance(owner, Record):
             owner = sequence(tuple, (value for _, value in owner.fields))
@@ -383,7 +390,7 @@ class Expressions:
                 return Api(f"{owner.name}.{name}")
             if name in _DTYPES:
                 return DType(name.rstrip("_"))
-            return Known(_CONSTANTS[name]) if name in _CONSTANTS else Api(f"{owner.name}.{name}")
+            return Known(_CONSTANTS[name]) if name in _CONSTANTS else self.facts.member(owner, name)
         if isinstance(owner, Operator):
             if owner.instance is not None:
                 return self.facts.attribute(owner.instance, name)

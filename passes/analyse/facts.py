@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from transpile.passes.analyse.types import Known, Seq, Type
+from transpile.passes.analyse.types import Api, Known, Seq, Type
 
 
 class Scope(Protocol):
@@ -59,6 +59,12 @@ class Facts(Protocol):
 
     def attribute(self, owner: Known, name: str) -> Type:
         """The type of `owner.name`."""
+
+    def member(self, library: Api, name: str) -> Type:
+        """The type of `library.name`: an `Api`, unless the program has put its own code there."""
+
+    def implies(self, operand: Type, *methods: str) -> None:
+        """The code may call these methods of an object without naming them."""
 
     def inherited(self, cls: Known, receiver: Type, name: str) -> Type:
         """The type of `super(cls, receiver).name`."""

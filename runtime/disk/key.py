@@ -25,7 +25,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from transpile.runtime import backends, signature
 from transpile.runtime.disk import code
 from transpile.runtime.disk.code import Uncacheable
-from transpile.runtime.guards import ORIGINAL, is_library, unwrap
+from transpile.runtime.functions import ORIGINAL, is_library, unwrap
 
 if TYPE_CHECKING:
     from transpile.runtime.disk.start import Archive

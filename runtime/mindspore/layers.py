@@ -7,10 +7,10 @@ from typing import Any
 
 from mindspore import nn, ops
 
-from transpile.runtime import signature
 from transpile.runtime.anchors import KEPT
 from transpile.runtime.backends import Anatomy, Layer
-from transpile.runtime.guards import is_library, unwrap
+from transpile.runtime.functions import is_library, unwrap
+from transpile.runtime.reach import settings_of
 
 _HOOKS = tuple(f"_{way}{when}_hook" for way in ("forward", "backward") for when in ("", "_pre"))
 _SETTINGS = ("axis", "keep_dims", "transpose_a", "transpose_b", "batch_dims")
@@ -44,8 +44,7 @@ def layer(value: Any) -> Layer | None:
         found.own = [k for k in vars(value) if k not in _BOOKKEEPING and k[0] != "_"]
         found.forward, found.via = unwrap(vars(cls)["construct"]), "opaque" if special else "cell"
         return found
-    public = (name for name in vars(value) if name[0] != "_" and name not in _BOOKKEEPING)
-    found.watched += [name for name in public if _is_setting(vars(value)[name])]
+    found.watched += settings_of(value, _BOOKKEEPING, "construct")
     found.weights = (
         list(value.get_parameters()) + list(getattr(value, "parameters", None) or ())
         if isinstance(value, nn.Optimizer)
@@ -55,10 +54,6 @@ def layer(value: Any) -> Layer | None:
     found.children = sublayers(value)
     _add_behaviour(value, found)
     return found
-
-
-def _is_setting(value: Any) -> bool:
-    return type(value) is tuple or signature.is_data(value)
 
 
 def more_than_construct(cell: Any) -> str:

@@ -21,7 +21,7 @@ import mindspore as ms
 from mindspore import nn
 
 from transpile.runtime import modules
-from transpile.runtime.guards import is_library, unwrap
+from transpile.runtime.functions import is_library, unwrap
 from transpile.runtime.mindspore import layers
 from transpile.runtime.repeats import CannotShare
 

@@ -19,7 +19,7 @@ from mindspore.train.amp import AMP_AUTO_BLACK_LIST
 from transpile.runtime import building, modules
 from transpile.runtime.backends import Context, Input, Recipe
 from transpile.runtime.errors import BuildError
-from transpile.runtime.guards import unwrap
+from transpile.runtime.functions import unwrap
 from transpile.runtime.mindspore import graphs, shelf, widening
 from transpile.runtime.precision import Outcome, Policy, families
 

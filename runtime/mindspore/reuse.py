@@ -13,7 +13,7 @@ import mindspore as ms
 from mindspore import nn
 
 from transpile.runtime import modules
-from transpile.runtime.guards import is_library, unwrap, wrapped
+from transpile.runtime.functions import is_library, unwrap, wrapped
 from transpile.runtime.mindspore import layers, nesting, shelf, staging, surroundings
 from transpile.runtime.mindspore.lifting import HANDED_ON, Lifter, items_of
 from transpile.runtime.mindspore.shelf import FUNCTIONS

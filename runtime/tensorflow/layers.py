@@ -13,7 +13,8 @@ from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 from transpile.runtime import signature
 from transpile.runtime.anchors import KEPT
 from transpile.runtime.backends import Anatomy, Layer
-from transpile.runtime.guards import is_library, unwrap
+from transpile.runtime.functions import is_library, unwrap
+from transpile.runtime.reach import settings_of
 
 _BOOKKEEPING = frozenset(
     f"""
@@ -132,8 +133,7 @@ def call_context() -> Hashable:
 
 
 def _settings(value: Any) -> list[str]:
-    public = (name for name in vars(value) if name[0] != "_" and name not in _BOOKKEEPING)
-    return [name for name in public if signature.is_data(vars(value)[name])]
+    return settings_of(value, _BOOKKEEPING, "call", "update_state", "update_step")
 
 
 def _name(cls: type) -> str:

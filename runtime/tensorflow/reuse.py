@@ -19,7 +19,7 @@ from tensorflow.python.eager import record
 from tensorflow.python.ops.resource_variable_ops import variable_accessed
 
 from transpile.runtime import signature
-from transpile.runtime.guards import unwrap
+from transpile.runtime.functions import unwrap
 from transpile.runtime.repeats import CannotShare, Group, Repeats
 from transpile.runtime.tensorflow import layers
 from transpile.runtime.tensorflow.tracing import Trace

@@ -23,8 +23,9 @@ from transpile.runtime import building, settings, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.compiled import Compiled
 from transpile.runtime.errors import BuildError, summary
+from transpile.runtime.functions import unwrap
 from transpile.runtime.groups import Groups
-from transpile.runtime.guards import Watch, unwrap
+from transpile.runtime.guards import Watch
 from transpile.runtime.patterns import Placeholder
 from transpile.stand_ins import Reuse
 

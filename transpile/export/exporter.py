@@ -27,7 +27,8 @@ from transpile.planner import Planner
 from transpile.precision import Precision
 from transpile.runtime import backends, signature
 from transpile.runtime.errors import BuildError, Problem, TranspileError
-from transpile.runtime.guards import Watch, is_library
+from transpile.runtime.functions import is_library
+from transpile.runtime.guards import Watch
 from transpile.verify import Comparison
 
 _MODULES = {request.MINDIR: "mindir", request.SAVED_MODEL: "saved_model", request.TFLITE: "tflite"}

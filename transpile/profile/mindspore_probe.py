@@ -24,7 +24,7 @@ from transpile.profile.plain_jit import PlainJit, Request
 from transpile.profile.recorder import Recorder, Span
 from transpile.runtime import changes, signature
 from transpile.runtime.backends import Context
-from transpile.runtime.guards import unwrap
+from transpile.runtime.functions import unwrap
 
 _UNSEEN = 'the script uses `ms.jit` with a `capture_mode` other than "ast", which isn\'t profiled'
 

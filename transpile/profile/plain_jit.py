@@ -19,7 +19,8 @@ from transpile.profile.recorder import Recorder, Span, Subject
 from transpile.runtime import backends, history, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.changes import Change, Sketch
-from transpile.runtime.guards import Watch, is_library, unwrap
+from transpile.runtime.functions import is_library, unwrap
+from transpile.runtime.guards import Watch
 
 REWRAPPED, CONSTANTS = "rewrapped", "constants"
 """Aspects of a change that only plain jit knows."""
