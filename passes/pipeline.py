@@ -11,7 +11,7 @@ from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env
 from transpile.passes.emit import emitter, mindspore, tensorflow
 from transpile.passes.job import Job, Target
-from transpile.passes.normalise import exits, expand, loops, records, syntax
+from transpile.passes.normalise import exits, expand, idioms, loops, records, syntax
 from transpile.passes.rewrite import (
     anchoring,
     axes,
@@ -49,6 +49,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     expand.run,
     survey.framework,
     survey.python_effects,
+    idioms.refuse_misread,
     records.run,
     constants.hoist,
     constants.capture,

@@ -236,8 +236,7 @@ class Scan:
         elif isinstance(value, functools.partial):
             self.visit(value.func, place.at(".func"))
             self.visit(value.args, place.at(".args"))
-            for name, item in value.keywords.items():
-                self.visit(item, place.at(f".keywords[{name!r}]"))
+            self.visit(value.keywords, place.at(".keywords"))
         elif isinstance(value, functools.cached_property):
             self.visit(value.func, place)
         elif isinstance(value, staticmethod | classmethod | property):

@@ -89,14 +89,17 @@ def test_a_block_that_differs_splits_the_run(kit, name):
         ("{'factor': [k]}", "self.held['factor'][0]"),
         ("Config(k)", "self.held.factor"),
         ("lambda v: v * k", "self.held(x)"),
+        ("Config(1.0) if k == 1.0 else NAMED[k]", "(2.0 if self.held == NAMED[3.0] else 1.0)"),
     ],
-    ids=["tensor", "dict", "object", "closure"],
+    ids=["tensor", "dict", "object", "closure", "named object"],
 )
 def test_what_a_block_holds_is_compared_by_value(kit, held, use):
     text = f"""
     class Config:
         def __init__(self, factor):
             self.factor = factor
+
+    NAMED = {{3.0: Config(1.0), 0.5: Config(1.0)}}
 
     class Holder(Block):
         def __init__(self, k, unread):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import dataclasses
+import functools
 import inspect
 import types
 from collections.abc import Collection
@@ -22,13 +23,14 @@ from transpile.passes.analyse.types import (
     Function,
     Known,
     Number,
-    OneOf,
     Operator,
+    Partial,
     Record,
     Seq,
     Tensor,
     Type,
     mapping,
+    options_of,
     sequence,
 )
 from transpile.passes.emit.printer import Comment
@@ -283,6 +285,19 @@ class LiveFacts:
             chain=layer.chain,
         )
 
+    def attribute_names(self, owner: Known) -> Collection[str] | None:
+        value = owner.value
+        hook = getattr(type(value), "__getattr__", None)
+        backend = backends.of_class(type(value))
+        if hook is not None and not (is_library(hook) and backend and backend.layer(value)):
+            return None
+        own = getattr(value, "__dict__", {})  # a Cell registers its parts in dicts of its own
+        parts = [name for held in own.values() if hook and isinstance(held, dict) for name in held]
+        return {
+            *dir(value),
+            *(name for name in parts if type(name) is str and hasattr(value, name)),
+        }
+
     def member(self, library: Api, name: str) -> Type:
         value = getattr(self._modules.get(library.name), "__dict__", {}).get(name)
         if is_patch(value):
@@ -292,7 +307,7 @@ class LiveFacts:
         return Api(f"{library.name}.{name}")
 
     def implies(self, operand: Type, *methods: str) -> None:
-        for one in operand.options if isinstance(operand, OneOf) else [operand]:
+        for one in options_of(operand):
             if isinstance(one, Known) and not is_library(cls := type(one.value)):
                 self.implied |= {name for name in methods if is_patch(getattr(cls, name, None))}
 
@@ -319,6 +334,10 @@ class LiveFacts:
         target = value.value
         if isinstance(target, type):
             return self._record(target)
+        if type(target) is functools.partial:
+            keywords = tuple((name, self.describe(one)) for name, one in target.keywords.items())
+            args = tuple(map(self.describe, target.args))
+            return Partial(self.describe(target.func), args, keywords)
         backend = backends.of_class(type(target))
         layer = backend and backend.layer(target)
         for kind, text in layer.effects if layer else ():

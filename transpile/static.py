@@ -364,6 +364,9 @@ class SourceFacts:
                 return found
         return None
 
+    def attribute_names(self, owner: Known) -> None:
+        return None
+
     def member(self, library: Api, name: str) -> Type:
         return Api(f"{library.name}.{name}")
 

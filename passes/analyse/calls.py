@@ -9,7 +9,7 @@ from typing import Any
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse import builtins, effects, forms, operators, shapes
+from transpile.passes.analyse import builtins, effects, forms, operators, reflection, shapes
 from transpile.passes.analyse.expressions import Expressions
 from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.types import (
@@ -27,6 +27,7 @@ from transpile.passes.analyse.types import (
     Number,
     OneOf,
     Operator,
+    Partial,
     Record,
     Seq,
     Tensor,
@@ -134,10 +135,13 @@ class Calls(Expressions):
         if isinstance(callee, OneOf):
             kinds = dict.fromkeys(map(self._representative, callee.options))
             result = join_all([self.call(node, one, args, keywords) for one in kinds])
-            self.note(node, effects.FOREIGN, "{} is one of several", getattr(node, "func", node))
-            self.calls.pop(node, None)
-            self.callees.pop(node, None)
-            return result
+            return self._indirect(node, result, "{} is one of several")
+        if isinstance(callee, Partial):
+            args = [*((kind, None) for kind in callee.args), *args]
+            keywords = {key: (kind, None) for key, kind in callee.keywords} | keywords
+            result = self.call(node, callee.function, args, keywords)
+            self.note(node, effects.MISREAD, effects.MISREAD_WHY, node.func)
+            return self._indirect(node, result, "{} has arguments of its own")
         if isinstance(callee, Function):
             self.callees[node] = callee
             return self._user(node, callee, args, keywords)
@@ -157,6 +161,13 @@ class Calls(Expressions):
         if isinstance(callee, Api | Operator):
             return self._library(node, callee, args, keywords)
         return self._refuse(node, "{} can't be analysed")
+
+    def _indirect(self, node: Node, result: Type, why: str) -> Type:
+        """The call can be neither inlined nor batched."""
+        self.note(node, effects.FOREIGN, why, getattr(node, "func", node))
+        self.calls.pop(node, None)
+        self.callees.pop(node, None)
+        return result
 
     def _representative(self, callee: Type) -> Type:
         """Layers that are alike are analysed once."""
@@ -198,8 +209,10 @@ class Calls(Expressions):
             result = forms.call_form(name, kinds) or self._catalogued(node, callee, args, keywords)
             if name == "compress":
                 self.note(node, effects.FOREIGN, "the length of {} depends on a tensor")
-        elif callee.name == "builtins.getattr" and len(args) == 2 and type(data(kinds[1])) is str:
-            result = self.attribute(args[0][0], data(kinds[1]))
+        elif callee.name == "builtins.getattr" and len(args) in (2, 3):
+            result = reflection.of_getattr(self, node, [kind for kind, _ in args])
+        elif callee.name == "builtins.type" and len(args) == 1:
+            result = reflection.of_type(self, node, args[0][0])
         elif module == "builtins":
             named = {key: kind for key, (kind, _) in keywords.items()}
             for kind in () if name in ("isinstance", "hasattr", "getattr") else kinds:

@@ -42,7 +42,9 @@ from transpile.passes.analyse.types import (
     Type,
     data,
     element_of,
+    is_callable,
     is_number,
+    is_object,
     is_python,
     join,
     join_all,
@@ -212,7 +214,7 @@ class Expressions:
         found: list[tuple[Type, Node | None]] | None = []
         for node in nodes:
             starred = isinstance(node, gast.Starred)
-            kind = self.evaluate(node.value if starred else node)
+            kind = self.contents(self.evaluate(node.value)) if starred else self.evaluate(node)
             if found is None:
                 continue
             if not starred:
@@ -339,6 +341,10 @@ class Expressions:
             )
             if made and isinstance(op, gast.Is | gast.IsNot):
                 self.note(node, effects.PYTHON, "{} asks which object a value is")
+            elif isinstance(op, gast.Is | gast.IsNot) and is_object(left) and is_object(right):
+                self.note(node, effects.MISREAD, effects.MISREAD_WHY)
+            elif isinstance(op, gast.In | gast.NotIn) and is_callable(left):
+                self.note(node, effects.MISREAD, effects.MISREAD_WHY)
         results = [compare(*each) for each in zip(node.ops, sides, sides[1:])]
         if all(isinstance(one, Known) for one in results):
             return Known(all(data(one) for one in results))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any, Protocol
 
 from transpile.passes.analyse.types import Api, Known, Seq, Type
@@ -60,6 +61,9 @@ class Facts(Protocol):
     def attribute(self, owner: Known, name: str) -> Type:
         """The type of `owner.name`."""
 
+    def attribute_names(self, owner: Known) -> Collection[str] | None:
+        """All that an object has, if they can be listed."""
+
     def member(self, library: Api, name: str) -> Type:
         """The type of `library.name`: an `Api`, unless the program has put its own code there."""
 
@@ -71,7 +75,7 @@ class Facts(Protocol):
 
     def callable(self, value: Known) -> Type:
         """What runs when the object is called: a `Function`, a `Record` to fill, `UNKNOWN`,
-        or the Python `Effect` that rules the call out."""
+        a `Partial`, or the Python `Effect` that rules the call out."""
 
     def bind(self, scope: Scope, name: str, alias: str) -> None:
         """Let generated code reach `name` of another scope as `alias`."""

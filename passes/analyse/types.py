@@ -134,6 +134,15 @@ class Record(Type):
 
 
 @dataclass(frozen=True)
+class Partial(Type):
+    """A `functools.partial` that was made outside the function."""
+
+    function: Type
+    args: tuple[Type, ...]
+    keywords: tuple[tuple[str, Type], ...]
+
+
+@dataclass(frozen=True)
 class Api(Type):
     """A module, function or class of a library, by its dotted name."""
 
@@ -198,6 +207,31 @@ class OneOf(Type):
 
 
 _OBJECTS = (Known, Api, Operator, Function, OneOf, Method)
+
+
+def options_of(kind: Type) -> tuple[Type, ...]:
+    return kind.options if isinstance(kind, OneOf) else (kind,)
+
+
+def instance_of(kind: object) -> Known | None:
+    """The one object that a type stands for, unless that is plain data."""
+    known = kind.instance if isinstance(kind, Operator) else kind
+    return known if isinstance(known, Known) and type(known.value) not in PLAIN else None
+
+
+def is_object(kind: Type) -> bool:
+    """Whether the value is a layer, a function, a class or the like."""
+    return isinstance(kind, _OBJECTS) and not is_python(kind)
+
+
+def is_callable(kind: Type) -> bool | None:
+    """None if that isn't known."""
+    options = options_of(kind)
+    answers: set[bool | None] = {callable(one.value) for one in options if isinstance(one, Known)}
+    answers |= {
+        type(one) in (Function, Operator) or None for one in options if type(one) is not Known
+    }
+    return answers.pop() if len(answers) == 1 else None
 
 
 def sequence(kind: type, items: Iterable[Type]) -> Seq:

@@ -24,7 +24,7 @@ from transpile.passes.analyse.types import (
     number_kind,
 )
 from transpile.passes.job import Job
-from transpile.passes.normalise import fold, inline, iterators, syntax, unroll
+from transpile.passes.normalise import fold, idioms, inline, iterators, syntax, unroll
 from transpile.passes.rewrite import layers
 from transpile.passes.tree import Block, Node
 
@@ -44,6 +44,7 @@ def run(job: Job) -> None:
     for _ in range(_MOST_SWEEPS):
         changed = (
             fold.once(job)
+            or idioms.once(job)
             or iterators.once(job)
             or _Expander(job).block(job.function.body, conditional=False)
         )

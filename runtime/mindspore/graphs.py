@@ -103,7 +103,7 @@ class _Graph:
         config = ms.JitConfig(jit_level="O0", jit_syntax_level=syntax, options="{}")
         # `ms.jit` makes one of these on every call, and has no way to compile without running.
         self.jitted = _JitExecutor(module.entry, time.time_ns(), _signature(recipe), None, config)
-        self.retries = recipe.pure and recipe.context.gradient
+        self.retries, self.gradient = recipe.pure, recipe.context.gradient
         self.direct: bool | None = None
         """Whether the graph takes just the inputs, with the shapes that it was built for."""
         self.first: list[Any] | None = None
@@ -155,11 +155,10 @@ class _Graph:
             self.release.detach()  # its kernels may still be running
             # The first run under a gradient builds the backward graph. If that has wiped the tape,
             # no lower rung could give the caller a gradient, and the error must reach them.
-            if (
-                isinstance(error, RuntimeError)
-                and self.retries
-                and _pynative_executor.requires_grad()
-            ):
+            taped = isinstance(error, RuntimeError) and _pynative_executor.requires_grad()
+            # What the lax syntax hands to Python may lack the names and attributes that it had.
+            lax = isinstance(error, AttributeError | NameError)
+            if self.retries and (taped if self.gradient else lax):
                 raise BuildError from error
             raise
         self.retries = False
