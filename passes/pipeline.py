@@ -81,6 +81,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     branches.run,
     ladder.run,
     tidy.run,
+    promote.declare,
     axes.sizes,
     symbolic.run,
     precision.run,

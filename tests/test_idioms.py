@@ -50,6 +50,7 @@ IDIOMS = {
     "map": "return $stack(list(map(self.layer0, x)))",
     "map of two": "return sum(map(lambda a, b: self.layer0(a) * b, x, x * 2.0))",
     "chain": "for one in itertools.chain(self.blocks, [self.layer0]):\n    x = one(x)\nreturn x",
+    "set only in a loop": "for block in self.blocks:\n    y = block(x)\nreturn y",
     "product": """
         for i, j in itertools.product(range(2), range(3)):
             x = $tanh(self.layer0(x)) * (i + 1) + j

@@ -218,6 +218,8 @@ class Calls(Expressions):
             for kind in () if name in ("isinstance", "hasattr", "getattr") else kinds:
                 self.facts.implies(kind, "__len__", "__bool__", "__iter__", "__index__", "__str__")
             result = builtins.call_builtin(name, kinds, named)
+            if name == "sum" and "int" in (getattr(kinds[0] if kinds else 0, "dtype", "") or ""):
+                self.note(node, effects.MISREAD, effects.MISREAD_WHY)  # it widens the integers
             if name == "len" and not isinstance(result, Known) and not all(map(is_python, kinds)):
                 self.note(node, effects.LENGTH, "{} may be the size of a dynamic axis")
             if "*" in keywords and result is not None:
@@ -406,6 +408,8 @@ class Calls(Expressions):
             return Number()
         if callee.receiver is UNKNOWN and name in ("items", "keys", "values"):
             return Seq(list, sequence(tuple, [PYTHON, UNKNOWN]) if name == "items" else UNKNOWN)
+        if not x.weak and _is_misread(name, [kind for kind, _ in args], keywords.keys()):
+            self.note(node, effects.MISREAD, effects.MISREAD_WHY)
         result = self._catalogued(node, callee, args, keywords)
         effect = effects.of_library_call("mindspore.ops." + name)
         if effect is not None:
@@ -496,6 +500,13 @@ def _drawn(name: str, args: list[Type], keywords: Set[str]) -> Tensor:
     sizes = data(first if isinstance(first, Seq) else sequence(tuple, args))
     fixed = sizes is not UNKNOWN and all(type(size) is int for size in sizes)
     return Tensor(tuple(sizes), "float32") if fixed else Tensor()
+
+
+def _is_misread(method: str, args: list[Type], keywords: Set[str]) -> bool:
+    """Eager MindSpore gives positions for `x.max(0)`, and searches all of `x` for `x.argmax()`."""
+    if method in ("max", "min"):
+        return 0 < len(args) <= 2 and keywords <= {"keepdim"} and is_number(args[0])
+    return method == "argmax" and not args and keywords.isdisjoint(("axis", "dim"))
 
 
 def _forget(kind: Type) -> Type:

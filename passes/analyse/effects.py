@@ -51,6 +51,7 @@ _GRAPH_CODE = re.compile(
 _PYTHON_ONLY = re.compile(
     r"print_?|py_?func(tion)?|numpy_function|executing_eagerly|inside_function|init_scope|timestamp"
     r"|set_seed|manual_seed|get_static_value|convert_to_numpy|\w+summary|tensordump"
+    r"|is_symbolic_tensor"
 )
 _CREATES = re.compile(r"variable|parameter|parametertuple|add_weight")
 _RANDOM = re.compile(

@@ -410,7 +410,9 @@ def _join_tensors(a: Type, b: Type) -> Type:
         return UNKNOWN
     if left.weak != right.weak:
         weak, strong = (left, right) if left.weak else (right, left)
-        return Mixed(strong) if weak.weak == "number" and not strong.weak else UNKNOWN
+        if strong.weak:  # a number and an array, neither of which may leave the graph
+            return Tensor(None, (left if left.weak == "array" else right).dtype, "array")
+        return Mixed(strong) if weak.weak == "number" else UNKNOWN
     shape = None
     if left.shape is not None and right.shape is not None and len(left.shape) == len(right.shape):
         shape = tuple(x if x == y else None for x, y in zip(left.shape, right.shape))

@@ -119,6 +119,9 @@ def _expressions(job: Job, root: Node) -> bool:
         elif _is_flat_search(job, node):
             template = f"x.reshape(-1).{flow.calls[node].name}(0)"
             other = tree.expression(template, node, x=flow.calls[node].nodes["x"])
+        elif _is_matrix_swap(job, node):
+            other = tree.clone(node)
+            other.func.attr = "swapaxes"
         elif _is_positional_extreme(job, node):
             names = ("dim", "keepdim")
             node.keywords[:0] = [gast.keyword(*pair) for pair in zip(names, node.args)]
@@ -151,6 +154,15 @@ def _is_flat_search(job: Job, node: Node) -> bool:
     if job.framework != "mindspore" or call is None or call.family != "arg":
         return False
     return call.library == "method" and "axis" not in call.types
+
+
+def _is_matrix_swap(job: Job, node: Node) -> bool:
+    """`x.transpose(0, 1)` swaps axes in MindSpore's eager mode, and permutes them in a graph."""
+    if job.framework != "mindspore" or tree.method_call(node)[1] != "transpose" or node.keywords:
+        return False
+    x, axes = job.flow.type(node.func.value), [job.flow.type(one) for one in node.args]
+    matrix = isinstance(x, Tensor) and not x.weak and (x.shape is None or len(x.shape) == 2)
+    return matrix and len(axes) == 2 and all(map(is_number, axes))
 
 
 def _is_positional_extreme(job: Job, node: Node) -> bool:

@@ -154,5 +154,5 @@ def _equals_only_itself(kind: object) -> bool:
 def refuse_misread(job: Job) -> None:
     found = job.flow.effects_in(job.function.body, (effects.MISREAD,))
     if found and job.framework == "mindspore":
-        fix = "tell layers apart by position or with `==`, and call a partial's function directly"
+        fix = "use `==` between layers, an operator with a named axis, or a partial's own function"
         raise StaysEager("F304", found[0].line, found[0].why, fix)

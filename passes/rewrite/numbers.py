@@ -67,6 +67,12 @@ def _is_weak(kind: Type) -> bool:
     return is_weak(kind)
 
 
+def _means_another(call: Node) -> bool:
+    """Whether an array's method and MindSpore's differ, on floats or for these arguments."""
+    name = call.func.attr
+    return name in ("any", "all") or (name == "transpose" and len(call.args) == 2)
+
+
 class _Fixer:
     def __init__(self, job: Job) -> None:
         self.job, self.flow = job, job.flow
@@ -125,7 +131,7 @@ class _Fixer:
         if tree.form(parent) in ("as_list", "as_tuple"):
             return False
         if tree.form(parent):
-            return True
+            return tree.form(parent) != "reduce" or getattr(kind, "weak", "") != "array"
         if isinstance(parent, gast.Assign) and isinstance(parent.targets[0], gast.Subscript):
             target = parent.targets[0].value
             return isinstance(flow.type(target), Seq) or self._meet(node, kind, [target])
@@ -136,7 +142,11 @@ class _Fixer:
             indexes = isinstance(outer, gast.Subscript) and outer.slice is parent
             return indexes or _is_weak(flow.type(parent))  # which is checked in its turn
         if isinstance(parent, gast.Subscript):
-            return node is parent.value or self._index(node, kind, parent)
+            if node is not parent.value:
+                return self._index(node, kind, parent)
+            # NumPy takes a list for a set of rows, and TensorFlow for one index on each axis.
+            listed = any(isinstance(flow.type(one), Seq) for one in tree.index_parts(parent))
+            return not (listed and isinstance(kind, Tensor) and job.framework == "tensorflow")
         if isinstance(parent, gast.Call):
             return self._argument(node, kind, parent)
         if not isinstance(kind, Tensor):
@@ -148,8 +158,10 @@ class _Fixer:
         if isinstance(parent, gast.UnaryOp):
             return isinstance(parent.op, gast.USub | gast.UAdd) and kind.dtype != "bool"
         if isinstance(parent, gast.Attribute):
+            call = self.parents[parent]
+            alike = call in flow.calls and is_weak(flow.type(call)) and not _means_another(call)
             return parent.attr in ("shape", "ndim", "T") or (
-                kind.weak == "array" and self.parents[parent] in flow.calls and kind.floating
+                kind.weak == "array" and kind.floating and alike
             )
         if isinstance(parent, gast.BinOp | gast.AugAssign) or len(getattr(parent, "ops", ())) == 1:
             return self._arithmetic(node, kind, parent)

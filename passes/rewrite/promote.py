@@ -60,6 +60,24 @@ def fill_unset(job: Job) -> None:
         job.changed()
 
 
+def declare(job: Job) -> None:
+    """MindSpore won't let code read a variable that only a loop before it has set."""
+    if job.framework != "mindspore":
+        return
+    flow, changed = job.flow, False
+    for block, loop in job.statements(gast.For):
+        if loop in job.outlined or not flow.trip_count(loop) or loop in flow.dynamic:
+            continue
+        if not tree.contains(loop.body, (gast.Break, gast.Continue, gast.Delete)):
+            certain = tree.stores([one for one in loop.body if type(one) is gast.Assign])
+            for name in job.live.outliving(loop):
+                if name in certain and name not in (*flow.before[loop], *job.live.carried(loop)):
+                    block.insert(block.index(loop), tree.statement("x = None", loop, x=name))
+                    changed = True
+    if changed:
+        job.changed()
+
+
 def _next_mixed(job: Job, tried: set[str]) -> tuple[str, Tensor] | None:
     flow = job.flow
     for _, node in job.statements((gast.If, *tree.LOOPS), inner_first=True):

@@ -158,7 +158,8 @@ class _Graph:
             taped = isinstance(error, RuntimeError) and _pynative_executor.requires_grad()
             # What the lax syntax hands to Python may lack the names and attributes that it had.
             lax = isinstance(error, AttributeError | NameError)
-            if self.retries and (taped if self.gradient else lax):
+            lacking = "Kernel select failed" in str(error)
+            if self.retries and (taped if self.gradient else lax or lacking):
                 raise BuildError from error
             raise
         self.retries = False

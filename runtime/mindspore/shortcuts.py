@@ -2,6 +2,7 @@
 
 It compiles those checks as it does any code, for each operator that takes an axis or a shape. That
 is most of the time that a small graph takes, and on a plain number they only hand it back.
+One of its functions is corrected in the same way.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from mindspore import ops
+from mindspore.ops import tensor_method
 from mindspore.ops._utils import arg_dtype_cast, arg_handler
 
 
@@ -51,9 +53,20 @@ def _do_type_cast(data: Any, wanted: Any, operator: Any) -> Any:
     return _as_type(data, wanted, operator)
 
 
+_permute = tensor_method.deprecated_tensor_transpose
+
+
+def _transpose(x: Any, *axes: Any) -> Any:
+    """Eager code swaps two axes, where the compiler takes those of a matrix for a permutation."""
+    if len(axes) == 2:
+        return x.swapaxes(axes[0], axes[1])
+    return _permute(x, *axes)
+
+
 _SHORTCUTS = [
     (arg_handler, "_normalize_int_sequence", _as_integers),
     (arg_dtype_cast, "do_type_cast", _do_type_cast),
+    (tensor_method, "deprecated_tensor_transpose", _transpose),
 ]
 
 

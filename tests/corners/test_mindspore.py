@@ -1,5 +1,7 @@
 """Where MindSpore's graphs and vmap differ from its eager mode."""
 
+import pytest
+
 FRAMEWORK = "mindspore"
 
 
@@ -146,5 +148,48 @@ def test_the_gradient_of_a_branch_whose_arms_differ_in_rank(same):
 
     def run(f):
         return ms.grad(lambda x, w: f(x, w).sum(), (0, 1))(rand(3), rand(3, 3))
+    """
+    same(source)
+
+
+@pytest.mark.parametrize("inlined", [True, False])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "x.transpose(-2, -1)",
+        "x.max(1)[0]",
+        "x.argmax()",
+        "x.argmax(keepdims=True)",
+        "sum(x.astype(ms.int32))",
+        "x.bfloat16().float()",
+    ],
+)
+def test_a_method_that_a_graph_reads_differently(same, value, inlined):
+    source = f"""
+    def first(x):
+        return {value}
+
+    def second(x):
+        return first(x * 2.0)
+
+    def f(x):
+        return [one(x) for one in {"(first, first)" if inlined else "(first, second)"}]
+
+    def run(f):
+        return f(rand(3, 3))
+    """
+    same(source)
+
+
+@pytest.mark.parametrize(
+    "value", ["a.max(0)", "x * a.max(1)[0]", "x * a.any()", "x * a.transpose(0, 1)[0, 1]", "sum(a)"]
+)
+def test_a_method_of_an_array_is_numpys(same, value):
+    source = f"""
+    def f(xs, a):
+        return [{value} for x in xs]
+
+    def run(f):
+        return f(rand(3, 3, 3), rand(3, 3, seed=1).asnumpy())
     """
     same(source)

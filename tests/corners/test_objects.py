@@ -130,3 +130,14 @@ def test_an_inner_tape_sees_that_two_arguments_are_one_tensor(same):
         return f(x, x)
     """
     same(source)
+
+
+def test_a_list_picks_rows_of_an_array(same):
+    source = """
+    def f(xs, a):
+        return [x * a[[0, 2]] for x in xs]
+
+    def run(f):
+        return f(rand(3, 3), rand(3, 3, seed=1).numpy())
+    """
+    same(source)

@@ -26,9 +26,9 @@ from transpile.export.graph import Built, Graph, refuse_callbacks
 from transpile.export.ports import Port, Steps
 from transpile.export.reference import Output
 from transpile.export.request import Request
-from transpile.runtime import modules, signature
+from transpile.runtime import building, modules, signature
 from transpile.runtime.errors import BuildError
-from transpile.runtime.mindspore import backend, graphs, shelf, staging
+from transpile.runtime.mindspore import backend, graphs, shelf, shortcuts, staging
 
 GRAPH_PER_BUCKET = False
 
@@ -131,7 +131,8 @@ def build(graph: Graph, request: Request) -> Built:
     jitted = _JitExecutor(function, time.time_ns(), None, None, config)
     inputs, phases = _placeholders(graph.ports, graph.example), set()
     try:
-        phases.add(phase := jitted.compile("exported", *inputs, phase="export.mindir"))
+        with building.LOCK, shortcuts.taken():
+            phases.add(phase := jitted.compile("exported", *inputs, phase="export.mindir"))
         weights = jitted._graph_executor.get_params(phase)
         model.ParseFromString(jitted._get_func_graph_proto(function, phase, "mind_ir"))
     except Exception as error:
