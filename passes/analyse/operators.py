@@ -200,6 +200,12 @@ def match(
             call.types[parameter], call.nodes[parameter] = kind, node
         elif keyword != "name":
             return None
+    if (
+        library == "method"
+        and call.name in ("max", "min")
+        and call.types.keys() == {"x", "keepdims"}
+    ):
+        return None  # without an axis, eager MindSpore keeps none
     if isinstance(callee, Operator):
         call.types.update(
             pair for pair in callee.settings if pair[0] not in ("training", "batch_dims")

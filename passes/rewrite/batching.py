@@ -8,7 +8,8 @@ needs the shapes of its operands, and gives up without them.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import gast
@@ -38,6 +39,21 @@ _ELEMENTWISE = ("unary", "test", "clip", "binary", "compare", "where")
 
 class NoRule(Exception):
     """The expression can't be batched by these rules."""
+
+
+def promotes_by_rank(flow: Flow, operands: Sequence[Node], varies: Callable[[Node], bool]) -> bool:
+    """Whether a batch may change the dtype. MindSpore widens nothing for a scalar tensor's sake."""
+    tensors = [(one, kind) for one in operands if isinstance(kind := flow.type(one), Tensor)]
+    for (node, scalar), (beside, other) in itertools.permutations(tensors, 2):
+        gains_axis = varies(node) or (other.shape == () and varies(beside))
+        if scalar.shape == () and gains_axis and not (scalar.weak or other.weak):
+            if scalar.dtype is None:  # such as a count
+                return other.dtype not in (None, "bool", "int64", "float32", "float64")
+            if other.dtype is None:
+                return scalar.dtype == "float64"
+            if scalar.floating == other.floating and "bool" not in (scalar.dtype, other.dtype):
+                return scalar.dtype != other.dtype
+    return False
 
 
 class Batcher:
@@ -151,6 +167,8 @@ class Batcher:
 
     def _elementwise(self, node: Node, operands: Sequence[Node]) -> Node:
         rank = len(self.sizes(node))
+        if self._is_mindspore and promotes_by_rank(self.flow, operands, self.varies):
+            raise NoRule(node)
         return self._rebuilt(node, {one: self._aligned(one, rank) for one in operands})
 
     def _BinOp(self, node: Node) -> Node:

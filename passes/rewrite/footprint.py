@@ -175,6 +175,7 @@ def measured(job: Job, loop: Node, function: str) -> Node:
     holes = {"n": tree.literal(job.limits[loop]), "size": tree.literal(budget or FREE)}
     flags = ", relative=True" * (budget is None)
     flags += ", reduced=True" * any(name in _reduced(job) for name in collected(loop))
+    flags += f", outputs={len(collected(loop))}" * (len(collected(loop)) != 1)
     template = f"RT.within(f, rounds=n, memory=size{flags})"
     return tree.expression(template, loop, f=function, **holes)
 

@@ -20,6 +20,7 @@ from transpile.passes.costs import BATCHED, GROWING, UNROLLED, Table
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits, loops
 from transpile.passes.rewrite import broadcast, chunks, ordering
+from transpile.passes.rewrite.batching import promotes_by_rank
 from transpile.passes.rewrite.branches import as_tensor, is_graph_value
 from transpile.passes.rewrite.collections import collected
 from transpile.passes.rewrite.footprint import Footprint, is_taped
@@ -161,6 +162,12 @@ def _beyond_vmap(job: Job, loop: Node) -> str | None:
     ]
     if opaque and job.framework == "mindspore":
         return f"vmap may unroll {tree.quote(opaque[0].func)}, or get it wrong"
+    if job.framework == "mindspore":
+        own = set(tree.stores(loop))
+        for node in tree.walk(loop.body):
+            operands = tree.children(node) if type(node) in (gast.BinOp, gast.Call) else ()
+            if promotes_by_rank(flow, operands, lambda one: not own.isdisjoint(tree.reads(one))):
+                return f"a batch of scalars would change the dtype of {tree.quote(node)}"
     return None
 
 

@@ -202,6 +202,10 @@ class _Outline:
             isinstance(self.flow.type(one), Tensor) for one in items.values()
         ):
             return False
+        if self.job.target.door == "call" and self.node not in self.job.limits:
+            made = [self.flow.type(one) for one in items.values()]
+            if any(getattr(kind, "dtype", None) is None for kind in made):
+                return False  # what an unknown operator gives is only taken to be a tensor
         if self.flow.trip_count(self.node):
             return all(map(broadcast.can_stack, kinds))
         declared = self.job.arguments.keys() - set(tree.stores(self.job.function.body))

@@ -92,12 +92,23 @@ def _is_batch(result: Any, model: Any, count: int) -> bool:
     return right or building.give_up("vmap's result isn't a stack of the rounds' results")
 
 
+@decides
+def _would_widen(tensors: Any) -> bool:
+    """A scalar tensor doesn't widen what it multiplies, and a batch of them does."""
+    kinds = [(str(one.dtype).rstrip("0123456789").lstrip("BU"), one) for one in tensors]
+    return any(
+        len(scalars.shape) == 1 and kind == its and scalars.dtype != other.dtype
+        for kind, scalars in kinds
+        for its, other in kinds
+    )
+
+
 def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
     count = _rolled_count(sources, None)
     if not count:
         return hypermap(function, *sources, outputs=outputs)
     tensors = tuple([_stacked(source, count) for source in sources])
-    if any_dynamic(tensors):
+    if any_dynamic(tensors) or _would_widen(tensors):
         return scan(function, (), *tensors, outputs=outputs)
     model = function(*_row(tensors, _ZERO))  # only its types are used, so it never runs
     if _are_tensors((model,) if outputs == 1 else model):

@@ -8,7 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime import building
+from transpile.runtime import building, plain
+from transpile.runtime.tensorflow.values import is_tensor
 
 Step = Callable[..., Any]
 
@@ -16,18 +17,26 @@ _VIEWS = frozenset(("Identity", "Reshape", "ExpandDims", "Squeeze", "StopGradien
 
 
 def within(
-    function: Step, rounds: int, memory: int, relative: bool = False, reduced: bool = False
+    function: Step,
+    rounds: int,
+    memory: int,
+    relative: bool = False,
+    reduced: bool = False,
+    outputs: int = 1,
 ) -> Step:
     """`function`, which gives up if that many rounds of it at once would need over `memory` bytes.
 
     Their inputs don't count, nor do their results unless those are only `reduced`. With `relative`,
-    the rounds may also take as much as what doesn't count.
+    the rounds may also take as much as what doesn't count. It also gives up unless each of a
+    round's `outputs` is a tensor.
     """
 
     def measured(*items: Any) -> Any:
         graph = tf.compat.v1.get_default_graph()
         start = len(graph.get_operations())
         result = function(*items)
+        if not all(map(is_tensor, plain.parts(result, outputs))):
+            raise building.ConditionFailed("a round gives something other than a tensor")
         results = 0 if reduced else sum(map(_size, tf.nest.flatten(result)))
         need = rounds * (_peak(graph.get_operations()[start:], items) - results)
         if need > max(memory, relative * rounds * (sum(map(_size, items)) + results)):

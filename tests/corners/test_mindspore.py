@@ -193,3 +193,16 @@ def test_a_method_of_an_array_is_numpys(same, value):
         return f(rand(3, 3, 3), rand(3, 3, seed=1).asnumpy())
     """
     same(source)
+
+
+@pytest.mark.parametrize("door", ["decorator", "file"])
+@pytest.mark.parametrize("value", ["x * s", "x.sum() * one", "x.max(keepdims=True)"])
+def test_a_scalar_tensor_does_not_widen_a_row(same, value, door):
+    source = f"""
+    def f(xs: tensor, scales: tensor, one: tensor):
+        return ops.stack([{value} for x, s in zip(xs, scales)])
+
+    def run(f):
+        return f(rand(3, 3).half(), rand(3), rand(1)[0])
+    """
+    same(source, door)

@@ -1,5 +1,7 @@
 """Iterators and other objects that go into or come out of a graph."""
 
+import pytest
+
 FRAMEWORK = "tensorflow"
 
 
@@ -139,5 +141,21 @@ def test_a_list_picks_rows_of_an_array(same):
 
     def run(f):
         return f(rand(3, 3), rand(3, 3, seed=1).numpy())
+    """
+    same(source)
+
+
+@pytest.mark.parametrize("taped", [False, True])
+@pytest.mark.parametrize(
+    "value", ["tf.unstack(x, axis=1)", "keras.ops.rfft(x)", "keras.ops.ndim(x)"]
+)
+def test_an_operator_that_gives_no_single_tensor(same, value, taped):
+    source = f"""
+    def f(xs):
+        return [{value} for x in xs]
+
+    def run(f):
+        with tf.GradientTape() if {taped} else tf.name_scope("plain"):
+            return f(rand(3, 3, 4))
     """
     same(source)
