@@ -33,6 +33,7 @@ BATCHED = {
     ops.bmm(x[None], w[None]) ; ops.mv(x, v) ; ops.mv(w.T, v) ; ops.tensor_dot(x, v, 1) ; dense(v) ; dense(x)
     norm(x) ; ops.BatchMatMul(transpose_b=True)(x[None], y[None]) ; ops.MatMul(True)(w, x.T) ; ops.MatMul(transpose_b=True)(x, y) ; ops.MatMul(True, False)(x, y)
     x.reshape(-1) ; x.view(1, -1) ; ops.reshape(x, (-1, 1)) ; x.T ; ops.transpose(x, (1, 0))
+    x.transpose(0, 1) ; x.transpose(1, 0)
     x.swapaxes(0, 1) ; x[None].transpose(2, 0, 1) ; mint.transpose(x, 0, 1) ; x.expand_dims(-1)
     x.unsqueeze(0).squeeze(0) ; x[:1].squeeze() ; ops.stack([x, y], 1) ; ops.stack([v, b])
     ops.cat([x, y]) ; ops.cat((x, y), -1) ; ops.Concat(1)((x, y)) ; ops.split(x, 1, 1)[1]
@@ -61,7 +62,7 @@ OTHERS = {
     "mindspore": """
     nn.Softmax(0)(x) ; x.max(0)[1] ; x.min(dim=1)[0] ; ops.max(x, 0)[0] ; ops.argmax(x) ; x.cumsum()
     ops.sort(x, 0)[0] ; x.flatten() ; x.std() ; x.var(0) ; x.norm() ; x.tile((2, 1))
-    x.masked_fill(x > 0, 1.0) ; x.repeat_interleave(2, 0) ; x.flip((0,)) ; x.tril() ; x.transpose(1, 0)
+    x.masked_fill(x > 0, 1.0) ; x.repeat_interleave(2, 0) ; x.flip((0,)) ; x.tril()
     """,
     "tensorflow": """
     keras.layers.concatenate([x, y]) ; tf.sort(x, 0) ; tf.reverse(x, [0]) ; tf.argmax(x) ; keras.ops.argmax(x)
