@@ -352,3 +352,30 @@ def test_run_time_error_names_the_users_line_and_is_not_retried(kit):
     place = f'File "{module.__file__}", line {kit.line(module, "gather")}'
     assert place in "".join(getattr(raised.value, "__notes__", ()))
     assert tuple(module.f(xs, good).shape) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("rounds", "optimize", "doubled"),
+    [
+        (64, "balanced", True),
+        (65, "balanced", False),
+        (8, "balanced", False),
+        (64, "first_call", False),
+    ],
+)
+def test_a_long_light_loop_runs_two_rounds_to_a_turn(ms_kit, rounds, optimize, doubled):
+    m = ms_kit.load(
+        """
+        def f(xs, h, c):
+            states = []
+            for x in xs:
+                h, c = ops.tanh(x + c), h * 0.5
+                states.append(h)
+            return ops.stack(states), c
+        """
+    )
+    ours = auto_graph(m.f, optimize=optimize)
+    args = ms_kit.normal(rounds, 3), ms_kit.normal(3), ms_kit.normal(3)
+    assert_same(ours(*args), m.f(*args))
+    ms_kit.assert_fired(ours, *args)
+    assert ("unroll=2" in ours.explain(*args).source) is doubled

@@ -24,6 +24,8 @@ from transpile.passes.rewrite import branches, broadcast, footprint, ladder
 from transpile.passes.rewrite.collections import collected
 from transpile.passes.tree import Block, Node
 
+_LONG, _FEW = 64, 8
+
 
 def run(job: Job) -> None:
     chosen = [
@@ -55,6 +57,23 @@ def _adds_to(node: Node, collections: Collection[str]) -> bool:
     return found is not None and found[0] in collections
 
 
+def _repays_doubling(job: Job, loop: Node) -> bool:
+    """Whether two rounds to a turn save more than they cost to compile.
+
+    A turn of MindSpore's `while` takes as long as a handful of small operators do.
+    """
+    if job.framework != "mindspore" or job.plan.optimize == "first_call" or job.target.gradient:
+        return False
+    count = job.flow.trip_count(loop) if isinstance(loop, gast.For) else None
+    if not count or count < _LONG or count % 2 or exits.stop_flag(loop):
+        return False
+    nodes = list(tree.walk(loop.body))
+    operators = sum(type(node) in (gast.Call, gast.BinOp, gast.Compare) for node in nodes)
+    straight = not any(type(node) in (gast.If, *tree.LOOPS) for node in nodes)
+    plain = not job.flow.effects_in(loop.body, effects.ANY - {effects.COSTLY})
+    return operators <= _FEW and straight and plain and job.flow.callees.keys().isdisjoint(nodes)
+
+
 class _Outline:
     """What is needed from the analyses is read up front, since applying a plan changes the tree."""
 
@@ -74,6 +93,7 @@ class _Outline:
         self.ordered = bool(job.flow.effects_in(node, ordering))
         unsure = job.framework == "mindspore" and job.target.door == "file"  # of a tape outside
         self.draws = unsure and bool(job.flow.effects_in(node, (effects.RANDOM,)))
+        self.doubled = self.rung == "while" and _repays_doubling(job, node)
         if self.rung == "vmap" and job.framework == "mindspore":
             self._lower_for_vmap()
 
@@ -239,6 +259,7 @@ class _Outline:
             "stop": tree.literal(self.state.index(stop), node) if stop else None,
             "ordered": tree.literal(True, node) if self.ordered else None,
             "draws": tree.literal(True, node) if self.draws else None,
+            "unroll": tree.literal(2, node) if self.doubled else None,
         }
         call.keywords = [gast.keyword(key, value) for key, value in options.items() if value]
         step = _function(name, parameters + [n for n, _ in pairs], body, result, node)

@@ -250,12 +250,16 @@ def scan(
     stop: Any = None,
     ordered: bool = False,
     draws: bool = False,
+    unroll: int = 1,
 ) -> Any:
-    """MindSpore takes milliseconds over each operator here, so the usual case goes without any."""
+    """`unroll` is how many rounds may run between two tests of the counter.
+
+    MindSpore takes milliseconds over each operator here, so the usual case goes without any.
+    """
     if _is_usual(state, sources, length, ordered or draws, widening.has_precision()):
         # Only the types of this call are used, so it never runs.
         model = step(*state, *_hyper_map(_first_row, sources))
-        loop, buffers, end = _usual_loop(state, sources, model, length, outputs, stop)
+        loop, buffers, end = _usual_loop(state, sources, model, length, outputs, stop, unroll)
         if loop is not None:
             return getattr(FUNCTIONS, loop)(step, state, sources, buffers, model, _ZERO, end)
     if not _may_roll(draws):
@@ -285,7 +289,9 @@ def _is_usual(state: Any, sources: Any, length: Any, acts: bool, casts: bool) ->
 
 
 @decides
-def _usual_loop(state: Any, sources: Any, model: Any, length: Any, outputs: int, stop: Any) -> Any:
+def _usual_loop(
+    state: Any, sources: Any, model: Any, length: Any, outputs: int, stop: Any, unroll: int
+) -> Any:
     """The loop, its buffers and its end, if the state is steady and the loop is to be flat."""
     result, count = plain.parts(model, len(state) + outputs), length or _length(sources[0])
     after, items = result[: len(state)], result[len(state) :]
@@ -296,7 +302,8 @@ def _usual_loop(state: Any, sources: Any, model: Any, length: Any, outputs: int,
     if 4 * count * sum(math.prod(one.shape) for one in items) > _LARGEST_BUFFER:
         return None, None, None  # these buffers would be constants of the graph
     buffers = tuple(Tensor(np.zeros((count, *one.shape)), one.dtype) for one in items)
-    return whiles.counted(state, sources, buffers, stop, True), buffers, _counter(count)
+    unroll = 1 if count % unroll or stop is not None else unroll
+    return whiles.counted(state, sources, buffers, stop, True, unroll), buffers, _counter(count)
 
 
 def _scan(

@@ -27,7 +27,6 @@ def rounds(step, state, tensor, buffer, model, index, end):
         after = step({arguments})
         steady(model, after)
         {update}
-        index = add(index, one)
     return {flat}{buffers}index,
 
 
@@ -116,6 +115,7 @@ def _fill(
     unpack: list[str],
     update: list[str],
     bare: bool,
+    unroll: int = 1,
     **more: Any,
 ) -> str:
     """If `bare`, a loop that gives one value doesn't put it in a tuple."""
@@ -126,20 +126,27 @@ def _fill(
     update = [f"carried_{k} = {path.format('after')}" for k, path in enumerate(paths)] + update
     given = ["after_0 = after"] if width == 1 else _unpacking("after", width)
     results = [*parts, *(f"buffer_{k}" for k in range(outputs))]
+    holes = {hole: fill(parts) for hole, fill in more.items()}
+    again = [f"after = step({holes.get('arguments')})", *given, *update] * (unroll - 1)
     source = template.format(
         unpack="\n    ".join(_unpacking("state", len(state)) + unpack),
-        update="\n        ".join(given + update),
+        update="\n        ".join(given + update + again),
         result=results[0] if bare and width == 1 else f"({''.join(f'{r}, ' for r in results)})",
         state="".join(f"{part}, " for part in parts),
         flat="".join(f"carried_{k}, " for k in range(len(paths))),
-        **{hole: fill(parts) for hole, fill in more.items()},
+        **holes,
     )
     return shelf.put(_load(source))
 
 
 @decides
-def counted(state: Any, tensors: Any, buffers: Any, stop: int | None, bare: bool) -> str:
-    """A loop that reads a row of each tensor, and writes a row of each buffer, in every round."""
+def counted(
+    state: Any, tensors: Any, buffers: Any, stop: int | None, bare: bool, unroll: int = 1
+) -> str:
+    """A loop that reads a row of each tensor, and writes a row of each buffer, in every round.
+
+    It runs `unroll` rounds between tests, so that must divide the count.
+    """
     rows, outputs = range(len(tensors)), range(len(buffers))
     dynamic = any_dynamic((state, tensors, buffers))
     read = "rows_at(tensor_{}, index)" if dynamic else "gather(tensor_{}, index, 0)"
@@ -149,8 +156,9 @@ def counted(state: Any, tensors: Any, buffers: Any, stop: int | None, bare: bool
         state,
         len(buffers),
         _unpacking("tensor", len(tensors)) + _unpacking("buffer", len(buffers)),
-        [write.format(k, len(state) + k) for k in outputs],
+        [*(write.format(k, len(state) + k) for k in outputs), "index = add(index, one)"],
         bare,
+        unroll,
         test=lambda parts: (
             "less(index, end)" if stop is None else f"both(less(index, end), negate({parts[stop]}))"
         ),
