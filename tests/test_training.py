@@ -352,3 +352,30 @@ def test_recomputation_around_a_model_finds_its_weights_on_every_step(tf_kit):
         actual = tf_kit.weight_gradients(again, model.trainable_variables, x)
         oracle.assert_same(actual, expected, slack=5)
     tf_kit.assert_compiled(model.call)
+
+
+MASKED = {
+    "walked": ("zip(xs, masks)", "$where(m, $tanh(h + x), h)"),
+    "fixed": ("zip(xs, xs)", "$where(masks[0], $tanh(h + x), h)"),
+    "in blocks": ("zip(wide, masks)", "$where(m, $tanh(h + x[0]), h)"),
+}
+
+
+@pytest.mark.parametrize("start", ["xs[0]", "xs[:1]"])
+@pytest.mark.parametrize("name", MASKED)
+def test_the_gradient_of_a_loop_with_masks(kit, name, start):
+    text = """
+    def f(xs, wide, masks):
+        h = $start
+        for x, m in $walked:
+            h = $step
+        return h
+    """
+    walked, step = MASKED[name]
+    step = kit.spell(step, where=kit.pick("ops.where", "tf.where"))
+    m = kit.load(text, start=start, walked=walked, step=step)
+    args = kit.normal(20, 3), kit.normal(20, 2**14, 3), kit.normal(20, 3) > 0
+    ours = auto_graph(m.f, strict=True)
+    expected = oracle.gradients(kit.framework, m.f, args)
+    oracle.assert_same(oracle.gradients(kit.framework, ours, args), expected)
+    assert ours.cache_info() == (0, 1, 0)

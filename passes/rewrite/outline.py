@@ -93,6 +93,8 @@ class _Outline:
         self.ordered = bool(job.flow.effects_in(node, ordering))
         unsure = job.framework == "mindspore" and job.target.door == "file"  # of a tape outside
         self.draws = unsure and bool(job.flow.effects_in(node, (effects.RANDOM,)))
+        if self.rung == "while" and job.framework == "mindspore" and job.target.gradient:
+            self._detach_flags()
         self.doubled = self.rung == "while" and _repays_doubling(job, node)
         if self.rung == "vmap" and job.framework == "mindspore":
             self._lower_for_vmap()
@@ -264,6 +266,15 @@ class _Outline:
         call.keywords = [gast.keyword(key, value) for key, value in options.items() if value]
         step = _function(name, parameters + [n for n, _ in pairs], body, result, node)
         return [step, self._store([*self.state, *items], call)]
+
+    def _detach_flags(self) -> None:
+        """No kernel adds up the gradients that the rounds give a mask from outside the loop."""
+        own = set(tree.stores(self.node))
+        for node in list(tree.walk(self.node.body)):
+            kind = self.flow.type(node)
+            if type(node) is gast.Name and node.id not in own and is_strong(kind):
+                if getattr(kind, "dtype", None) == "bool":
+                    tree.wrap(node, "RT.detach(_)")
 
     def _lower_for_vmap(self) -> None:
         """MindSpore's vmap unrolls `.sum()` and `.max()`, and gets some products wrong."""

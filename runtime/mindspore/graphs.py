@@ -155,10 +155,12 @@ class _Graph:
             self.release.detach()  # its kernels may still be running
             # The first run under a gradient builds the backward graph. If that has wiped the tape,
             # no lower rung could give the caller a gradient, and the error must reach them.
-            taped = isinstance(error, RuntimeError) and _pynative_executor.requires_grad()
+            lacking = "Kernel select failed" in str(error)
+            taped = (
+                lacking or isinstance(error, RuntimeError)
+            ) and _pynative_executor.requires_grad()
             # What the lax syntax hands to Python may lack the names and attributes that it had.
             lax = isinstance(error, AttributeError | NameError)
-            lacking = "Kernel select failed" in str(error)
             if self.retries and (taped if self.gradient else lax or lacking):
                 raise BuildError from error
             raise

@@ -150,6 +150,8 @@ def counted(
     rows, outputs = range(len(tensors)), range(len(buffers))
     dynamic = any_dynamic((state, tensors, buffers))
     read = "rows_at(tensor_{}, index)" if dynamic else "gather(tensor_{}, index, 0)"
+    # No kernel gives the gradient of a row of flags, though it would be dropped.
+    reads = [(f"detach({read})" if tensors[k].dtype == ms.bool_ else read).format(k) for k in rows]
     write = "buffer_{0} = scatter(buffer_{0}, reshape(index, (1, 1)), expand(after_{1}, 0))"
     return _fill(
         _COUNTED,
@@ -162,7 +164,7 @@ def counted(
         test=lambda parts: (
             "less(index, end)" if stop is None else f"both(less(index, end), negate({parts[stop]}))"
         ),
-        arguments=lambda parts: ", ".join([*parts, *map(read.format, rows)]),
+        arguments=lambda parts: ", ".join([*parts, *reads]),
         buffers=lambda _: "".join(f"buffer_{k}, " for k in outputs),
     )
 
