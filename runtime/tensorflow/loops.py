@@ -163,6 +163,11 @@ def scan(
         return result[:width], result[width:]
 
     after, specs = rehearse(lambda: advance(*state, *_first(tensors)))
+    given = [leaf for leaf in tf.nest.flatten((tensors, state)) if is_tensor(leaf)]
+    ragged = any(isinstance(spec, tf.TensorSpec) and not _are_fixed([spec]) for spec in specs)
+    if ragged and not is_tensor(count) and _are_fixed(map(tf.TensorSpec.from_tensor, given)):
+        building.give_up("a round's result has no fixed shape")
+        return plain.scan(step, state, _listed(sources), length, outputs, stop)
     peeled = None
     if not _is_stable(state, after):
         # The state starts as something else, such as 0 or None, so the first round runs by itself.

@@ -159,3 +159,19 @@ def test_an_operator_that_gives_no_single_tensor(same, value, taped):
             return f(rand(3, 3, 4))
     """
     same(source)
+
+
+@pytest.mark.parametrize("door", ["decorator", "file"])
+def test_a_recurrence_collects_results_whose_shapes_follow_its_values(same, door):
+    source = """
+    def f(xs):
+        h, kept = xs[0], []
+        for x in xs:
+            h = tf.tanh(h + x)
+            kept.append(tf.boolean_mask(h, h > 0))
+        return kept
+
+    def run(f):
+        return f(rand(6, 5))
+    """
+    same(source, door)
