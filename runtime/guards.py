@@ -19,7 +19,7 @@ from typing import Any
 
 from transpile.runtime import backends, changes, signature
 from transpile.runtime.changes import Change, Place
-from transpile.runtime.reach import ABSENT, Findings, Scan, items_of, step_to
+from transpile.runtime.reach import ABSENT, Findings, IfSet, Scan, items_of, step_to
 
 Slot = tuple[int, str]
 """A global, a closure cell or an attribute: the `id` of what holds it, and its name."""
@@ -129,11 +129,20 @@ def _identity_test(checks: list[list[Any]]) -> Callable[[], bool]:
     """Whether every value is still the very same object. A model has thousands, so loop in C."""
     reads: list[Callable[[Any], Any]] = []
     holders: list[Any] = []
-    for read, holder, _, _ in checks:
-        if read is not items_of:
+    empty: list[Any] = []
+    spaces: list[Any] = []
+    unset: list[str] = []
+    for read, holder, expected, _ in checks:
+        parts: list[Any] = []
+        if isinstance(read, IfSet) and all(one is ABSENT for one in expected):
+            unset += (names := set(read.names))
+            spaces += [holder] * len(names)
+        elif read is not items_of:
             parts = [read]
+        elif not expected:
+            empty.append(holder)
         elif isinstance(holder, dict):
-            parts = [dict.keys, dict.values] if holder else [dict.keys]
+            parts = [dict.keys, dict.values]
         else:
             parts = [items_of if isinstance(holder, Mapping) else tuple]
         reads += parts
@@ -142,6 +151,8 @@ def _identity_test(checks: list[list[Any]]) -> Callable[[], bool]:
     sizes, values = [*map(len, before)], [*chain.from_iterable(before)]
 
     def unchanged() -> bool:
+        if any(map(len, empty)) or any(map(operator.contains, spaces, unset)):
+            return False
         try:
             now = [*map(operator.call, reads, holders)]
         except (AttributeError, KeyError):

@@ -24,6 +24,7 @@ from collections.abc import (
     MutableSet,
     Sequence,
 )
+from itertools import repeat
 from typing import Any
 
 from transpile.runtime import backends, changes, signature
@@ -101,10 +102,14 @@ def _optional(name: str, holder: Any) -> tuple[Any, ...]:
     return (getattr(holder, name, ABSENT),)
 
 
-def _if_set(*names: str) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+class IfSet:
     """Like `itemgetter`, for names that would hide others if they were set."""
-    absent = [ABSENT] * len(names)
-    return lambda space: tuple(map(space.get, names, absent))
+
+    def __init__(self, *names: str) -> None:
+        self.names = names
+
+    def __call__(self, space: Mapping[str, Any]) -> tuple[Any, ...]:
+        return tuple(map(space.get, self.names, repeat(ABSENT)))
 
 
 def _has(holder: Any, name: str) -> bool:
@@ -285,7 +290,7 @@ class Scan:
         space = function.__globals__
         defined = sorted(names & space.keys())
         self._slots(operator.itemgetter, space, defined, _GLOBAL)
-        self._slots(_if_set, space, sorted(names & vars(builtins).keys() - {*defined}), _GLOBAL)
+        self._slots(IfSet, space, sorted(names & vars(builtins).keys() - {*defined}), _GLOBAL)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             self.check(_cell, cell, _CLOSURE, [name])
         cells = (_cell(cell)[0] for cell in function.__closure__ or ())
@@ -341,7 +346,7 @@ class Scan:
             for owner in reversed(owners):
                 inherited |= vars(owner).keys() & fresh
                 if not is_library(owner):
-                    self._slots(_if_set, vars(owner), sorted(inherited), Place(owner.__name__))
+                    self._slots(IfSet, vars(owner), sorted(inherited), Place(owner.__name__))
             return
         data, methods = [], []
         for name in fresh:
@@ -361,5 +366,5 @@ class Scan:
             elif isinstance(member, _OVERRIDABLE) and hasattr(holder, "__dict__"):
                 methods.append(name)
         if methods:
-            self._slots(_if_set, vars(holder), methods, place)
+            self._slots(IfSet, vars(holder), methods, place)
         self._slots(operator.attrgetter, holder, data, place)
