@@ -342,7 +342,7 @@ class Scan:
         done |= wanted
         if isinstance(holder, types.ModuleType | type):
             owners = getattr(holder, "__mro__", [holder])
-            inherited: set[str] = set()
+            inherited = {name[1:] for name in fresh if name[:1] == "?"}  # which may come to be
             for owner in reversed(owners):
                 inherited |= vars(owner).keys() & fresh
                 if not is_library(owner):

@@ -85,6 +85,7 @@ CHANGES = {
     "thread-local": ("local.gain", "local.gain = 2.0"),
     "environment": ("float(os.environ['GAIN'])", "os.environ['GAIN'] = '2'"),
     "code replaced": ("one()", "one.__code__ = two.__code__"),
+    "class attribute set": ("getattr(Other, 'factor', 1.0)", "Other.factor = 2.0"),
     "builtin hidden": ("abs(-1.0)", "abs = lambda value: 2.0"),
 }
 BEYOND_MINDSPORE = ("list with attributes", "attribute hook", "weak proxy")

@@ -1,4 +1,4 @@
-"""What code learns about objects: `getattr`, `type` and `is`."""
+"""What code learns about objects: `getattr` and `type`."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def of_getattr(flow: Expressions, call: Node, args: list[Type]) -> Type | None:
         names = flow.facts.attribute_names(instance) if instance else None
         if pattern is None or names is None:
             return None
-        kinds = [flow.attribute(one, key) for key in names if re.fullmatch(pattern, key)]
+        kinds = [flow.attribute(one, key) for key in sorted(names) if re.fullmatch(pattern, key)]
         found += kinds if kinds and data(name) is not UNKNOWN else [*kinds, *default]
     if not found or any(getattr(kind, "via", "") == "property" for kind in found):
         return None

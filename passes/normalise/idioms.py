@@ -9,6 +9,7 @@ block is self.blocks[-1]            block == self.blocks[-1]
 from __future__ import annotations
 
 import functools
+from keyword import iskeyword
 from typing import Any
 
 import gast
@@ -61,7 +62,8 @@ def _call(job: Job, node: Node) -> Node | None:
             names = [job.fresh("factor") for _ in args]
             return _generator(node, tree.pack(names, node), list(zip(names, args)))
     elif callee.name == "itertools.chain" and args:
-        if all(isinstance(job.flow.contents(job.flow.type(one)), Seq) for one in args):
+        lists = all(isinstance(job.flow.contents(job.flow.type(one)), Seq) for one in args)
+        if lists and tree.reads(args).isdisjoint(tree.mutated(job.function.body)):
             starred = [tree.locate(gast.Starred(one, gast.Load()), one) for one in args]
             name = job.fresh("item")
             joined = tree.locate(gast.List(starred, gast.Load()), node)
@@ -77,12 +79,19 @@ def _applied(job: Job, node: Node, callee: Known) -> Node | None:
         return None
     if not all(map(_is_literal, (*partial.args, *partial.keywords.values()))):
         return None
-    name = job.fresh(getattr(partial.func, "__name__", tree.stem(node.func)).strip("<>"))
+    if not all(map(_is_name, partial.keywords)):
+        return None
+    own = getattr(partial.func, "__name__", "")
+    name = job.fresh(own if _is_name(own) else "function")
     job.facts.define(name, partial.func, kind.function)
     args = [*(tree.literal(one, node) for one in partial.args), *node.args]
     more = [(key, one) for key, one in partial.keywords.items() if key not in given]
     keywords = [*(gast.keyword(key, tree.literal(one, node)) for key, one in more), *node.keywords]
     return tree.locate(gast.Call(tree.name(name, node), args, keywords), node)
+
+
+def _is_name(text: str) -> bool:
+    return text.isidentifier() and not iskeyword(text)
 
 
 def _is_literal(value: Any) -> bool:
