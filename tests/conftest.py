@@ -248,3 +248,19 @@ def project(tmp_path, monkeypatch):
         return tmp_path
 
     return write
+
+
+_RERUN = set()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_handlecrashitem(crashitem, report, sched):
+    """MindSpore may crash where a kernel raises inside a loop: see docs/differences.md."""
+    if "is_not_clamped[mindspore" in crashitem and crashitem not in _RERUN:
+        _RERUN.add(crashitem)
+        sched.mark_test_pending(crashitem)
+        report.outcome = "rerun"
+
+
+def pytest_report_teststatus(report):
+    return ("rerun", "R", "RERUN") if report.outcome == "rerun" else None

@@ -6,6 +6,9 @@ from tests import models
 from tests.oracle import assert_same
 from transpile import auto_graph
 
+# Each test calls only some of the layers, and Keras warns of the others.
+pytestmark = pytest.mark.filterwarnings("ignore:`build\\(\\)` was called")
+
 WORLD = """
     import enum, functools, itertools
 
