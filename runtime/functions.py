@@ -59,7 +59,7 @@ def wrapped(function: Any, depth: int = 4) -> list[Any]:
     That is how `value_and_grad`, `custom_gradient` and `recompute_grad` hold what they call.
     """
     if isinstance(function, types.FunctionType) and is_library(function):
-        contents = [c.cell_contents for c in function.__closure__ or () if _is_full(c)]
+        contents = closed_over(function)
     elif type(function).__name__ == "Bind" and is_library(type(function)):
         contents = [function._f]
     else:
@@ -72,8 +72,10 @@ def wrapped(function: Any, depth: int = 4) -> list[Any]:
     return found
 
 
-def _is_full(cell: types.CellType) -> bool:
-    return cell != types.CellType()  # an empty cell is compared without a look at the other's value
+def closed_over(function: Any) -> list[Any]:
+    """The values in those of a function's closure cells that have one."""
+    empty = types.CellType()  # which is compared without a look at the other's value
+    return [cell.cell_contents for cell in function.__closure__ or () if cell != empty]
 
 
 def codes(code: types.CodeType) -> list[types.CodeType]:

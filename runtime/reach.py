@@ -29,7 +29,14 @@ from typing import Any
 
 from transpile.runtime import backends, changes, signature
 from transpile.runtime.changes import Place
-from transpile.runtime.functions import is_library, is_patch, names_behind, unwrap, wrapped
+from transpile.runtime.functions import (
+    closed_over,
+    is_library,
+    is_patch,
+    names_behind,
+    unwrap,
+    wrapped,
+)
 
 ABSENT = object()
 _LEAFLESS = (signature.PLAIN, signature.FLOAT, signature.OBJECT, signature.VARIABLE)
@@ -293,8 +300,7 @@ class Scan:
         self._slots(IfSet, space, sorted(names & vars(builtins).keys() - {*defined}), _GLOBAL)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             self.check(_cell, cell, _CLOSURE, [name])
-        cells = (_cell(cell)[0] for cell in function.__closure__ or ())
-        for module in filter(_is_module, (*map(space.get, defined), *cells)):
+        for module in filter(_is_module, (*map(space.get, defined), *closed_over(function))):
             if is_library(module):
                 self._library_module(module, names)
         place = Place(function.__name__)

@@ -19,7 +19,6 @@ from transpile.passes.analyse.types import (
     Mapping,
     Mixed,
     Number,
-    OneOf,
     Seq,
     Tensor,
     Type,
@@ -30,6 +29,7 @@ from transpile.passes.analyse.types import (
     join,
     number_kind,
     of_data,
+    options_of,
     sequence,
 )
 from transpile.passes.tree import Node
@@ -141,8 +141,7 @@ def compare(op: Node, left: Type, right: Type) -> Type:
     if isinstance(op, gast.Is | gast.IsNot):
         for this, other in ((left, right), (right, left)):
             if this == Known(None) and other not in (UNKNOWN, PYTHON, UNSET):
-                options = other.options if isinstance(other, OneOf) else (other,)
-                answers = {option == this for option in options}
+                answers = {option == this for option in options_of(other)}
                 if len(answers) == 1:
                     return Known(answers.pop() is isinstance(op, gast.Is))
         return Number(bool)

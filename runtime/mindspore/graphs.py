@@ -146,6 +146,17 @@ class _Graph:
                 return self.jitted(*inputs)
         return self.jitted(*inputs)
 
+    def _is_fault_of_build(self, error: Exception) -> bool:
+        """Whether a lower rung, or eager code, may succeed where the first run has raised this."""
+        lacks_kernel = "Kernel select failed" in str(error)
+        if not self.gradient:
+            # What the lax syntax hands to Python may lack the names and attributes that it had.
+            return lacks_kernel or isinstance(error, AttributeError | NameError)
+        # The first run under a gradient builds the backward graph. If that has wiped the tape,
+        # no lower rung could give the caller a gradient, and the error must reach them.
+        of_backward = lacks_kernel or isinstance(error, RuntimeError)
+        return of_backward and _pynative_executor.requires_grad()
+
     def _run(self, inputs: tuple[Any, ...]) -> Any:
         if _dead:
             _release(self.jitted._graph_executor)
@@ -153,15 +164,7 @@ class _Graph:
             result = self._again(inputs) if self.direct else self._look_up(inputs)
         except Exception as error:
             self.release.detach()  # its kernels may still be running
-            # The first run under a gradient builds the backward graph. If that has wiped the tape,
-            # no lower rung could give the caller a gradient, and the error must reach them.
-            lacking = "Kernel select failed" in str(error)
-            taped = (
-                lacking or isinstance(error, RuntimeError)
-            ) and _pynative_executor.requires_grad()
-            # What the lax syntax hands to Python may lack the names and attributes that it had.
-            lax = isinstance(error, AttributeError | NameError)
-            if self.retries and (taped if self.gradient else lax or lacking):
+            if self.retries and self._is_fault_of_build(error):
                 raise BuildError from error
             raise
         self.retries = False

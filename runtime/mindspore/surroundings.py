@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from mindspore.graph.api import _JitExecutor, _pynative_executor
 
 from transpile.runtime import building
+from transpile.runtime.functions import closed_over
 
 _MAPS = frozenset(("vmap", "jacrev", "jacfwd"))
 _MAPPED = ("_Vmap.__call__.<locals>.", "jacrev.<locals>.", "jacfwd.<locals>.")
@@ -36,10 +36,7 @@ def _maps(function: Any) -> bool:
         return False
     if not _MAPS.isdisjoint(code.co_names):
         return True
-    reached = [function, *map(function.__globals__.get, code.co_names)]
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # it is empty
-            reached.append(cell.cell_contents)
+    reached = [function, *map(function.__globals__.get, code.co_names), *closed_over(function)]
     return any(map(_is_mapped, reached))
 
 
