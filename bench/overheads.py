@@ -16,7 +16,7 @@ from bench import frameworks
 from bench.outputs import difference, to_host
 from bench.workloads import Function, long_function
 from transpile import auto_graph
-from transpile.generate import generate
+from transpile.compile.generate import generate
 from transpile.live import LiveFacts
 from transpile.passes.job import Target
 from transpile.passes.sites import Plan

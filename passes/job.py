@@ -12,13 +12,14 @@ import gast
 
 from transpile.passes import sites, tree
 from transpile.passes.analyse.digests import Digest, Digests
+from transpile.passes.analyse.effects import LOSS, MAKES, MASK, PINNED, PYTHON
 from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env
 from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.reflow import Reflow
 from transpile.passes.analyse.types import UNKNOWN, Effect, Tensor, is_open
 from transpile.passes.costs import Table
-from transpile.passes.sites import Key, Plan, Site, StaysEager
+from transpile.passes.sites import Key, Obstacle, Plan, Refusal, Site
 from transpile.passes.tree import Block, Node
 
 
@@ -38,6 +39,8 @@ class Target:
     """Whether Python may compute, from the sizes of dynamic axes, inputs for each call."""
     tables: bool = True
     """If False, the index of a loop over a dynamic axis is a tensor, and never Python's."""
+    declared_axes: bool = False
+    """Whether the user has asked for the dynamic axes, and so has written the code for them."""
     gradient: bool = True
     """Whether a gradient may be taken of the result."""
     taped: bool = False
@@ -138,6 +141,12 @@ class Job:
     effect: Effect | None = None
     """The Python effect that keeps a function in a file from being jitted."""
     graph_effects: list[Effect] = field(default_factory=list)
+    traits: set[str] = field(default_factory=set)
+    """The kinds of all the function's effects, as they were before its loops were outlined."""
+    doubts: list[Effect] = field(default_factory=list)
+    """The Python effects that may not be real, in a function that is compiled as written."""
+    suits_autograph: bool = False
+    """Whether TensorFlow's AutoGraph would keep the meaning of what is left."""
     may_fail: list[Effect] = field(default_factory=list)
     differentiates: bool = False
     xla: bool = False
@@ -176,6 +185,19 @@ class Job:
     @cached_property
     def live(self) -> Liveness:
         return Liveness(self.function, Digests(self._digests))
+
+    def effects(self, kind: str, root: Node | Block = None) -> list[Effect]:
+        """Those of one kind, in a part of the function or in all of it."""
+        return self.flow.effects_in(self.function.body if root is None else root, (kind,))
+
+    def pinned(self, node: Node) -> Effect | None:
+        """An effect that has to happen in Python for each iteration, and in one arm only."""
+        uses = self.effects(PINNED, node)
+        found = self.effects(PYTHON, node) or self.effects(LOSS, node)
+        return next(iter(found or (uses if uses and self.effects(MAKES) else ())), None)
+
+    def has_masks(self) -> bool:
+        return self.facts.masked or bool(self.effects(MASK))
 
     def nodes(self, *kinds: type) -> list[Node]:
         """The expressions of some kinds, in source order, as they were when `flow` was made."""
@@ -261,7 +283,7 @@ class Job:
         self.plan.kept.setdefault(key, (code, reason + self.plan.history(key)))
         self.restart = True
 
-    def refuse(self, node: Node, reason: str) -> None:
+    def refuse(self, node: Node, reason: str, obstacle: Obstacle = Obstacle.REWRITE) -> None:
         """Give up whatever needs `node` to be in a graph: the loop around it, or the function."""
         parents = tree.parents(self.function)
         outer = parents.get(node)
@@ -279,5 +301,5 @@ class Job:
                         return self.keep(earlier, reason)
         if not self.restart:
             fix = "give the value one type on every path, or move this out of the function"
-            raise StaysEager("F304", getattr(node, "lineno", 0), reason, fix)
+            raise Refusal("F304", getattr(node, "lineno", 0), reason, fix, obstacle)
         return None

@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection
 
 import gast
 
-from transpile.passes import sites, tree
+from transpile.passes import as_written, sites, tree
 from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env
 from transpile.passes.emit import emitter, mindspore, tensorflow
 from transpile.passes.job import Job, Target
-from transpile.passes.normalise import exits, expand, idioms, loops, records, syntax
+from transpile.passes.normalise import exits, expand, idioms, loops, masks, records, syntax
 from transpile.passes.rewrite import (
     anchoring,
     axes,
@@ -38,7 +38,7 @@ from transpile.passes.rewrite import (
     symbolic,
     tidy,
 )
-from transpile.passes.sites import Baked, Plan, StaysEager
+from transpile.passes.sites import Baked, Obstacle, Plan, Refusal
 from transpile.passes.tree import Node
 
 PASSES: tuple[Callable[[Job], None], ...] = (
@@ -51,6 +51,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     survey.python_effects,
     idioms.refuse_misread,
     records.run,
+    masks.run,
     constants.hoist,
     constants.capture,
     constants.forward_aliases,
@@ -86,6 +87,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     symbolic.run,
     precision.run,
     survey.graph_traits,
+    as_written.note_autograph,
     anchoring.run,
     outline.run,
     layers.chains,
@@ -103,7 +105,7 @@ def transpile(
     plan: Plan,
     taken: Collection[str] = (),
 ) -> Job:
-    """Rewrite a copy of the function. Raises `StaysEager` if it must not become a graph."""
+    """Rewrite a copy of the function. Raises `Refusal` if it must not become a graph."""
     while True:
         job = Job(tree.clone(function), dict(arguments), scope, facts, target, plan)
         job.original = function
@@ -119,25 +121,25 @@ def transpile(
                 return job
             if len(plan.kept) == given_up:
                 (_, line, _), (_, reason) = list(plan.kept.items())[-1]
-                raise StaysEager("F304", line, reason, "move this code out of the function")
-        except StaysEager as error:
+                raise Refusal(
+                    "F304", line, reason, "move this code out of the function", Obstacle.REWRITE
+                )
+        except Refusal as error:
             error.sites = _all_kept(job, function, error)
             raise
-        except Baked:
+        except (Baked, RecursionError):
             raise
         except Exception as error:  # a fault of ours must not stop a program that runs eagerly
             cause = f"the pass `{one.__module__}` failed ({type(error).__name__}: {error})"
             fix = "report this as a bug in transpile"
-            raise StaysEager("F304", function.lineno, cause, fix) from error
+            raise Refusal("F304", function.lineno, cause, fix, Obstacle.FAULT) from error
 
 
-def _all_kept(job: Job, function: Node, error: StaysEager) -> list[sites.Site]:
+def _all_kept(job: Job, function: Node, error: Refusal) -> list[sites.Site]:
     found = []
     for node in tree.walk(function.body):
         if isinstance(node, (gast.If, gast.IfExp, *tree.LOOPS, *tree.COMPREHENSIONS)):
             key = sites.key_of(node)
-            code, reason = job.plan.kept.get(
-                key, (error.code, f"the function runs eagerly: {error}")
-            )
+            code, reason = job.plan.kept.get(key, (error.code, f"nothing is rewritten: {error}"))
             found.append(sites.site(key, code, "kept", reason))
     return found

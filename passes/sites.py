@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
@@ -81,13 +82,37 @@ def site(key: Key, code: str, strategy: str, reason: str) -> Site:
     return Site(key[1], code, strategy, reason, key[2], kind=_NOUNS[key[0]])
 
 
-class StaysEager(Exception):
-    """The function must not be compiled."""
+class Obstacle(enum.Enum):
+    """What stands in the way of a function's rewritten graph."""
 
-    def __init__(self, code: str, line: int, cause: str, fix: str) -> None:
+    EFFECT = enum.auto()
+    """Any graph would differ from eager code."""
+    UNBUILT = enum.auto()
+    FIRST_USE = enum.auto()
+    """An eager call has to create weights first, as the analysis or as a trace has found."""
+    REWRITE = enum.auto()
+    """Only our rewrites fail."""
+    CHECK = enum.auto()
+    """They need a check on a tensor's value, and nothing could act on its result."""
+    FAULT = enum.auto()
+    """A pass has crashed."""
+
+
+class Refusal(Exception):
+    """The function can't be rewritten. The `obstacle` says whether it can be compiled at all."""
+
+    def __init__(
+        self, code: str, line: int, cause: str, fix: str, obstacle: Obstacle = Obstacle.EFFECT
+    ) -> None:
         super().__init__(cause)
         self.code, self.line, self.cause, self.fix = code, line, cause, fix
+        self.obstacle = obstacle
         self.sites: list[Site] = []
+
+    @property
+    def spares_plain_jit(self) -> bool:
+        """Whether the function may yet be compiled as it is written."""
+        return self.obstacle in (Obstacle.REWRITE, Obstacle.CHECK, Obstacle.FAULT)
 
 
 class Baked(Exception):

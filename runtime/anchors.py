@@ -21,6 +21,8 @@ class Anchor:
     def __init__(self) -> None:
         self.kept: weakref.WeakKeyDictionary[Any, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
         """What each function keeps, by signature."""
+        self.functions: dict[Any, Any] = {}
+        """The `tf.function` that stands for each of its decorated methods."""
         self.on_copy: Callable[[dict[int, Any]], Anchor | None] | None = None
         """Sets a deep copy of the model up, and gives its anchor."""
 
@@ -36,6 +38,10 @@ def of_first(values: Iterable[Any]) -> Anchor | None:
     for value in values:
         backend = backends.of_class(type(value))
         if backend is not None and hasattr(value, backend.FORWARD) and backend.layer(value):
-            vars(value)[KEPT] = vars(value).get(KEPT) or Anchor()
-            return vars(value)[KEPT]
+            return of(value)
     return None
+
+
+def of(model: Any) -> Anchor:
+    vars(model)[KEPT] = vars(model).get(KEPT) or Anchor()
+    return vars(model)[KEPT]

@@ -6,9 +6,9 @@ import functools
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from transpile.runtime.errors import TranspileError
 
@@ -33,6 +33,18 @@ class Context:
     """The policy of the graph that the call is inside."""
     xla: bool = False
     """Whether XLA compiles that graph."""
+    forward_mode: bool = False
+    """Whether a forward-mode derivative is being taken."""
+    switched_off: bool = False
+    """Whether the framework's own switch has every jitted function run eagerly."""
+
+
+class LayerEffect(NamedTuple):
+    """Something that a call of a layer does. The words are those of `passes/analyse`."""
+
+    kind: str
+    text: str
+    cause: str = "other"
 
 
 @dataclass
@@ -43,7 +55,9 @@ class Layer:
     forward: Callable[..., Any] | None = None
     """The user's own `construct` or `call`, unbound."""
     via: str = "opaque"
-    effects: list[tuple[str, str]] = field(default_factory=list)
+    inner: Callable[..., Any] | None = None
+    """The plain function that an operator such as a `constexpr` stands for."""
+    effects: list[LayerEffect] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     children: list[Any] = field(default_factory=list)
     """The layers and functions that the framework's code calls."""
@@ -52,6 +66,8 @@ class Layer:
     weights: list[Any] = field(default_factory=list)
     chain: bool = False
     """Whether it is a sequence of its children."""
+    keys: list[str] = field(default_factory=list)
+    """The name of each child, if it is a dict of them."""
     watched: list[str] = field(default_factory=list)
     """The attributes that the framework's code reads."""
 
@@ -83,6 +99,14 @@ class Recipe:
     """Whether running the graph twice is harmless."""
     open_shapes: dict[int, tuple[int | None, ...]] = field(default_factory=dict)
     """By position, the shapes of the inputs that have dynamic axes, which are None."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Those of the framework's own jit that the user chose."""
+    layers: Sequence[Any] = ()
+    """The Keras layers whose `losses` the body may change or read."""
+    twins: Sequence[int] = ()
+    """For each input, the first that is the same tensor. Empty if that makes no difference."""
+    strict_syntax: bool = False
+    """Whether MindSpore must not hand any part of the body to Python."""
 
 
 class Input:
@@ -96,9 +120,11 @@ class Backend(Protocol):
     NAME: str
     FORWARD: str
     """The method of a layer that computes its result."""
+    IDLE: frozenset[str]
+    """The attributes of the framework's objects that say nothing about what they compute."""
 
     def classify(self, cls: type) -> str | None:
-        """ "tensor", "variable", "dtype" or None."""
+        """ "tensor", "variable", "composite", "dtype" or None."""
 
     def obstacle(self, tensor: Any) -> str | None:
         """Why a graph can't take this tensor."""
@@ -114,8 +140,22 @@ class Backend(Protocol):
     def weight_key(self, weight: Any) -> Hashable:
         """Equal for weights that can take each other's place. None if no other can."""
 
-    def storage(self, weights: Sequence[Any]) -> list[int]:
-        """Where weights lie in memory, if a graph that has run is tied to that."""
+    def settings(self, value: Any) -> list[str]:
+        """The attributes that the framework reads, of a weight or of another of its objects."""
+
+    def ambient(self, names: Set[str]) -> Callable[[Any], tuple[Any, ...]] | None:
+        """Reads the framework's own state that code with these names may bake into a graph."""
+
+    def pin(self, run: Callable[..., Any], weights: Sequence[Any], updates: bool) -> Any:
+        """If a graph is tied to its weights' memory: what to run in its place, with a `holds()`."""
+
+    def has_mask(self, tensor: Any) -> bool: ...
+    def has_losses(self, value: Any) -> bool: ...
+    def copying_methods(self, names: Set[str]) -> list[str]:
+        """Those of the names that are in-place methods, and in eager code give a new tensor."""
+
+    def converted(self, body: Callable[..., Any]) -> Callable[..., Any]:
+        """The function with the framework's own conversion of branches and loops."""
 
     def stand_in(self, target: Any, repeats: Any) -> Callable[..., Any]: ...
     def stand_ins(self, targets: Sequence[Any], repeats: Any, chained: bool) -> Callable[[], Any]:

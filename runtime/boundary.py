@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from transpile.runtime import anchors, backends, building, callers, history, signature
 from transpile.runtime.changes import Change
-from transpile.runtime.compiled import CheckFailed, Compiled, Leaves
+from transpile.runtime.compiled import CheckFailed, Compiled, Leaves, twins
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError
 from transpile.runtime.guards import Watch
 from transpile.runtime.patterns import EXACT, Pattern
@@ -22,6 +22,15 @@ MOST_STATES = 8
 """How many states of its globals and attributes each signature keeps a graph for."""
 
 MOST_PATTERNS = 16
+
+_TOO_DEEP = (
+    "an argument or an object that it reads holds itself, or nests too deep",
+    "pass only the parts that the function needs",
+)
+_FAILED_CHECK = (
+    "its graph doesn't hold for this call's values, as when a filter leaves no item",
+    "handle that case in the caller, or mask the values in place of filtering them",
+)
 
 Key = tuple[Hashable, ...]
 
@@ -49,6 +58,7 @@ class Entry:
     fetch: Callable[[list[Any]], list[Any]] | None = None
     """Gives the captured tensors that the graph takes as inputs."""
     fetched: Hashable = None
+    """The key of those, and which of all the tensors are one object, where that matters."""
     details: Any = None
     """Whatever else the maker of the entry keeps."""
     ran: bool = False
@@ -80,6 +90,9 @@ class Boundary:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function: Any = function
+        self.name: str = function.__name__
+        self.place = function.__code__.co_filename, function.__code__.co_firstlineno
+        """The user's file and line for the function as a whole."""
         self.names: list[str] = []
         self._cache: weakref.WeakValueDictionary[Hashable, Entries] = weakref.WeakValueDictionary()
         self._anchor = anchors.Anchor()
@@ -112,6 +125,9 @@ class Boundary:
 
     def note_stale(self, entries: Sequence[Entry]) -> None:
         """Told before `make` of the entries that fit the arguments, and not the world."""
+
+    def note_first_build(self, entry: Entry) -> None:
+        """Told of a call that is about to run eagerly, so that layers can create their weights."""
 
     def note_misfit(self, entry: Entry, error: Exception) -> None:
         """Told of a graph with dynamic axes that failed as it ran."""
@@ -154,23 +170,24 @@ class Boundary:
         arrays, flatten = self.arrays, signature.flatten
         keys = [flatten(value, found, arrays) for value, found in zip(values, leaves)]
         key = (*keys, *[backends.load(name).context() for name in backends.imported()])
-        found = self._match(key, values) or self._match_open(key, values, failed)
+        found = self._match(key, values, leaves) or self._match_open(key, values, leaves, failed)
         if found is None:
             with building.LOCK:
-                found = self._match(key, values) or self._match_open(key, values, failed)
+                found = self._match(key, values, leaves)
+                found = found or self._match_open(key, values, leaves, failed)
                 if found is None:
                     entry = self._miss(key, values, keys, failed, ahead)
-                    more, entry.fetched = self._captured(entry, values)
+                    more, entry.fetched = self._captured(entry, values, leaves)
                     self._store(_under(entry.pattern, key, values), entry)
                     return entry, leaves + more
         return found[0], leaves + found[1]
 
     def _match_open(
-        self, key: Key, values: list[Any], failed: tuple[Entry, BuildError] | None
+        self, key: Key, values: list[Any], leaves: Leaves, failed: tuple[Entry, BuildError] | None
     ) -> tuple[Entry, Leaves] | None:
         for pattern in self._patterns:
             if not pattern.is_dynamic or not self.wants_own_graph(values, failed):
-                if found := self._match(_under(pattern, key, values), values):
+                if found := self._match(_under(pattern, key, values), values, leaves):
                     return found
         return None
 
@@ -204,25 +221,31 @@ class Boundary:
                 entry = miss.entry = self.make(values, keys, failed)
             own = {entry.pattern: _under(entry.pattern, key, values)}
             entry.why, entry.occasion = why, replace(occasion, pattern=entry.pattern, general=own)
+        entry.watch.reached.clear()
         if entry.compiled is not None:
+            entry.watch.pin(entry.compiled)
             self._storms.count(stormy, call)
         return entry
 
-    def _match(self, key: Hashable, values: list[Any]) -> tuple[Entry, Leaves] | None:
+    def _match(
+        self, key: Hashable, values: list[Any], leaves: Leaves
+    ) -> tuple[Entry, Leaves] | None:
         for entry in self._cache.get(key, ()):
             if entry.watch.holds():
-                more, fetched = self._captured(entry, values)
+                more, fetched = self._captured(entry, values, leaves)
                 if fetched == entry.fetched:
                     return entry, more
         return None
 
     @staticmethod
-    def _captured(entry: Entry, values: list[Any]) -> tuple[Leaves, Hashable]:
+    def _captured(entry: Entry, values: list[Any], given: Leaves) -> tuple[Leaves, Hashable]:
+        distinct = entry.compiled is not None and entry.compiled.distinct
         if entry.fetch is None:
-            return [], None
+            return [], twins(given) if distinct else None
         captured = entry.fetch(values)
         leaves: Leaves = [[] for _ in captured]
-        return leaves, tuple([signature.flatten(*pair) for pair in zip(captured, leaves)])
+        key = tuple([signature.flatten(*pair) for pair in zip(captured, leaves)])
+        return leaves, (key, twins(given + leaves)) if distinct else key
 
     def _store(self, key: Hashable, entry: Entry) -> None:
         if entry.pattern != EXACT:
@@ -250,10 +273,17 @@ class Boundary:
             return self.eager(args, kwargs)
         values, failed = self.bind(args, kwargs), None
         while True:
-            entry, leaves = self.find(values, failed)
+            try:
+                entry, leaves = self.find(values, failed)
+            except RecursionError:
+                self.warn(self.too_deep())
+                break
             compiled = entry.compiled
             if compiled is None:
                 self.warn(entry.problem)
+                if entry.problem is not None and entry.problem.passing:
+                    self._forget(entry, history.BUILT)
+                    self.note_first_build(entry)
                 break
             try:
                 if entry.ran:
@@ -262,13 +292,16 @@ class Boundary:
                     return result
                 result = self.first_run(entry, lambda: compiled(values, leaves), args, kwargs)  # noqa: B023
                 entry.ran = True
-                entry.watch.pin(compiled.backend)
                 return result
-            except CheckFailed:
+            except CheckFailed as failure:
+                if not failure.cause:
+                    return self._despite_check(args, kwargs)
+                self.warn(self.problem("F304", failure.cause, failure.fix))
                 break
             except BuildError as error:
                 self._forget(entry)
                 self.compiles -= 1
+                error.late = True
                 failed = entry, error
             except Exception as error:
                 if compiled.backend.NAME == "mindspore":
@@ -284,8 +317,22 @@ class Boundary:
         self.eager_calls += 1
         return self.eager(args, kwargs)
 
-    def warn(self, problem: Problem | None) -> None:
-        if problem is not None and self.strict and not problem.passing:
+    def _despite_check(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Run eagerly after a check in the graph has failed, which is usually to raise an error."""
+        self.eager_calls += 1
+        result = self.eager(args, kwargs)
+        self.warn(self.problem("F304", *_FAILED_CHECK), refuse=False)
+        return result
+
+    def too_deep(self) -> Problem:
+        return self.problem("F306", *_TOO_DEEP)
+
+    def problem(self, rule: str, why: str, fix: str) -> Problem:
+        """A reason to run eagerly that belongs to no one line."""
+        return Problem(*self.place, rule, f"`{self.name}` runs eagerly: {why}", fix)
+
+    def warn(self, problem: Problem | None, refuse: bool = True) -> None:
+        if problem is not None and self.strict and refuse and not problem.passing:
             raise TranspileError(problem)
         if problem is not None and problem not in self._warned and not problem.passing:
             callers.warn(FallbackWarning(problem))

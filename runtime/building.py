@@ -39,6 +39,16 @@ def scope() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def unlocked() -> Iterator[None]:
+    """Let go of the lock, for a trace that waits for threads which may build graphs too."""
+    state = LOCK._release_save()  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        LOCK._acquire_restore(state)  # type: ignore[attr-defined]
+
+
 def has_fallback() -> bool:
     """Whether the graph that is being built is ours, so that eager code can run in its place."""
     return bool(_scopes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import operator
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -22,6 +23,11 @@ Leaves = list[list[Any]]
 class CheckFailed(Exception):
     """Something that the graph assumed is false for these values. It has had no effect."""
 
+    def __init__(self, cause: str = "", fix: str = "") -> None:
+        """Without a `cause` it is a check on values, of which eager code may raise too."""
+        super().__init__(cause)
+        self.cause, self.fix = cause, fix
+
 
 def is_like_list(key: Hashable, value: Any) -> bool:
     """Whether an argument is a list of tensors of one shape and dtype."""
@@ -29,6 +35,13 @@ def is_like_list(key: Hashable, value: Any) -> bool:
         return False
     tensors = signature.kind_of(value[0]) in (signature.TENSOR, signature.ARRAY)
     return tensors and len(set(key[1])) == 1  # type: ignore[index]
+
+
+def twins(leaves: Leaves) -> tuple[int, ...]:
+    """For each tensor, the position of the first that is the same object. Empty if all differ."""
+    ids = [*map(id, chain(*leaves))]
+    first = dict(zip(ids[::-1], range(len(ids))[::-1]))
+    return tuple(map(first.__getitem__, ids)) if len(first) < len(ids) else ()
 
 
 class Compiled:
@@ -47,11 +60,13 @@ class Compiled:
         self.backend, self.stacked, self.written = backend, frozenset(stacked), written
         self.weights: dict[int, Any] | None = {} if held else None
         self.run: Callable[..., Any]
+        self.updates = True
+        """Whether the graph may update a weight."""
         self.prologue: Callable[[Sequence[Any]], list[Any]] | None = None
         """Gives the graph's last inputs, from the numbers and sizes among the arguments."""
         self._arrays = arrays
-        self._distinct = distinct
-        """Whether the graph takes a gradient, and so tells one tensor from two equal ones."""
+        self.distinct = distinct
+        """Whether the graph tells one tensor from two equal ones, as a gradient inside it does."""
         self._groups = groups or Groups()
         self._positions = [
             tuple(map(backend.from_numpy, arrays)) for arrays in self._groups.positions()
@@ -94,7 +109,16 @@ class Compiled:
             return signature.rebuild(value, slot)
 
         args = [argument(*pair) for pair in enumerate([*values, *self._positions])]
-        return Recipe(body, args, {}, inputs, context)
+        return Recipe(body, args, {}, inputs, context, twins=twins([inputs]) * self.distinct)
+
+    def hides_twins(self, values: Sequence[Any]) -> bool:
+        """Whether the graph would have to know that a row of a stack is another of its inputs."""
+        hidden = self.stacked | self._groups.arguments.keys()
+        if not (self.distinct and hidden):
+            return False
+        leaves = [self._leaves(value) for value in values]
+        counts = collections.Counter(map(id, chain(*leaves)))
+        return any(counts[id(leaf)] > 1 for position in hidden for leaf in leaves[position])
 
     def open_shapes(self, recipe: Recipe, opened: Mapping[int, Any]) -> dict[int, Any]:
         """The recipe's inputs that have dynamic axes, given stand-ins for some arguments."""
@@ -139,12 +163,13 @@ class Compiled:
     def __call__(self, values: Sequence[Any], leaves: Leaves) -> Any:
         if self.prologue is not None:
             leaves = leaves + [[one] for one in self.prologue(values)]
-        if self._distinct and len(set(map(id, chain(*leaves)))) < sum(map(len, leaves)):
-            raise CheckFailed
         finisher = self._finisher
         if self.written:
             if self._overlap(values, leaves):
-                raise CheckFailed
+                raise CheckFailed(
+                    "it writes into an argument that shares memory with another",
+                    "pass a copy of one of them",
+                )
             finisher = replace(finisher, targets=[values[k] for k in self.written])
         prepared, self.prepared = self.prepared, None
         same = prepared and all(map(operator.is_, chain(*prepared[0]), chain(*leaves)))

@@ -9,13 +9,14 @@ from __future__ import annotations
 import dis
 import inspect
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from transpile.runtime import backends, building, callers, settings, signature, wrappers
 from transpile.runtime.boundary import Boundary, Entry
 from transpile.runtime.compiled import Compiled, Finisher, is_like_list
 from transpile.runtime.disk.start import Start
-from transpile.runtime.errors import BuildError, Problem, summary
+from transpile.runtime.errors import BuildError, EffectSeen, Problem, summary
 from transpile.runtime.functions import codes, is_library, unwrap
 from transpile.runtime.guards import Watch
 
@@ -65,6 +66,8 @@ class _Emitted(Boundary):
     ) -> None:
         super().__init__(function)
         self.backend, self.xla = backend, xla
+        self._is_new = True
+        """Whether a call may yet run eagerly in silence, to create weights."""
         self.stack = [self.names.index(name) for name in stack]
         self.writes = [self.names.index(name) for name in writes]
 
@@ -106,6 +109,8 @@ class _Emitted(Boundary):
         entry.watch.add([self.function, *values], baked=True)
         leaves: list[Any] = []
         signature.flatten(values, leaves, arrays=False)
+        if self.backend.context().switched_off:
+            return entry
         if not leaves and not entry.watch.frameworks:
             return entry  # Python values alone, for which a graph would only add rounding
         entry.problem = self._surprise(values, leaves)
@@ -133,8 +138,11 @@ class _Emitted(Boundary):
             except BuildError as error:
                 cause = error
                 continue
+            except EffectSeen as effect:
+                entry.problem = replace(self._problem("F301", effect.text), passing=self._is_new)
+                return entry
             entry.compiled, entry.details = compiled, rung
-            self.compiles += 1
+            self.compiles, self._is_new = self.compiles + 1, True
             return entry
         why = "its graph failed to build" + (
             f" ({summary(cause.__cause__ or cause)})" if cause else ""
@@ -153,6 +161,8 @@ class _Emitted(Boundary):
         used = {name for one in codes(code) for name in one.co_names}
         for why in filter(None, map(self.backend.obstacle, leaves)):
             return self._problem("F304", why)
+        if any(map(self.backend.has_mask, leaves)):
+            return self._problem("F304", "an argument carries a Keras mask, which a loop may lose")
         for name, value in zip(self.names, values):
             kind = signature.kind_of(value)
             if kind == signature.ARRAY and in_place:
@@ -168,10 +178,11 @@ class _Emitted(Boundary):
         return None
 
     def _problem(self, rule: str, why: str) -> Problem:
-        code = self.function.__code__
-        cause = f"`{self.function.__name__}` runs eagerly: {why}"
         fix = "put `@auto_graph` on the original, which has the facts to do more"
-        return Problem(code.co_filename, code.co_firstlineno, rule, cause, fix)
+        return self.problem(rule, why, fix)
+
+    def note_first_build(self, entry: Entry) -> None:
+        self._is_new = False
 
 
 def _overrides(cls: type, method: Any) -> bool:

@@ -32,6 +32,28 @@ class FallbackWarning(UserWarning):
 class BuildError(Exception):
     """A graph failed to build, so none of it has run. The framework's error is the `__cause__`."""
 
+    late = False
+    """Whether the graph was traced, and failed only when it was first run or loaded."""
+
+
+class NeedsAutoGraph(BuildError):
+    """A trace met a Python branch or loop on a tensor, which AutoGraph may convert."""
+
+
+class EffectSeen(BaseException):
+    """A trace was given up, and undone, because the code has a Python effect.
+
+    It isn't an `Exception`, so that it passes through the handlers of the code that is traced.
+    """
+
+    def __init__(
+        self, text: str, place: tuple[str, int] | None = None, first_use: bool = False
+    ) -> None:
+        super().__init__(text)
+        self.text, self.place = text, place
+        self.first_use = first_use
+        """Whether the effect may be over after one call, as when a layer builds its weights."""
+
 
 def summary(error: BaseException) -> str:
     """The gist of a framework's error, in one line."""

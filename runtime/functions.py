@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
 import sys
@@ -12,7 +13,16 @@ from transpile.runtime import backends
 
 LIBRARIES = frozenset({*backends.PACKAGES, "numpy", "transpile", *sys.stdlib_module_names})
 ORIGINAL = "__transpile_original__"
-"""The attribute in which our wrappers keep the function that they wrap."""
+"""The attribute in which our wrappers keep themselves, the function that they wrap, and the
+options that they pass on to the framework's jit."""
+LIFECYCLE = frozenset(
+    """
+    __init__ __new__ __repr__ __str__ __getstate__ __setstate__ __setattr__ __delattr__ __del__
+    build build_from_config compute_output_shape compute_output_spec get_config from_config
+    get_build_config extend_repr save_own_variables load_own_variables quantize
+    """.split()
+)
+"""The methods that make, describe or save an object, and take no part in a call of it."""
 
 
 def is_library(value: Any) -> bool:
@@ -48,9 +58,45 @@ def unwrap(function: Any) -> Any:
         ):
             function = function.__wrapped__  # type: ignore[attr-defined]
         elif type(function).__name__ == "Function" and "_python_function" in own:
-            function = function.python_function
+            function = _without_binder(function.python_function)
         else:
             return function
+
+
+def _without_binder(function: Any) -> Any:
+    """A `tf.function` that is bound to an object holds that through a wrapper and a proxy."""
+    inner = getattr(function, "__wrapped__", None)
+    proxy = getattr(inner, "__self__", None)
+    if type(proxy).__name__ != "TfMethodTarget":
+        return function
+    return types.MethodType(inner.__func__, proxy.target)  # type: ignore[union-attr]
+
+
+def jit_options(function: Any) -> dict[str, Any]:
+    """The options of an `ms.jit` or a `tf.function` that aren't its defaults, by their names."""
+    own = getattr(function, "__dict__", {})
+    if unwrap(function) is function:
+        return {}
+    if ORIGINAL in own:
+        return dict(own[ORIGINAL][2])
+    if "_python_function" in own:
+        found = {
+            "jit_compile": function._jit_compile,
+            "input_signature": function.input_signature,
+            "reduce_retracing": function._reduce_retracing or None,
+            "experimental_attributes": function._attributes or None,
+        }
+        return {name: value for name, value in found.items() if value is not None}
+    cells = inspect.getclosurevars(function).nonlocals
+    config = cells["jit_config"].jit_config_dict
+    found = {
+        "jit_level": config["jit_level"] != "O0" and config["jit_level"],
+        "backend": config["backend"],
+        "fullgraph": config["jit_syntax_level"] == "STRICT",
+        "reduce_retracing": bool(cells["dynamic"]),
+        "options": config["options"] != "{}" and config["options"],
+    }
+    return {name: value for name, value in found.items() if value}
 
 
 def wrapped(function: Any, depth: int = 4) -> list[Any]:
@@ -84,6 +130,16 @@ def codes(code: types.CodeType) -> list[types.CodeType]:
     return [code, *(found for one in inner for found in codes(one))]
 
 
+def _codes_of(member: Any) -> list[types.CodeType]:
+    """The code of a method or of a property's getter."""
+    function = getattr(member, "fget", None) if isinstance(member, property) else member
+    function = function.__func__ if isinstance(function, staticmethod | classmethod) else function
+    function = unwrap(function)
+    if isinstance(function, types.FunctionType) and is_library(function):
+        function = inspect.unwrap(function)
+    return codes(function.__code__) if isinstance(function, types.FunctionType) else []
+
+
 @functools.lru_cache(maxsize=1024)
 def names_behind(cls: Any, *methods: str) -> frozenset[str]:
     """The names in these methods of a class and its bases, and in the methods that those name."""
@@ -91,10 +147,26 @@ def names_behind(cls: Any, *methods: str) -> frozenset[str]:
     while pending:
         name = pending.pop()
         for base in cls.__mro__:
-            member: Any = vars(base).get(name)
-            function = inspect.unwrap(getattr(member, "fget", member))
-            if isinstance(function, types.FunctionType):
-                fresh = {name for one in codes(function.__code__) for name in one.co_names} - found
-                found |= fresh
-                pending += fresh
+            fresh = {n for one in _codes_of(vars(base).get(name)) for n in one.co_names} - found
+            found |= fresh
+            pending += fresh
     return frozenset(found)
+
+
+def sets_attributes(cls: type, method: str) -> bool:
+    """Whether a method, or another of the class that it names, assigns to an attribute."""
+    names = names_behind(cls, method) - LIFECYCLE
+    members = (vars(base).get(name) for base in cls.__mro__ for name in names)
+    steps = (
+        step for one in members for code in _codes_of(one) for step in dis.get_instructions(code)
+    )
+    return any(step.opname in ("STORE_ATTR", "DELETE_ATTR") for step in steps)
+
+
+@functools.lru_cache(maxsize=1024)
+def read_by_library(cls: Any) -> frozenset[str]:
+    """The names in the methods that a class has from libraries, apart from those of `LIFECYCLE`."""
+    members = vars(cls).items() if is_library(cls) else ()
+    own = (code for name, one in members if name not in LIFECYCLE for code in _codes_of(one))
+    inherited = map(read_by_library, cls.__bases__)
+    return frozenset(name for code in own for name in code.co_names).union(*inherited)

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import operator
 import re
+from collections import OrderedDict
 from collections.abc import (
     Callable,
     Collection,
@@ -19,6 +20,7 @@ from typing import Any
 
 from transpile.runtime import backends, changes, signature
 from transpile.runtime.changes import Change, Place
+from transpile.runtime.compiled import Compiled
 from transpile.runtime.reach import ABSENT, Findings, IfSet, Scan, items_of, step_to
 
 Slot = tuple[int, str]
@@ -31,7 +33,7 @@ _REGISTRY = re.compile(r"\._(?:cells|params)\['(\w+)'\]")
 class Watch(Findings):
     def __init__(self) -> None:
         super().__init__()
-        self._storage: tuple[Callable[[], list[int]], list[int]] | None = None
+        self._pinned: Callable[[], bool] | None = None
         self._unchanged: Callable[[], bool] | None = None
         self.open_slots: Collection[Slot] = ()
         """Those whose number may change."""
@@ -48,18 +50,32 @@ class Watch(Findings):
             self.implied |= methods
             self.add(roots, baked=False)
 
-    def pin(self, backend: backends.Backend) -> None:
-        """The graph has run. From now on, watch where its weights lie."""
-        weights = [one for one in self.variables if backends.of_class(type(one)) is backend]
-        read = functools.partial(backend.storage, list({id(one): one for one in weights}.values()))
-        self._storage = (read, read()) if read() else None
+    def alike(self) -> Watch:
+        """A new watch that skips the same dead code."""
+        other = Watch()
+        other.live = self.live
+        return other
+
+    def clear(self) -> None:
+        """Forget all that has been found, to scan again."""
+        Findings.__init__(self)
+        self._unchanged = None
+
+    def pin(self, compiled: Compiled) -> None:
+        """The graph is about to run. From then on, watch where its weights lie."""
+        backend = compiled.backend
+        weights = {
+            id(one): one for one in self.variables if backends.of_class(type(one)) is backend
+        }
+        if weights and (pinned := backend.pin(compiled.run, [*weights.values()], compiled.updates)):
+            compiled.run, self._pinned = pinned, pinned.holds
 
     def holds(self) -> bool:
         if self._unchanged is None or not self._unchanged():
             if not self._is_equivalent():
                 return False
             self._unchanged = _identity_test(self.checks)
-        if self._storage is not None and self._storage[0]() != self._storage[1]:
+        if self._pinned is not None and not self._pinned():
             return False
         return all(read().tobytes() == contents for read, contents in self.contents)
 
@@ -109,7 +125,7 @@ class Watch(Findings):
             for (read, contents), place in zip(self.contents, self.content_labels)
             if read().tobytes() != contents
         ]
-        if self._storage is not None and self._storage[0]() != self._storage[1]:
+        if self._pinned is not None and not self._pinned():
             found.append(Change("`set_data` gave a weight new memory", changes.STORAGE))
         tidy = functools.partial(_REGISTRY.sub, r".\1")
         tidied = (Change(tidy(one.text), one.aspect, tidy(one.subject)) for one in found)
@@ -141,8 +157,9 @@ def _identity_test(checks: list[list[Any]]) -> Callable[[], bool]:
             parts = [read]
         elif not expected:
             empty.append(holder)
-        elif isinstance(holder, dict):
-            parts = [dict.keys, dict.values]
+        elif issubclass(type(holder), dict):
+            kind = OrderedDict if isinstance(holder, OrderedDict) else dict  # it has its own order
+            parts = [kind.keys, kind.values]
         else:
             parts = [items_of if isinstance(holder, Mapping) else tuple]
         reads += parts

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 FIRST_CALL = Change("first call")
 RAISED = Change("its graph raised an error, after which MindSpore can't run it again")
+BUILT = Change("its first call, which ran eagerly, has created its weights")
 EVICTED = Change("its graph had been dropped from the full cache", changes.DROPPED)
 
 _MOST_DROPPED = 1024
@@ -24,6 +25,8 @@ _MODES = {
     "nested": ("it is no longer inside another graph", "it is now inside another graph"),
     "gradient": ("gradients are no longer recorded", "gradients are now recorded"),
     "second_order": ("one gradient is taken", "a gradient of a gradient is now taken"),
+    "forward_mode": ("forward mode has ended", "a forward-mode derivative is now taken"),
+    "switched_off": ("the framework's jit is now on", "the framework's jit is now off"),
     "replica": ("it no longer runs in a replica", "it now runs in a replica"),
     "training": ("Keras is no longer training", "Keras is now training"),
     "deterministic": ("`deterministic` is now off", "`deterministic` is now on"),

@@ -21,7 +21,8 @@ _numbers = itertools.count(1)
 _folders: dict[int, str] = {}
 
 
-def _folder() -> str:
+def folder() -> str:
+    """This process's private folder, which is removed when it exits."""
     process = os.getpid()
     if process not in _folders or not os.path.isdir(_folders[process]):
         _folders[process] = tempfile.mkdtemp(prefix="transpile-")
@@ -37,7 +38,7 @@ def _remove(owner: int, folder: str) -> None:
 @contextlib.contextmanager
 def scratch(data: bytes, suffix: str) -> Iterator[str]:
     """The path of a private file with these contents, for a reader that takes nothing else."""
-    path = os.path.join(_folder(), f"scratch_{next(_numbers)}{suffix}")
+    path = os.path.join(folder(), f"scratch_{next(_numbers)}{suffix}")
     try:
         with open(path, "wb") as file:
             file.write(data)
@@ -50,7 +51,7 @@ def scratch(data: bytes, suffix: str) -> Iterator[str]:
 def load(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:
     word = "".join(c for c in stem if c.isascii() and (c.isalnum() or c == "_"))
     name = f"transpiled_{word}_{next(_numbers)}"
-    path = os.path.join(_folder(), f"{name}.py")
+    path = os.path.join(folder(), f"{name}.py")
     with open(path, "w", encoding="utf-8") as file:
         file.write(source)
     module = types.ModuleType(name)

@@ -60,7 +60,9 @@ def placeholder(tensor: Any, axes: Axes = ()) -> Placeholder:
 
 def has_shape(value: Any) -> bool:
     """Whether it is one of the tensors or arrays whose axes a pattern counts."""
-    return signature.kind_of(value) != signature.VARIABLE and signature.is_leaf(value)
+    return signature.kind_of(value) in (signature.TENSOR, signature.ARRAY) and signature.is_leaf(
+        value
+    )
 
 
 def is_stack(value: Any, key: Any) -> bool:

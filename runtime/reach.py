@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import functools
+import io
 import operator
 import sys
 import types
@@ -30,10 +31,11 @@ from typing import Any
 from transpile.runtime import backends, changes, signature
 from transpile.runtime.changes import Place
 from transpile.runtime.functions import (
+    LIFECYCLE,
     closed_over,
     is_library,
     is_patch,
-    names_behind,
+    read_by_library,
     unwrap,
     wrapped,
 )
@@ -47,6 +49,7 @@ IMPLICIT = frozenset(
 )
 """The methods that code calls without naming them, and that aren't a reason to stay eager."""
 _HOOKS = frozenset(("__getattr__", "__getattribute__", "__get__"))
+_HOOKS_OF_LAYERS = frozenset(("bprop", "compute_mask", "update_state", "result", "update_step"))
 _OVERRIDABLE = (types.FunctionType, functools.cached_property)
 _FUNCTION = ["__code__", "__defaults__", "__kwdefaults__"]
 _SETTINGS = {"keras.src.backend.config": ("_FLOATX", "_EPSILON", "_IMAGE_DATA_FORMAT")}
@@ -55,20 +58,14 @@ _CONTAINERS = (MutableSequence, MutableSet, MutableMapping, MappingView, types.M
 _GLOBAL, _CLOSURE = Place("", "the global"), Place("", "the closure variable")
 
 
-def settings_of(layer: Any, bookkeeping: Collection[str], *methods: str) -> list[str]:
-    """What to watch of a framework's layer: its constants, and the data that these methods read.
+class TooMuchCode(Exception):
+    """A scan has met more functions than its limit."""
 
-    Not all its data, since an `Embedding` keeps the tensor that its weight began as.
-    """
-    found = []
-    for name, held in vars(layer).items():
-        if name[0] != "_" and name not in bookkeeping:
-            kind = signature.kind_of(held)
-            if kind in (signature.PLAIN, signature.FLOAT) or type(held) is tuple:
-                found.append(name)
-            elif kind != signature.OBJECT and signature.is_data(held):
-                found += [name] * (name in names_behind(layer.__class__, *methods))
-    return found
+
+def settings_of(value: Any, idle: Collection[str]) -> list[str]:
+    """The attributes of a framework's object that the framework's methods may read."""
+    read = read_by_library(value.__class__)
+    return [name for name in getattr(value, "__dict__", ()) if name in read and name not in idle]
 
 
 @functools.cache
@@ -126,14 +123,24 @@ def _has(holder: Any, name: str) -> bool:
         return False
 
 
-def _every_attribute(holder: Any) -> set[str]:
+def _called_by_libraries(cls: type) -> frozenset[str]:
+    """The members of a user's class that a framework may use, such as `compute_mask`."""
+    if backends.of_class(cls) is None:
+        return frozenset()
+    own = {name for base in cls.__mro__ if not is_library(base) for name in vars(base)}
+    return IMPLICIT | own & (read_by_library(cls) | _HOOKS_OF_LAYERS) - LIFECYCLE
+
+
+def _every_attribute(holder: Any, methods: bool) -> set[str]:
     """What `getattr` may be asked for, by a name that isn't in the code."""
     backend = backends.of_class(type(holder))
     layer = backend and backend.layer(holder)
     if layer:
         return set(layer.own)
     names = () if isinstance(holder, types.ModuleType | types.FunctionType) else dir(holder)
-    return {name for name in names if not name.startswith("__")}
+    cls = holder if isinstance(holder, type) else type(holder)
+    data = (one for one in names if methods or not callable(getattr(cls, one, None)))
+    return {name for name in data if not name.startswith("__")}
 
 
 class Findings:
@@ -155,11 +162,18 @@ class Findings:
         self.variables: list[Any] = []
         self.wrappers: list[Any] = []
         """What `auto_graph` or a jit has made of a function that the roots can reach."""
-        self.codes: set[types.CodeType] = set()
+        self.codes: dict[types.CodeType, types.FunctionType] = {}
         """The user's functions that the roots can reach."""
         self.frameworks: set[str] = set()
         self.names: set[str] = set()
         """Every global and attribute name in those functions."""
+        self.reached: dict[int, Any] = {}
+        """Each object that was met, by its `id`, until the graph is built."""
+        self.iterators: list[str] = []
+        """How the user would name each Python iterator among them."""
+        self.most_functions = sys.maxsize
+        self.live: Mapping[types.CodeType, Collection[str]] = {}
+        """For the functions that were analysed, the names in the parts that can run."""
 
 
 class Scan:
@@ -179,10 +193,15 @@ class Scan:
             self.visit(root, Place("", root=id(root)))
         for name in _SETTINGS.keys() & sys.modules.keys():
             self._library_module(sys.modules[name], _SETTINGS[name])
-        known = -1
-        while known != (known := len(self.names) + len(self.holders)):
-            for holder, done, place in list(self.holders):
-                self._attributes(holder, done, place)
+        asked: dict[int, int] = {}  # how many names there were when each holder was last asked
+        while due := [one for one in self.holders if asked.get(id(one)) != len(self.names)]:
+            for holder in due:
+                asked[id(holder)] = len(self.names)
+                self._attributes(*holder)
+        for name in sorted(self.found.frameworks or backends.imported()):
+            if read := backends.load(name).ambient(self.names):
+                self.check(read, read, Place(name), [".summary"] * len(read(None)), follow=False)
+        self.found.reached |= self.seen
         for module, names in self.from_libraries.items():
             space = vars(module)
             members = sorted(name for name in names if not _is_module(space[name]))
@@ -227,8 +246,11 @@ class Scan:
         backend = backends.of_class(type(value))
         if kind in (signature.TENSOR, signature.VARIABLE) and backend is not None:
             self.found.frameworks.add(backend.NAME)
-        if kind == signature.VARIABLE:
+        if kind == signature.ITERATOR and backend is None and not isinstance(value, io.IOBase):
+            self.found.iterators.append(str(place))
+        if kind == signature.VARIABLE and backend is not None:
             self.found.variables.append(value)
+            self._slots(operator.attrgetter, value, backend.settings(value), place)
         elif kind in (signature.TENSOR, signature.ARRAY):
             self.found.tensors = True
             if self.baked and (backend is None or backend.NAME == "mindspore"):
@@ -249,7 +271,7 @@ class Scan:
             self.visit(value.func, place.at(".func"))
             self.visit(value.args, place.at(".args"))
             self.visit(value.keywords, place.at(".keywords"))
-        elif isinstance(value, functools.cached_property):
+        elif isinstance(value, functools.cached_property | functools.partialmethod):
             self.visit(value.func, place)
         elif isinstance(value, staticmethod | classmethod | property):
             self.visit(getattr(value, "fget", None) or value.__func__, place)  # type: ignore[union-attr]
@@ -261,6 +283,8 @@ class Scan:
                 self.visit(inner, Place(getattr(inner, "__name__", type(inner).__name__)))
         elif isinstance(value, types.FunctionType):
             self._function(value)
+        elif type(value).__name__ == "_lru_cache_wrapper":
+            self.visit(value.__wrapped__, place)
         else:
             self._object(value, backend, place)
 
@@ -289,11 +313,16 @@ class Scan:
     def _function(self, function: types.FunctionType) -> None:
         if is_library(function):
             return
-        names = _names(function.__code__)
+        names = _names(code := function.__code__)
+        if code in self.found.live:
+            live = self.found.live[code]
+            names = frozenset(one for one in names if one in live or "?" + one.lstrip("?") in names)
         self.names |= names
         self.asks |= not names.isdisjoint(("getattr", "hasattr"))
         self.found.names |= names
-        self.found.codes.add(function.__code__)
+        self.found.codes[code] = function
+        if len(self.found.codes) > self.found.most_functions:
+            raise TooMuchCode
         space = function.__globals__
         defined = sorted(names & space.keys())
         self._slots(operator.itemgetter, space, defined, _GLOBAL)
@@ -321,6 +350,9 @@ class Scan:
             self._holder(value, layer.watched, place)
             for part in (*layer.children, *layer.weights):
                 self.visit(part, place.at(f".<{type(part).__name__}>"))
+        elif backend and (watched := backend.settings(value)):
+            self.members[type(value)] = set(dir(type(value)))
+            self._holder(value, watched, place)
         elif not is_library(type(value)):
             self._holder(value, (), place)
         elif hasattr(value, "__dict__") and not type(value).__module__.startswith("transpile."):
@@ -340,10 +372,11 @@ class Scan:
         return names & self.members[cls] | names & getattr(holder, "__dict__", {}).keys() | asked
 
     def _attributes(self, holder: Any, done: set[str], place: Place) -> None:
-        wanted = self.names | _every_attribute(holder) if "getattr" in self.names else self.names
+        wanted = self.names
+        if "getattr" in wanted and "getattr" not in done:
+            wanted = wanted | _every_attribute(holder, methods=not self.found.live)
         if isinstance(holder, type):
-            of_layer = backends.of_class(holder) is not None
-            wanted = wanted | _HOOKS | (IMPLICIT if of_layer else self.found.implied)
+            wanted = wanted | _HOOKS | self.found.implied | _called_by_libraries(holder)
         fresh = sorted(self._possible(holder, wanted - done))
         done |= wanted
         if isinstance(holder, types.ModuleType | type):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Sequence, Set
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,8 +42,8 @@ class Group:
 class Repeats:
     """The repeated blocks of one graph."""
 
-    def __init__(self, names: Set[str], gradient: bool, optimize: str, rewrite: Rewrite) -> None:
-        self.likeness = Likeness(names, gradient)
+    def __init__(self, watch: Watch, gradient: bool, optimize: str, rewrite: Rewrite) -> None:
+        self.watch, self.likeness = watch, Likeness(watch.names, gradient)
         self.optimize, self.rewrite = optimize, rewrite
         self.with_sites: set[Hashable] = set()
         """The keys of the layers whose own code has something to rewrite."""
@@ -77,7 +77,7 @@ class Repeats:
     def draws(self, layer: Any) -> bool:
         backend = backends.of_class(type(layer))
         own = backend and backend.layer(layer)
-        if own and any(kind == "random" for kind, _ in own.effects):
+        if own and any(one.kind == "random" for one in own.effects):
             return True
         return self.key(layer) in self.with_draws or any(map(self.draws, self.sublayers(layer)))
 
@@ -133,7 +133,7 @@ class Repeats:
         """The `id` of each object that a block's code can reach through a global."""
         key = self.likeness.of(layer).key
         if key not in self._exposed:
-            alone, watch = Likeness(self.likeness.names, self.likeness.gradient), Watch()
+            alone, watch = Likeness(self.likeness.names, self.likeness.gradient), self.watch.alike()
             alone.of(layer)
             watch.add(alone.code.values(), baked=False)
             self._exposed[key] = set(watch.places)

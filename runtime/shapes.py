@@ -17,6 +17,8 @@ class Shapes:
     """None lets an axis that keeps changing become dynamic by itself."""
     buckets: Mapping[str, tuple[Shape, ...]] = field(default_factory=dict)
     """All are equally long: bucket `k` is the `k`th shape of each argument."""
+    relaxed: bool = False
+    """Whether an axis becomes dynamic as soon as it has changed once."""
 
     @property
     def names(self) -> list[str]:

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 from transpile.runtime import backends
 
 TENSOR, VARIABLE, ARRAY, PLAIN, FLOAT, SEQUENCE, MAPPING, RECORD, ITERATOR, OBJECT = range(10)
+COMPOSITE = 10
+"""A value that is made of tensors, such as a ragged tensor or a dataset. It is one input."""
 
 T = TypeVar("T")
 
@@ -41,9 +43,8 @@ def _classify(cls: type) -> int:
     backend = backends.of_class(cls)
     if backend is not None:
         _signers[cls] = backend.signature
-        found = {"tensor": TENSOR, "variable": VARIABLE, "dtype": PLAIN}.get(
-            backend.classify(cls) or ""
-        )
+        kinds = {"tensor": TENSOR, "variable": VARIABLE, "composite": COMPOSITE, "dtype": PLAIN}
+        found = kinds.get(backend.classify(cls) or "")
         if found is not None:
             return found
         if issubclass(cls, list | tuple | dict):  # the wrappers that track a layer's containers
@@ -63,11 +64,6 @@ def _classify(cls: type) -> int:
 def is_number(value: Any) -> bool:
     """Whether it is an int or a float, or the NumPy float that a schedule's `np.cos` gives."""
     return type(value) is int or kind_of(value) == FLOAT
-
-
-def is_data(value: Any) -> bool:
-    """Whether it is a constant, a tensor or an array, or a container of those and nothing else."""
-    return next(objects(value), None) is None and kind_of(value) != ITERATOR
 
 
 def tensor_class(items: Any) -> type | None:
@@ -139,9 +135,12 @@ def flatten(value: Any, leaves: list[Any], arrays: bool = True) -> Any:
     if kind == FLOAT:
         return cls, value.hex()
     if kind == MAPPING:
-        return cls, tuple([(key, flatten(item, leaves, arrays)) for key, item in value.items()])
+        return cls, tuple([(type(k), k, flatten(one, leaves, arrays)) for k, one in value.items()])
     if kind == RECORD:
         return cls, tuple([(f, flatten(getattr(value, f), leaves, arrays)) for f in fields(value)])
+    if kind == COMPOSITE:
+        leaves.append(value)
+        return cls, value._type_spec
     if kind == VARIABLE:
         leaves.append(value)
         return VARIABLE, id(value)
@@ -157,7 +156,9 @@ def flatten(value: Any, leaves: list[Any], arrays: bool = True) -> Any:
 
 def is_leaf(value: Any, arrays: bool = True) -> bool:
     kind = kind_of(value)
-    return kind in (TENSOR, VARIABLE) or (kind == ARRAY and arrays and value.dtype.kind in "biuf")
+    if kind == ARRAY:
+        return arrays and value.dtype.kind in "biuf"
+    return kind in (TENSOR, VARIABLE, COMPOSITE)
 
 
 def rebuild(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -6,9 +6,10 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from transpile.runtime import backends
+from transpile.runtime import anchors, backends
 from transpile.runtime.boundary import Boundary
 from transpile.runtime.functions import ORIGINAL
 
@@ -16,53 +17,94 @@ Extras = Callable[[tuple[Any, ...]], dict[str, Any]]
 """Gives a wrapper's public attributes, for the arguments that it is bound to."""
 
 
+@dataclass
+class _Parts:
+    boundary: Boundary
+    extras: Extras
+    jit_options: dict[str, Any]
+    """Those that the user has given for the framework's own jit."""
+    signature: inspect.Signature
+
+    def attributes(self, bound: tuple[Any, ...]) -> dict[str, Any]:
+        def get_concrete_function(*args: Any, **kwargs: Any) -> Any:
+            """The graph for these arguments or specs, as a `tf.function` gives it."""
+            return self.tf_function(bound).get_concrete_function(*args, **kwargs)
+
+        found = {"autograph_info__": None, "get_concrete_function": get_concrete_function}
+        return found | self.extras(bound)
+
+    def function(self, entry: Any, bound: tuple[Any, ...] = ()) -> Any:
+        """A plain function. `entry` is what MindSpore is to parse in its place."""
+        boundary, function = self.boundary, self.boundary.function
+
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return boundary.call(args, kwargs)
+
+        for name in functools.WRAPPER_ASSIGNMENTS:
+            setattr(wrapper, name, getattr(function, name))
+        vars(wrapper).update(vars(function), **self.attributes(bound), __wrapped__=entry)
+        vars(wrapper)["__signature__"] = self.signature
+        return self.marked(wrapper)
+
+    def tf_function(self, bound: tuple[Any, ...]) -> Any:
+        from transpile.runtime.tensorflow.functions import Function
+
+        made: Any = Function(self.boundary, bound, self.jit_options.get("input_signature"))
+        vars(made).update(self.extras(bound), autograph_info__=None)
+        return self.marked(made, *bound)
+
+    def marked(self, wrapper: Any, *bound: Any) -> Any:
+        function = self.boundary.function
+        original = types.MethodType(function, *bound) if bound else function
+        vars(wrapper)[ORIGINAL] = wrapper, original, self.jit_options
+        return wrapper
+
+
 def wrap(
-    boundary: Boundary, specialise: Callable[..., Any], extras: Extras, method: bool = False
+    boundary: Boundary,
+    specialise: Callable[..., Any],
+    extras: Extras,
+    method: bool = False,
+    jit_options: dict[str, Any] | None = None,
+    replaces_tf_function: bool = False,
 ) -> Any:
     """`specialise(args, kwargs)` gives the function that an outer MindSpore graph is to parse."""
     function = boundary.function
+    parts = _Parts(boundary, extras, jit_options or {}, inspect.signature(function))
     entries: tuple[Any, Any] = (function, function)
     if "mindspore" in backends.imported():
         from transpile.runtime.mindspore import nesting
 
         entries = nesting.entries(specialise)
     owner, dot, _ = function.__qualname__.rpartition(".")
-    shared = {"__signature__": inspect.signature(function), "autograph_info__": None}
     if method or (dot and not owner.endswith("<locals>")):
-        return _Method(boundary, entries, shared, extras)
-    return _function(boundary, entries[0], shared | extras(()))
-
-
-def _function(boundary: Boundary, entry: Any, attributes: dict[str, Any]) -> Any:
-    function = boundary.function
-
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return boundary.call(args, kwargs)
-
-    for name in functools.WRAPPER_ASSIGNMENTS:
-        setattr(wrapper, name, getattr(function, name))
-    vars(wrapper).update(vars(function), **attributes, __wrapped__=entry)
-    setattr(wrapper, ORIGINAL, (wrapper, function))
-    return wrapper
+        return _Method(parts, entries)
+    return parts.tf_function(()) if replaces_tf_function else parts.function(entries[0])
 
 
 class _Method:
     """A function in a class. Binding it binds `eager`, `explain` and `export` too."""
 
-    def __init__(
-        self, boundary: Boundary, entries: Any, shared: dict[str, Any], extras: Extras
-    ) -> None:
-        self._parts = boundary, entries[1], shared, extras
-        self._unbound = _function(boundary, entries[0], shared | extras(()))
+    def __init__(self, parts: _Parts, entries: Any) -> None:
+        self._parts, self._entry = parts, entries[1]
+        self._unbound = parts.function(entries[0])
         functools.update_wrapper(self, self._unbound)
-        vars(self).update(__wrapped__=entries[0], **{ORIGINAL: (self, boundary.function)})
+        vars(self)["__wrapped__"] = entries[0]
+        parts.marked(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._parts[0].call(args, kwargs)
+        return self._parts.boundary.call(args, kwargs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None:
             return self._unbound
-        boundary, entry, shared, extras = self._parts
-        bound = _function(boundary, entry, shared | extras((instance,)))
-        return types.MethodType(bound, instance)
+        backend, boundary = backends.of_class(type(instance)), self._parts.boundary
+        if backend is not None and backend.NAME == "tensorflow":
+            from transpile.runtime.tensorflow.functions import is_saved
+
+            if is_saved(instance, boundary.function.__name__):
+                kept = anchors.of(instance).functions
+                return kept.get(boundary) or kept.setdefault(
+                    boundary, self._parts.tf_function((instance,))
+                )
+        return types.MethodType(self._parts.function(self._entry, (instance,)), instance)

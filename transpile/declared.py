@@ -7,10 +7,9 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from transpile.options import suggestion
+from transpile.options import Options, suggestion
 from transpile.runtime import signature
 from transpile.runtime.errors import TranspileError
-from transpile.runtime.functions import unwrap
 from transpile.runtime.patterns import Pattern
 from transpile.runtime.shapes import Shapes
 
@@ -39,12 +38,27 @@ def _with(shapes: Shapes, specs: dict[str, Any]) -> Shapes:
     return dataclasses.replace(shapes, dynamic=axes) if axes and shapes.dynamic is None else shapes
 
 
-def of_function(shapes: Shapes, function: Any, names: Sequence[str]) -> Shapes:
-    """With those of a `tf.function`'s `input_signature`, or of `ms.enable_dynamic`."""
-    if "_python_function" in vars(function) and function.input_signature:
-        method = names[0] in ("self", "cls")
-        return _with(shapes, dict(zip(names[method:], function.input_signature)))
-    return _with(shapes, dict(vars(unwrap(function)).get("__enable_dynamic__", {}).values()))
+def of_function(options: Options, function: Any, names: Sequence[str]) -> Shapes:
+    """With those of an `input_signature`, or of `ms.enable_dynamic`."""
+    if options.input_signature:
+        return _with(options.shapes, dict(_by_name(options.input_signature, names)))
+    return _with(options.shapes, dict(vars(function).get("__enable_dynamic__", {}).values()))
+
+
+def _by_name(specs: Sequence[Any], names: Sequence[str]) -> list[tuple[str, Any]]:
+    """Each parameter with its spec. A method's receiver has none, and `*args` has all."""
+    own = list(names[bool(names) and names[0] in ("self", "cls") :])
+    return list(zip(own, [tuple(specs)] if own[:1] == ["args"] else specs))
+
+
+def converted(specs: Sequence[Any], names: Sequence[str], values: list[Any], of: str) -> list[Any]:
+    """The arguments as `tf.function` converts them for an `input_signature`."""
+    from transpile.runtime.tensorflow.specs import convert
+
+    done = dict(zip(names, values))
+    for name, spec in _by_name(specs, names):
+        done[name] = convert(spec, done[name], f"`{name}` of `{of}`")
+    return list(done.values())
 
 
 def shapes(shapes: Shapes, names: Sequence[str], values: Sequence[Any]) -> Shapes:

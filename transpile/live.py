@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import builtins
+import collections
 import dataclasses
 import functools
 import inspect
+import operator
+import re
+import sys
 import types
 from collections.abc import Collection
 from typing import Any
@@ -13,6 +17,7 @@ from typing import Any
 from transpile import sources
 from transpile.passes import tree
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.facts import StandIns
 from transpile.passes.analyse.types import (
     UNKNOWN,
@@ -34,13 +39,28 @@ from transpile.passes.analyse.types import (
     sequence,
 )
 from transpile.passes.emit.printer import Comment
-from transpile.passes.sites import StaysEager
-from transpile.runtime import backends, signature
-from transpile.runtime.functions import is_library, is_patch, unwrap, wrapped
+from transpile.passes.sites import Refusal
+from transpile.runtime import backends, building, purity, signature
+from transpile.runtime.functions import (
+    is_library,
+    is_patch,
+    jit_options,
+    sets_attributes,
+    unwrap,
+    wrapped,
+)
 from transpile.runtime.guards import Slot
 from transpile.runtime.patterns import AnyList, AnyNumber, Placeholder
 
 MISSING = object()
+_MUTATORS = tree.MUTATORS | {"add", "discard", "appendleft", "popleft", "rotate", "move_to_end"}
+_WATCHABLE = (
+    types.FunctionType,
+    type(functools.cache(len)),
+    operator.attrgetter,
+    operator.itemgetter,
+)
+_MAKES_WEIGHTS = re.compile("Parameter|add_weight|SeedGenerator|Dense|Conv|Cell$|Norm$")
 
 
 class LiveScope:
@@ -83,7 +103,11 @@ class LiveScope:
 
 class LiveFacts:
     sees_values = True
-    numpy_scalars = False
+    numpy_scalars = masked = False
+    reads_losses = False
+    """Whether the code reads a Keras layer's `losses`."""
+    trusts_unbuilt = met_unbuilt = False
+    """Whether a layer without weights is taken for one that is never called, and one was met."""
     stand_ins: StandIns | None = None
 
     def __init__(self, function: types.FunctionType, training: bool) -> None:
@@ -95,8 +119,15 @@ class LiveFacts:
         self._described: dict[int, tuple[Any, Type]] = {}
         self._scopes: dict[types.FunctionType, LiveScope] = {}
         self._modules: dict[str, Any] = {}
+        self._classes: dict[str, Any] = {}
         self.implied: set[str] = set()
         """The special methods of the user's classes that the code calls without naming them."""
+        self.analysed: dict[types.CodeType, types.FunctionType] = {}
+        self.deferred: set[types.CodeType] = set()
+        """The functions that only a running graph calls."""
+        self.live_names: set[str] = set()
+        """The names in those parts of the analysed functions that can run."""
+        self._ours = building.has_fallback()
         self.scope = self._scope(function)
         named = (
             self.scope.value(name)
@@ -107,6 +138,38 @@ class LiveFacts:
         }
         found = modules - {None} or set(backends.imported())
         self.usual_framework = (found.pop() or "") if len(found) == 1 else ""
+
+    @property
+    def traces(self) -> bool:
+        return (self.frameworks or {self.usual_framework}) == {"tensorflow"}
+
+    @property
+    def corrects(self) -> bool:
+        return self._ours and (self.frameworks or {self.usual_framework}) == {"mindspore"}
+
+    def note_name(self, name: str) -> None:
+        self.live_names.add(name)
+
+    def note_entry(self, function: Function, deferred: bool) -> None:
+        if function.scope is not None and deferred:
+            self.deferred.add(function.scope.function.__code__)
+        elif function.scope is not None:
+            self.analysed[function.scope.function.__code__] = function.scope.function
+
+    def is_pure(self, function: Api) -> bool:
+        """A name outside Python's library is that of the user's code under a standard decorator."""
+        package = function.name.partition(".")[0]
+        standard = package in sys.stdlib_module_names or package == "numpy"
+        return purity.is_pure(function.name) or not standard
+
+    def creates_weights(self, cls: Api) -> bool:
+        found = self._classes.get(cls.name)
+        if not isinstance(found, type):
+            return True
+        own = [vars(base) for base in found.__mro__ if "__call__" not in vars(base)]
+        methods = (members.get(name) for members in own for name in ("__init__", "build"))
+        codes = (getattr(inspect.unwrap(one), "__code__", None) for one in methods if one)
+        return any(_MAKES_WEIGHTS.search(name) for one in codes if one for name in one.co_names)
 
     def _scope(self, function: types.FunctionType) -> LiveScope:
         if function not in self._scopes:
@@ -181,6 +244,9 @@ class LiveFacts:
             )
         if kind == signature.ARRAY and signature.is_leaf(value):
             return Tensor(value.shape, value.dtype.name, "array")
+        if kind == signature.COMPOSITE:
+            self.frameworks.add("tensorflow")
+            return Known(value) if hasattr(value, "element_spec") and not argument else UNKNOWN
         if value is MISSING or type(value).__name__ == "Opaque":
             return UNKNOWN
         if isinstance(value, types.MethodType):
@@ -189,12 +255,14 @@ class LiveFacts:
                 return dataclasses.replace(function, receiver=self.describe(value.__self__))
             return self._library_method(value)
         if unwrap(value) is not value:
-            return self.describe(unwrap(value))
+            inner = self.describe(unwrap(value))
+            kept = isinstance(inner, Function) and jit_options(value)  # inlined, it would lose them
+            return dataclasses.replace(inner, via="opaque") if kept else inner  # type: ignore[type-var]
         if (transformed := self._transformed(value)) is not None:
             return transformed
         if isinstance(value, types.ModuleType) and is_library(value):
-            self._modules[_tidy(value.__name__)] = value
-            return Api(_tidy(value.__name__))
+            self._modules[effects.public_name(value.__name__)] = value
+            return Api(effects.public_name(value.__name__))
         if (
             isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
             or type(value).__name__ == "ufunc"
@@ -206,12 +274,15 @@ class LiveFacts:
         if kind in (signature.TENSOR, signature.VARIABLE):
             self.frameworks.add(backend.NAME)
             if (why := backend.obstacle(value)) is not None:
-                raise StaysEager("F304", 0, why, "pass plain tensors of fixed shape")
+                raise Refusal("F304", 0, why, "pass plain tensors of fixed shape")
+            self.masked |= backend.has_mask(value)
             return Tensor(*backend.describe(value), variable=kind == signature.VARIABLE)
         layer = backend.layer(value)
         if layer is None:
             return Known(value)
         self.frameworks.add(backend.NAME)
+        if layer.inner is not None and isinstance(inner := self.describe(layer.inner), Function):
+            return dataclasses.replace(inner, via="opaque")
         return Known(value) if layer.forward else self._operator(value, layer)
 
     def _library_method(self, method: types.MethodType) -> Type:
@@ -240,7 +311,8 @@ class LiveFacts:
                 else Known(value)
             )
         if is_library(value):
-            name = _tidy(f"{value.__module__}.{value.__name__}")
+            name = effects.public_name(f"{value.__module__}.{value.__name__}")
+            self._classes[name] = value
             return (
                 DType(value.__name__)
                 if name.startswith(("numpy.float", "numpy.int"))
@@ -279,11 +351,48 @@ class LiveFacts:
             settings=tuple(
                 (key, self.describe(setting)) for key, setting in layer.settings.items()
             ),
-            effects=tuple(Effect(*effect) for effect in layer.effects),
+            effects=self._effects(layer),
             instance=Known(value),
             children=tuple(self.describe(child) for child in layer.children),
             chain=layer.chain,
+            keys=tuple(layer.keys),
         )
+
+    def _effects(self, layer: backends.Layer) -> tuple[Effect, ...]:
+        found = [Effect(kind, text, cause=Cause(cause)) for kind, text, cause in layer.effects]
+        unbuilt = [one for one in found if one.cause == Cause.UNBUILT and self.trusts_unbuilt]
+        self.met_unbuilt |= bool(unbuilt)
+        return tuple(one for one in found if one not in unbuilt)
+
+    def effects_of_call(self, value: Known) -> tuple[Effect, ...]:
+        """Those of a user's layer, or of the layer whose inherited method this is."""
+        target = value.value.__self__ if isinstance(value.value, types.MethodType) else value.value
+        backend = backends.of_class(type(target))
+        layer = backend and backend.layer(target)
+        if not layer or target is value.value:
+            return self._effects(layer) if layer else ()
+        adds = value.value.__name__ == "add_loss"
+        return (Effect(effects.LOSS, "{} adds a loss to a layer"),) * adds
+
+    def items(self, value: Known) -> Type:
+        held = value.value
+        if not is_library(type(held)) or backends.of_class(type(held)):
+            return value
+        if isinstance(held, collections.deque) and self.traces:
+            return sequence(tuple, map(self.describe, held))
+        return value
+
+    def effect_of_use(self, value: Known) -> Effect | None:
+        held, kind = value.value, signature.kind_of(value.value)
+        if kind == signature.ITERATOR and backends.of_class(type(held)) is None:
+            return Effect(effects.PYTHON, "{} is a Python iterator")
+        if kind == signature.COMPOSITE:
+            return Effect(effects.CONVERT, "{} is a dataset, which the graph walks by itself")
+        if backends.of_class(type(held)) and is_library(type(held)):
+            return Effect(effects.PYTHON, "", cause=Cause.FRAMEWORK)
+        if is_library(type(held)) and not purity.is_pure(f"{type(held).__module__}.use"):
+            return Effect(effects.PYTHON, "{} runs in Python, outside any graph", cause=Cause.HOST)
+        return Effect(effects.PYTHON, "", cause=Cause.UNKNOWN)
 
     def attribute_names(self, owner: Known) -> Collection[str] | None:
         value = owner.value
@@ -302,9 +411,13 @@ class LiveFacts:
         value = getattr(self._modules.get(library.name), "__dict__", {}).get(name)
         if is_patch(value):
             return self.describe(value)
-        if issubclass(type(value), types.ModuleType):
-            self._modules[f"{library.name}.{name}"] = value
-        return Api(f"{library.name}.{name}")
+        dotted = effects.public_name(f"{library.name}.{name}")
+        if dotted == "keras":  # `tf.keras`, which stands for the package
+            value = sys.modules.get("keras", value)
+        (self._modules if issubclass(type(value), types.ModuleType) else self._classes)[dotted] = (
+            value
+        )
+        return Api(dotted)
 
     def implies(self, operand: Type, *methods: str) -> None:
         for one in options_of(operand):
@@ -322,7 +435,19 @@ class LiveFacts:
         if member is None and hook is not None and not is_library(hook):
             if not hasattr(type(owner.value), "keys") or name not in owner.value.keys():
                 return UNKNOWN  # the user's `__getattr__` may give anything, on each call
+        if isinstance(member, property) and backends.of_class(type(owner.value)):
+            return self._computed(owner.value, name)
         return self.describe_slot(owner.value, name, getattr(owner.value, name, MISSING))
+
+    def _computed(self, owner: Any, name: str) -> Type:
+        """A property of a framework's object. If it computes tensors, the graph has to do that."""
+        if name == "losses":
+            self.reads_losses = True
+            return UNKNOWN
+        leaves: list[Any] = []
+        signature.flatten(value := getattr(owner, name, MISSING), leaves, arrays=False)
+        computes = any(signature.kind_of(leaf) != signature.VARIABLE for leaf in leaves)
+        return UNKNOWN if computes else self.describe_slot(owner, name, value)
 
     def inherited(self, cls: Known, receiver: Type, name: str) -> Type:
         instance = receiver.instance if isinstance(receiver, Operator) else receiver
@@ -334,20 +459,45 @@ class LiveFacts:
         target = value.value
         if isinstance(target, type):
             return self._record(target)
+        if isinstance(target, types.MethodType | types.BuiltinFunctionType):
+            return self._effect_of_method(target)
         if type(target) is functools.partial:
             keywords = tuple((name, self.describe(one)) for name, one in target.keywords.items())
             args = tuple(map(self.describe, target.args))
             return Partial(self.describe(target.func), args, keywords)
         backend = backends.of_class(type(target))
         layer = backend and backend.layer(target)
-        for kind, text in layer.effects if layer else ():
-            return Effect(kind, text)
         method = layer.forward if layer else getattr(type(target), "__call__", None)  # noqa: B004
         function = self.describe(method)
         if not isinstance(function, Function):
-            cause = "{} has no Python source, so it can't be analysed"
-            return Effect(effects.PYTHON, cause)
+            if backend is not None:
+                return Effect(effects.PYTHON, "{} may have effects", cause=Cause.FRAMEWORK)
+            if isinstance(target, _WATCHABLE) or isinstance(method, types.FunctionType):
+                return Effect(effects.PYTHON, "{} can't be analysed", cause=Cause.UNKNOWN)
+            return Effect(effects.PYTHON, "{} is native code, whose effects can't be seen")
         return dataclasses.replace(function, receiver=value, via=layer.via if layer else "")
+
+    def _effect_of_method(self, method: Any) -> Effect:
+        """A method that a library has written, or whose source is missing."""
+        owner, name = method.__self__, method.__name__
+        cls = owner if isinstance(owner, type) else type(owner)
+        if backends.of_class(cls) is None:
+            if name in _MUTATORS and is_library(cls):
+                return Effect(
+                    effects.PYTHON, "{} changes an object outside the function", cause=Cause.WRITE
+                )
+            if is_library(cls) and not purity.is_pure(f"{cls.__module__}.{name}"):
+                return Effect(
+                    effects.PYTHON, "{} runs in Python, outside any graph", cause=Cause.HOST
+                )
+            return Effect(effects.PYTHON, "{} can't be analysed", cause=Cause.UNKNOWN)
+        if name in ("run", "reduce", "gather") and hasattr(owner, "num_replicas_in_sync"):
+            return Effect(effects.PYTHON, "{} runs across replicas", cause=Cause.REPLICAS)
+        if name.startswith(("save", "load", "restore")):
+            return Effect(effects.PYTHON, "{} runs in Python, outside any graph")
+        if not self.traces and sets_attributes(cls, name):  # MindSpore doesn't run what it compiles
+            return Effect(effects.PYTHON, "{} changes an object in Python", cause=Cause.WRITE)
+        return Effect(effects.PYTHON, "{} may have effects", cause=Cause.FRAMEWORK)
 
     def _record(self, cls: Any) -> Type:
         """A class whose constructor only stores its arguments."""
@@ -374,11 +524,3 @@ def _has_its_defaults(function: types.FunctionType, node: tree.Node) -> bool:
     actual |= function.__kwdefaults__ or {}
     written = tree.literal_defaults(node).items()
     return all(repr(actual.get(name, value)) == repr(value) for name, value in written)
-
-
-def _tidy(name: str) -> str:
-    """The public name of a library's module or function."""
-    name = (
-        name.replace("._api.v2", "").replace("._tf_keras.keras", "").replace("keras.api", "keras")
-    )
-    return name.removeprefix("tensorflow.") if name.startswith("tensorflow.keras") else name

@@ -22,8 +22,14 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "device": (None, "cpu", "gpu", "ascend"),
     "optimize": ("balanced", "first_call", "steps"),
     "precision": ("origin", "fp32", "fp16", "mixed_fp16", "mixed_bf16"),
+    "jit_compile": (None, False, True),
+    "reduce_retracing": (False, True),
+    "jit_level": (None, "O0", "O1"),
+    "backend": (None, "ms_backend", "GE"),
 }
-_FREE = ("dynamic", "buckets", "keep_float32", "memory")
+_FREE = ("dynamic", "buckets", "keep_float32", "memory", "input_signature")
+_OF_JIT = {"tensorflow": ("jit_compile",), "mindspore": ("jit_level", "backend")}
+_NATIVE = ("jit_compile", "input_signature", "jit_level", "backend")
 _NOT_LOWER = ("origin", "fp32")
 
 
@@ -41,6 +47,26 @@ class Options:
     keep_float32: tuple[str, ...] = ()
     memory: int | None = None
     """The most bytes that batching a loop may take."""
+    jit_compile: bool | None = None
+    input_signature: tuple[Any, ...] | None = None
+    jit_level: str | None = None
+    backend: str | None = None
+    others: tuple[tuple[str, Any], ...] = ()
+    """The further options of a jit that has been replaced, which are passed on as they are."""
+
+    def for_jit(self, framework: str) -> dict[str, Any]:
+        """Those that the framework's own jit takes."""
+        chosen = {name: getattr(self, name) for name in _OF_JIT[framework]}
+        return {name: one for name, one in chosen.items() if one is not None} | dict(self.others)
+
+    def over(self, replaced: dict[str, Any]) -> Options:
+        """With the options of a jit that is replaced, except those that these set too."""
+        rest = dict(replaced)
+        relaxed = rest.pop("reduce_retracing", False) or self.shapes.relaxed
+        given = {name: rest.pop(name) for name in _NATIVE if name in rest}
+        chosen = {name: one for name, one in given.items() if getattr(self, name) is None}
+        shapes = dataclasses.replace(self.shapes, relaxed=relaxed)
+        return dataclasses.replace(self, **chosen, shapes=shapes, others=tuple(rest.items()))
 
 
 def suggestion(word: object, choices: Sequence[Any]) -> str:
@@ -69,12 +95,24 @@ def parse(given: dict[str, Any]) -> Options:
             f"`keep_float32` means nothing when `precision` is {mode!r}\n"
             "  help: remove it, or set `precision` to 'fp16', 'mixed_fp16' or 'mixed_bf16'"
         )
+    axes = shapes.parse(given.get("dynamic"), given.get("buckets"))
+    relaxed = chosen.pop("reduce_retracing", False)
     return Options(
         **chosen,
-        shapes=shapes.parse(given.get("dynamic"), given.get("buckets")),
+        shapes=dataclasses.replace(axes, relaxed=relaxed),
+        input_signature=_specs(given.get("input_signature")),
         keep_float32=_operators(given.get("keep_float32", ())),
         memory=None if given.get("memory") is None else sizes.parse("memory", given["memory"]),
     )
+
+
+def _specs(specs: Any) -> tuple[Any, ...] | None:
+    if specs is not None and not isinstance(specs, list | tuple):
+        raise TranspileError(
+            f"`input_signature` can't be {specs!r}\n"
+            "  help: list a `tf.TensorSpec` for each argument"
+        )
+    return None if specs is None else tuple(specs)
 
 
 def _operators(names: Any) -> tuple[str, ...]:

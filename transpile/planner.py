@@ -3,49 +3,74 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import types
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from transpile import declared, devices, sources, verify
-from transpile.climb import Climb, Details
-from transpile.generate import Generated, generate, placed
+from transpile.compile.blame import origins_of
+from transpile.compile.call import CallBuilder, Details
+from transpile.compile.driver import Driver, Request, place_of
+from transpile.compile.first_builds import FirstBuilds
+from transpile.compile.generate import Generated, placed
 from transpile.live import LiveFacts
 from transpile.options import Options
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.causes import UNANALYSED, Cause
 from transpile.passes.job import Job
-from transpile.passes.sites import Baked, Plan, StaysEager
+from transpile.passes.sites import Baked, Refusal
 from transpile.precision import WITHOUT, Precision, outer_has_precision
 from transpile.report import Definition, Report
-from transpile.rungs import origins_of
 from transpile.runtime import backends, callers, changes, signature
 from transpile.runtime.backends import Context
 from transpile.runtime.boundary import Boundary, Entry, Misfit, disabled
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError, summary
 from transpile.runtime.guards import Slot, Watch
 from transpile.runtime.patterns import EXACT, Pattern
-from transpile.stand_ins import Reuse
 from transpile.variation import Choice, Variation, is_bucket
 
 
 class Planner(Boundary):
-    def __init__(self, function: types.FunctionType, options: Options) -> None:
+    def __init__(
+        self, function: types.FunctionType, options: Options, place: tuple[str, int] | None = None
+    ) -> None:
+        """`place` is where the user asked for a function that we have written ourselves."""
         super().__init__(function)
+        if place is not None:
+            self.place, self.name = place, function.__qualname__
+        self.first_builds = FirstBuilds()
         self.options, self.strict = options, options.strict
         self.precision = Precision(function, options)
+        self.precision.place = self.place
         declared.check_names(options.shapes, self.names, function)
         self._variation = Variation(self.names)
         self._changed: set[Slot] = set()
 
     def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function: Any = self.function
+        if self.options.input_signature is not None:
+            named: Any = dict(zip(self.names, self.bind(args, kwargs)))
+            call = inspect.BoundArguments(self.signature, named)
+            args, kwargs = call.args, call.kwargs
         if self.precision and not self._warned and not disabled():
             callers.warn(FallbackWarning(self.precision.eager_call()))
             self._warned.add(self.precision.eager_call())
         if "tensorflow" in backends.imported():
             function = backends.load("tensorflow").call_as_written(function)
         return function(*args, **kwargs)
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        values = super().bind(args, kwargs)
+        specs = self.options.input_signature
+        return values if specs is None else declared.converted(specs, self.names, values, self.name)
+
+    def remark(self, problem: Problem) -> None:
+        """Warn once of something that is no fallback."""
+        if problem not in self._warned:
+            self._warned.add(problem)
+            callers.warn(UserWarning(str(problem)))
 
     def explain(self, *args: Any, **kwargs: Any) -> Report:
         """Build the graph for these arguments, and don't run it."""
@@ -54,21 +79,21 @@ class Planner(Boundary):
     def explain_values(self, values: list[Any]) -> Report:
         if disabled():
             return Report("", False, [], "TRANSPILE_DISABLE is set")
-        entry, _ = self.find(values, ahead=True)
+        try:
+            entry, _ = self.find(values, ahead=True)
+        except RecursionError:
+            return Report("", False, [], str(self.too_deep()))
         if entry.compiled is not None:
             entry.compiled.prepared = None  # the arguments may change before they are passed again
         return self.report(entry)
 
     def report(self, entry: Entry) -> Report:
-        code, generated = self.function.__code__, entry.details.generated
-        warm = entry.details.warm
+        generated, warm = entry.details.generated, entry.details.warm
         return replace(
             entry.details.report,
             notes=entry.details.report.notes + (warm.notes() if warm else []),
             why=changes.say(entry.why),
-            definition=Definition(
-                self.function.__qualname__, code.co_filename, code.co_firstlineno
-            ),
+            definition=Definition(self.function.__qualname__, *self.place),
             origins=[sources.place(line) for line in generated.origins] if generated else [],
         )
 
@@ -78,7 +103,7 @@ class Planner(Boundary):
         """Leave as much open as a graph can. Inside someone else's graph, that one decides."""
         contexts = {name: backends.load(name).context() for name in backends.imported()}
         if any(context.nested for context in contexts.values()):
-            entry = self._make(values, keys, contexts, EXACT, (), failed)
+            entry = self._make(values, keys, contexts, EXACT, (), failed, False)
             self.compiles += entry.compiled is not None
             return entry
         shapes = declared.shapes(self.options.shapes, self.names, values)
@@ -90,7 +115,9 @@ class Planner(Boundary):
         while True:
             pattern = choice.pattern()
             try:
-                entry = self._make(values, keys, contexts, pattern, choice.slots, failed)
+                entry = self._make(
+                    values, keys, contexts, pattern, choice.slots, failed, choice.asked
+                )
                 if entry.compiled is not None and pattern.is_dynamic and not choice.asked:
                     self._refuse_risk(entry)
                 break
@@ -117,11 +144,11 @@ class Planner(Boundary):
         notes, why = entry.details.report.notes, choice.refusal
         notes += declared.describe(entry.pattern, self.names)
         if why is not None:
-            cause = f"`{self.function.__name__}` compiles for each shape: {why.cause}"
+            cause = f"`{self.name}` compiles for each shape: {why.cause}"
             notes.append(cause)
             if choice.asked:
                 fix = "keep the axis fixed, or leave its size to tensor operators"
-                self.warn(Problem(*self._place(why.line), "F307", cause, fix))
+                self.warn(Problem(*place_of(why.line, self.place), "F307", cause, fix))
 
     def note_stale(self, entries: Sequence[Entry]) -> None:
         self._changed = {slot for entry in entries for slot in entry.watch.changed_numbers()}
@@ -144,71 +171,61 @@ class Planner(Boundary):
         pattern: Pattern,
         slots: Collection[Slot],
         failed: tuple[Entry, BuildError] | None,
+        declared_axes: bool,
     ) -> Entry:
         """Raises `Baked` if less must be open."""
         entry = Entry(Watch(), [*signature.objects(values)], pattern=pattern)
-        entry.watch.add([self.function, *values], baked=False)
         opened = pattern.opened(values, keys)
         try:
-            Climb(self, entry, values, opened, slots, contexts).run(failed)
-        except StaysEager as error:
-            if opened or slots:
-                raise Baked(error.line, error.cause) from error
-            entry.problem = self._problem(error)
-            entry.details = Details(Report("", False, placed(error.sites), str(entry.problem)))
-        except sources.NoSource as error:
-            entry.problem = self._problem(StaysEager("F303", 0, error.cause, error.fix))
-            entry.details = Details(Report("", False, [], str(entry.problem)))
+            CallBuilder(self, entry, values, opened, slots, contexts, declared_axes).run(failed)
+        except Refusal as error:
+            passing = self.first_builds.allows(error.obstacle, values)
+            if (opened or slots) and not passing:
+                numbers = {self.names[position] for position, _ in pattern.numbers} | {*slots}
+                blamed = numbers if declared_axes and error.spares_plain_jit else ()
+                raise Baked(error.line, error.cause, blamed) from error
+            entry.compiled, entry.problem = None, replace(self._problem(error), passing=passing)
+            report = Report("", False, placed(error.sites), str(entry.problem))
+            entry.details = Details(report, obstacle=error.obstacle)
+        else:
+            self.first_builds.note_graph(values)
         return entry
 
-    def _place(self, line: int) -> tuple[str, int]:
-        code = self.function.__code__
-        return sources.place(line) if line else (code.co_filename, code.co_firstlineno)
+    def note_first_build(self, entry: Entry) -> None:
+        self.first_builds.use(entry.details.obstacle, entry.values)
 
-    def _problem(self, error: StaysEager) -> Problem:
-        file, line = self._place(error.line)
-        cause = f"`{self.function.__name__}` runs eagerly: {error.cause}"
-        cause += WITHOUT if self.precision else ""
-        return Problem(
-            file, line, error.code, cause, error.fix, passing="on its first call" in cause
-        )
+    def _problem(self, error: Refusal, outcome: str = "runs eagerly") -> Problem:
+        cause = f"`{self.name}` {outcome}: {error.cause}" + WITHOUT * bool(self.precision)
+        return Problem(*place_of(error.line, self.place), error.code, cause, error.fix)
 
     def specialise(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
         """The function for an outer MindSpore graph to parse. There is no second try in there."""
         if disabled():
             return self.function
-        facts = LiveFacts(self.function, training=False)
-        values = self.bind(args, kwargs)
-        plan = Plan(self.options.strategy, "stack", facts.directives, self.options.optimize)
-        watch = Watch()
-        watch.add([self.function, *values], baked=False)
+        facts, values = LiveFacts(self.function, training=False), self.bind(args, kwargs)
         target = devices.nested_target(self.options, "mindspore")
         taped = backends.load("mindspore").context().gradient
         target = replace(target, casts=outer_has_precision(), taped=taped)
-        Reuse(watch, target, self.options).attach(facts)
         self.warn(self.precision.in_outer_graph())
         try:
             arguments = {n: facts.describe(v, argument=True) for n, v in zip(self.names, values)}
-            generated = generate(self.function, arguments, facts, target, plan)
-        except StaysEager as error:
-            problem = self._problem(error)
-        except sources.NoSource as error:
-            problem = self._problem(StaysEager("F303", 0, error.cause, error.fix))
-        else:
-            self.compiles += 1
-            return generated.function
-        cause = problem.cause.replace("runs eagerly", "enters the outer graph as written")
-        self.warn(Problem(problem.file, problem.line, problem.code, cause, problem.fix))
-        return self.function
+            request = Request(self.function, arguments, facts, target, self.options, values=values)
+            attempt = Driver(request).compile()
+        except Refusal as error:
+            self.warn(self._problem(error, "enters the outer graph as written"))
+            return self.function
+        self.compiles += 1
+        return attempt.generated.function
 
     def first_run(self, entry: Entry, run: Callable[[], Any], args: Any, kwargs: Any) -> Any:
         job: Job = entry.details.generated.job
         if not self.options.verify or not job.target.replays:
             return run()
-        code = self.function.__code__
-        place = code.co_filename, code.co_firstlineno
+        place, report = self.place, entry.details.report
         if any(effect.kind == effects.RANDOM for effect in job.graph_effects):
-            return verify.unchecked(run, place, entry.details.report)
+            return verify.unchecked(run, place, report, *verify.RANDOM)
+        if job.doubts or any(one.cause in (*UNANALYSED, Cause.OUTPUT) for one in job.graph_effects):
+            return verify.unchecked(run, place, report, *verify.UNANALYSED)
         values = self.bind(args, kwargs)
         changing = [values[self.names.index(name)] for name in job.written]
         changing += entry.watch.variables if job.graph_effects else []
@@ -226,8 +243,6 @@ class Planner(Boundary):
         # MindSpore's kernels name no line, so go by what can fail.
         guess = min(suspects) if len(suspects) == 1 else generated.job.function.lineno
         origins = origins_of(generated, error) or [guess]
-        file, line = sources.place(origins[-1])
-        note = (
-            f'  File "{file}", line {line}, in {self.function.__name__} (before it was transpiled)'
-        )
+        file, line = place_of(origins[-1], self.place)
+        note = f'  File "{file}", line {line}, in {self.name} (before it was transpiled)'
         error.__notes__ = [*getattr(error, "__notes__", ()), note]

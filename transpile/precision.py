@@ -12,9 +12,9 @@ from typing import Any
 
 from transpile import sources
 from transpile.options import Options, suggestion
-from transpile.passes.analyse import effects
+from transpile.passes.analyse.causes import Cause
 from transpile.passes.job import Job
-from transpile.passes.sites import StaysEager
+from transpile.passes.sites import Refusal
 from transpile.runtime import backends, building
 from transpile.runtime.backends import Recipe
 from transpile.runtime.errors import Problem, TranspileError
@@ -83,9 +83,7 @@ class Precision:
 
     def check_job(self, job: Job) -> None:
         """Raise if the mode would round the weights that the function updates."""
-        updates = [
-            one for one in job.graph_effects if one.kind == effects.STATE and "updates" in one.why
-        ]
+        updates = [one for one in job.graph_effects if one.cause == Cause.UPDATE]
         if self.mode == "fp16" and updates:
             raise self._error(
                 f"`precision` can't be 'fp16' for `{self.name}`, which would round its weights: "
@@ -101,7 +99,7 @@ class Precision:
             inner = getattr(planner, "precision", None)
             if inner and not self._is_like(inner):
                 cause = f"it uses `{inner.name}`, which has a `precision` of its own"
-                raise StaysEager("F304", 0, cause, "give both the same `precision`")
+                raise Refusal("F304", 0, cause, "give both the same `precision`")
 
     def apply(self, recipe: Recipe, framework: str, wrappers: Iterable[Any] = ()) -> Outcome:
         """Put the casts into the recipe. Build it in the same `building.scope`.

@@ -42,6 +42,25 @@ def place(line: int) -> tuple[str, int]:
     return next((name for name, k in _files.items() if k == number), ""), line
 
 
+def line_in(file: str, number: int) -> int:
+    """The line of a tree that stands for a line of a file."""
+    return _files.setdefault(file, len(_files) + 1) * tree.LINES_PER_FILE + number
+
+
+def line(code: types.CodeType) -> int:
+    return line_in(code.co_filename, code.co_firstlineno)
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(os.path.dirname(__file__) + os.sep)
+
+
+def text(function: types.FunctionType) -> list[str]:
+    """The lines of its definition, if its file is there."""
+    lines = linecache.getlines(function.__code__.co_filename)
+    return inspect.getblock(lines[function.__code__.co_firstlineno - 1 :]) if lines else []
+
+
 def of(function: types.FunctionType) -> Source:
     code = function.__code__
     return _read(code, code.co_filename, code.co_firstlineno, _Namespace(function.__globals__))
@@ -68,7 +87,7 @@ def _read(code: types.CodeType, file: str, first: int, namespace: _Namespace) ->
     if not lines:
         fix = "define it in a file or a notebook cell, not at a prompt or through `exec`"
         raise NoSource("its source isn't available", fix)
-    offset = _files.setdefault(file, len(_files) + 1) * tree.LINES_PER_FILE
+    offset = line_in(file, 0)
     try:
         if _edited(code, file, lines):
             raise SyntaxError

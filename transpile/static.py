@@ -22,6 +22,7 @@ from transpile.passes.analyse.types import (
     PYTHON,
     UNKNOWN,
     Api,
+    Effect,
     Function,
     Known,
     Mapping,
@@ -271,7 +272,7 @@ def _paired(target: Node, value: Node, flow: Flow) -> dict[Node, Type]:
 
 
 class SourceFacts:
-    sees_values = numpy_scalars = False
+    sees_values = numpy_scalars = traces = corrects = masked = False
     stand_ins: Any = None
     training = True
 
@@ -368,10 +369,31 @@ class SourceFacts:
         return None
 
     def member(self, library: Api, name: str) -> Type:
-        return Api(f"{library.name}.{name}")
+        return Api(effects.public_name(f"{library.name}.{name}"))
 
     def implies(self, operand: Type, *methods: str) -> None:
         pass
+
+    def note_name(self, name: str) -> None:
+        pass
+
+    def note_entry(self, function: Function, deferred: bool) -> None:
+        pass
+
+    def is_pure(self, function: Api) -> bool:
+        return False
+
+    def creates_weights(self, cls: Api) -> bool:
+        return True
+
+    def effects_of_call(self, value: Known) -> list[Effect]:
+        return []
+
+    def items(self, value: Known) -> Type:
+        return value
+
+    def effect_of_use(self, value: Known) -> Effect | None:
+        return None
 
     def attribute(self, owner: Known, name: str) -> Type:
         if isinstance(owner.value, Module):

@@ -125,7 +125,7 @@ class Choice:
             axes = set() if family.modest else {0} if self.arguments[position].stack else axes
         for bucket in self.shapes.buckets.get(name, ())[:1]:
             axes |= {axis for axis, (a, b) in enumerate(zip(bucket, shape)) if a != b}
-        settled = len(family.sizes) > STATIC_SHAPES or self.asked
+        settled = len(family.sizes) > STATIC_SHAPES or self.asked or self.shapes.relaxed
         if self.shapes.dynamic in (None, True) and settled:
             axes |= {
                 axis for axis in range(len(shape)) if (position, tensor, axis) in family.varied

@@ -17,10 +17,16 @@ MODE_TOLERANCES = {"fp32": 5e-2, "fp16": 5e-2, "mixed_fp16": 2e-2, "mixed_bf16":
 """The same under a `precision`. With "fp32" it is eager code that rounds to half precision."""
 
 
-def unchecked(run: Callable[[], Any], place: tuple[str, int], report: Report) -> Any:
-    cause = "`verify` can't check a function that draws random numbers"
+RANDOM = "draws random numbers", "verify it in evaluation mode"
+UNANALYSED = "may have effects that it can't undo", "verify the model by itself"
+
+
+def unchecked(
+    run: Callable[[], Any], place: tuple[str, int], report: Report, why: str, fix: str
+) -> Any:
+    cause = f"`verify` can't check a function that {why}"
     report.notes.append(cause)
-    warnings.warn(str(Problem(*place, "", cause, "verify it in evaluation mode")), stacklevel=2)
+    warnings.warn(str(Problem(*place, "", cause, fix)), stacklevel=2)
     return run()
 
 

@@ -14,6 +14,7 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.types import (
     UNKNOWN,
@@ -84,9 +85,10 @@ class _Checker:
         for inner in tree.walk(node, into_functions=False):
             self._change(inner, node, state)
         if isinstance(node, gast.Assign):
-            value = self._value(node.value, state)
             for target in node.targets:
-                self._bind(target, value, state)
+                pairs = _pairs(target, node.value)
+                for inner, value in [(one, self._value(given, state)) for one, given in pairs]:
+                    self._bind(inner, value, state)
         return state
 
     def _change(self, node: Node, statement: Node, state: State) -> None:
@@ -120,12 +122,15 @@ class _Checker:
         arguments = {root for root in own if isinstance(root, str)}
         if others:
             shared = "the loop walks" if others[0] == "<walked>" else f"`{others[0]}` shares"
-            self.flow.note(node, effects.PYTHON, f"it changes `{variable}`, which {shared}")
+            why = f"it changes `{variable}`, which {shared}"
+            self.flow.note(node, effects.PYTHON, why, cause=Cause.ALIAS)
         elif arguments == {variable} & self.writable and arguments and isinstance(kind, Tensor):
             self.written.add(variable)
         elif arguments:
             why = f"it changes `{variable}`, which exists outside the function"
-            self.flow.note(node, effects.PYTHON, why)
+            # A graph has its own copy of an argument, so a trace wouldn't show a change of one.
+            certain = own == {variable} and self.flow.callers == (self.flow.function,)
+            self.flow.note(node, effects.PYTHON, why, cause=Cause.WRITE if certain else Cause.ALIAS)
         return self._extend(variable, added, state)
 
     def _extend(self, variable: str, added: list[Node], state: State) -> None:
@@ -185,6 +190,14 @@ class _Checker:
                 return roots, roots
         held = _NONE if isinstance(kind, Tensor) else self._everything(inner, state)
         return self._fresh(node, held, state)
+
+
+def _pairs(target: Node, value: Node) -> list[tuple[Node, Node]]:
+    """Each target with its own value, for `a, b = x, y`."""
+    targets, values = getattr(target, "elts", None), getattr(value, "elts", [])
+    if targets and len(targets) == len(values) and not tree.contains([target, value], gast.Starred):
+        return list(zip(targets, values))
+    return [(target, value)]
 
 
 def _merge(left: State, right: State) -> State:

@@ -10,7 +10,7 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse import builtins, effects, forms, operators, reflection, shapes
-from transpile.passes.analyse.expressions import Expressions
+from transpile.passes.analyse.causes import UNANALYSED, Cause
 from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.types import (
     PYTHON,
@@ -40,11 +40,11 @@ from transpile.passes.analyse.types import (
     of_data,
     sequence,
 )
+from transpile.passes.analyse.unanalysed import ACROSS_REPLICAS, UNKNOWN_CALL, Argument, Unanalysed
 from transpile.passes.tree import Node
 
-Argument = tuple[Type, Any]
-
 _DEEPEST = 24
+_WALKERS = frozenset("zip enumerate reversed list tuple sum min max any all".split())
 _DEAR = frozenset(("matmul", "matvec", "tensordot", "dense", "norm"))
 _SEVERAL = frozenset(
     "topk top_k sort unique meshgrid svd qr eig eigh moments var_mean std_mean cummax cummin"
@@ -66,7 +66,7 @@ _TENSOR_METHODS = frozenset(
 )
 
 
-class Calls(Expressions):
+class Calls(Unanalysed):
     def __init__(self, function: Node, scope: Scope, facts: Facts, caller: Calls | None) -> None:
         super().__init__(function, scope, facts)
         self.callers: tuple[Node, ...] = (*(caller.callers if caller else ()), function)
@@ -74,6 +74,8 @@ class Calls(Expressions):
         self.calls: dict[Node, operators.Call] = {}
         self.callees: dict[Node, Function] = {}
         self._summaries: dict[Any, tuple[Any, list[Effect]]] = caller._summaries if caller else {}
+        self.entered: dict[Node, list[Any]] = {}
+        """The flows of the functions that each call leads to."""
         self.differentiates = False
         """Whether the function takes a gradient itself."""
         self.recursive: set[Node] = caller.recursive if caller else set()
@@ -126,12 +128,16 @@ class Calls(Expressions):
         self, node: Node, callee: Type, args: list[Argument], keywords: dict[str, Argument]
     ) -> Type:
         if isinstance(callee, Known):
+            for effect in self.facts.effects_of_call(callee):
+                self.note(node, effect.kind, effect.text, getattr(node, "func", node), effect.cause)
             bprop = self.facts.attribute(callee, "bprop") if self.facts.sees_values else None
             if isinstance(bprop, Function):
                 self._user(node, bprop, [], {"*": (UNKNOWN, None)})
-            callee = self.facts.callable(callee)
+            made, callee = isinstance(callee.value, type), self.facts.callable(callee)
+            if made and not isinstance(callee, Record):
+                self.note(node, effects.MAKES, "{} creates an object", getattr(node, "func", node))
         if isinstance(callee, Effect):
-            return self._refuse(node, callee.text)
+            return self.unanalysed(node, callee, args, keywords)
         if isinstance(callee, OneOf):
             kinds = dict.fromkeys(map(self._representative, callee.options))
             result = join_all([self.call(node, one, args, keywords) for one in kinds])
@@ -154,13 +160,13 @@ class Calls(Expressions):
             return self._method(node, callee, args, keywords)
         if isinstance(callee, Operator) and callee.name.startswith("form."):
             if callee.name == "form.object":
-                self._refuse(node, "{} creates an object, which can't be analysed")
+                self._refuse(node, "{} creates an object, which can't be analysed", Cause.UNKNOWN)
             return callee.settings[0][1]
         if isinstance(callee, Api) and not effects.framework_of(callee.name):
             return self._standard(node, callee, args, keywords)
         if isinstance(callee, Api | Operator):
             return self._library(node, callee, args, keywords)
-        return self._refuse(node, "{} can't be analysed")
+        return self.unanalysed(node, UNKNOWN_CALL, args, keywords, callee=callee)
 
     def _indirect(self, node: Node, result: Type, why: str) -> Type:
         """The call can be neither inlined nor batched."""
@@ -174,10 +180,6 @@ class Calls(Expressions):
         is_layer = isinstance(callee, Known) or getattr(callee, "instance", None)
         maker = self.facts.stand_ins
         return maker.representative(callee) if maker and is_layer else callee
-
-    def _refuse(self, node: Node, why: str) -> Type:
-        self.note(node, effects.PYTHON, why, getattr(node, "func", node))
-        return UNKNOWN
 
     def _catalogued(
         self, node: Node, callee: Type, args: list[Argument], keywords: dict[str, Argument]
@@ -203,10 +205,16 @@ class Calls(Expressions):
         self, node: Node, callee: Api, args: list[Argument], keywords: dict[str, Argument]
     ) -> Type:
         module, _, name = callee.name.rpartition(".")
-        kinds = [self.contents(kind) for kind, _ in args]
+        walks = module == "builtins" and name in _WALKERS
+        kinds = [
+            self.walked_type(given, kind) if walks and given else self.contents(kind)
+            for kind, given in args
+        ]
         result: Type | None = None
         if module == "form":
             result = forms.call_form(name, kinds) or self._catalogued(node, callee, args, keywords)
+            if name == "put_where":
+                self.note(node, effects.FOREIGN, "the work of {} depends on a tensor")
             if name == "compress":
                 self.note(node, effects.FOREIGN, "the length of {} depends on a tensor")
         elif callee.name == "builtins.getattr" and len(args) in (2, 3):
@@ -228,11 +236,7 @@ class Calls(Expressions):
             result = builtins.call_math(module, name, kinds)
         if result is not None:
             return result
-        if "random" in callee.name:
-            return self._refuse(node, "{} draws random numbers in Python")
-        if module in ("math", "numpy"):
-            return self._refuse(node, "{} needs a tensor's value in Python")
-        return self._refuse(node, "{} runs in Python, outside any graph")
+        return self.standard_call(node, callee, args, keywords)
 
     def _library(
         self,
@@ -256,9 +260,13 @@ class Calls(Expressions):
             found = [e for e in callee.effects if not idle or e.kind not in ("random", "state")]
         elif isinstance(callee, Operator):
             found += callee.effects
+        elif found[0] and found[0].cause in UNANALYSED and self.facts.sees_values:
+            return self.framework_call(node, callee, found[0], args, keywords)
         for effect in filter(None, found):
             if not is_class or effect.kind == effects.PYTHON:
-                self.note(node, effect.kind, effect.text, node.func)
+                self.note(node, effect.kind, effect.text, node.func, effect.cause)
+        if data(keywords.get("mask", (Known(None),))[0]) is not None and self.facts.traces:
+            self.note(node, effects.MASK, "{} may hand a Keras mask on", node.func)
         target = args[0][0] if args else None
         if name.startswith(("assign", "scatter", "inplace", "index_add")) and isinstance(
             target, Tensor
@@ -268,9 +276,10 @@ class Calls(Expressions):
                 and not is_class
                 and any(e and e.kind == effects.STATE for e in found)
             ):
-                self._refuse(node, "{} changes a tensor that isn't a weight in place")
-        for function in passed:
-            self._user(node, function, [], {"*": (UNKNOWN, None)})
+                self._refuse(
+                    node, "{} changes a tensor that isn't a weight in place", Cause.IN_PLACE
+                )
+        self.call_passed(node, passed)
         if is_class:
             return self._construct(node, callee.name, args, keywords)
         if isinstance(callee, Operator) and callee.children:
@@ -339,7 +348,10 @@ class Calls(Expressions):
             return Method(Api(name), "")
         if ".nn." in name or name.startswith("keras.") or ".keras." in name:
             if operators.family_of(name) not in ("unary", "along") and "Loss" not in name:
-                self._refuse(node, "{} creates a layer on every call")
+                if self.facts.creates_weights(Api(name)):
+                    self._refuse(node, "{} creates a layer on every call", Cause.CREATES)
+                else:
+                    return self._refuse(node, "{} creates a layer", Cause.FRAMEWORK)
         inner = [
             one
             for kind, _ in args
@@ -361,11 +373,15 @@ class Calls(Expressions):
             return self._tensor_method(node, callee, args, keywords)
         found = builtins.call_method(receiver, name, [kind for kind, _ in args])
         if found is None:
-            return self._refuse(node, "{} can't be analysed")
+            changes = name in tree.MUTATORS and isinstance(receiver, Seq | Mapping)
+            if changes and self.facts.sees_values:
+                return self._refuse(node, "{} changes a container", self.cause_of_change(node.func))
+            return self.unanalysed(node, UNKNOWN_CALL, args, keywords, callee=receiver)
         if name in tree.MUTATORS:
             variable = tree.identifier(node.func.value) if hasattr(node.func, "value") else None
             if variable not in self.env:
-                return self._refuse(node, "{} changes an object outside the function")
+                why = "{} changes an object outside the function"
+                return self._refuse(node, why, self.cause_of_change(node.func))
             self.env[variable] = found[1]
         return found[0]
 
@@ -383,23 +399,32 @@ class Calls(Expressions):
         name = callee.name
         x = callee.receiver if isinstance(callee.receiver, Tensor) else Tensor()
         if name in _CROSS_REPLICA:
-            return self._refuse(node, "{} runs a function across replicas, which can't be analysed")
+            return self.unanalysed(node, ACROSS_REPLICAS, args, keywords)
         if name in _HOST_READS:
-            return self._refuse(node, "{} reads a tensor's value into Python")
+            unsure = self.facts.traces and callee.receiver is UNKNOWN and name != "numpy"
+            why = "{} reads a tensor's value into Python"
+            return self._refuse(node, why, Cause.UNKNOWN if unsure else Cause.VALUE)
         if name in _TAPE_METHODS:
             return self._refuse(node, "{} works on the eager tape, which a graph lacks")
         if name == "item" and not args and x.dtype:
             kind = float if x.floating else bool if x.dtype == "bool" else int
             return Tensor((), WEAK_DTYPES[kind], "number")
         if name.startswith(("assign", "scatter_")) and not name.endswith("_"):
-            self.note(node, effects.STATE, "{} updates a variable", node.func)
+            self.note(node, effects.STATE, "{} updates a variable", node.func, Cause.UPDATE)
             return Tensor(x.shape, x.dtype)
-        if (
-            name.endswith("_")
-            or (name in tree.MUTATORS and (callee.receiver is UNKNOWN or x.weak))
-            or name in ("set_data", "set_dtype", "item")
-        ):
-            return self._refuse(node, "{} changes or reads an object in Python")
+        if name.endswith("_") and self.facts.corrects and not x.weak:
+            if not x.variable:
+                return self._refuse(node, "{} changes a tensor in place", Cause.IN_PLACE)
+            self.note(node, effects.STATE, "{} updates a weight", node.func, Cause.UPDATE)
+            self.note(node, effects.FOREIGN, "{} can't be batched", node.func)
+            return x
+        if name in tree.MUTATORS and callee.receiver is UNKNOWN:
+            return self._refuse(node, "{} may change an object outside the function", Cause.ALIAS)
+        if name == "item":
+            return self._refuse(node, "{} reads a tensor's value into Python", Cause.VALUE)
+        changes = name.endswith("_") or name in ("set_data", "set_dtype")
+        if changes or (name in tree.MUTATORS and x.weak):
+            return self._refuse(node, "{} changes an object in Python", Cause.WRITE)
         if name in _CASTS and not args:
             return Tensor(x.shape, _CASTS[name])
         if name in ("value", "read_value") and x.variable:
@@ -413,14 +438,14 @@ class Calls(Expressions):
         result = self._catalogued(node, callee, args, keywords)
         effect = effects.of_library_call("mindspore.ops." + name)
         if effect is not None:
-            self.note(node, effect.kind, effect.text, node.func)
+            self.note(node, effect.kind, effect.text, node.func, effect.cause)
         if result is not None:
             if x.weak == "array" and isinstance(result, Tensor):
                 return dataclasses.replace(result, weak="array")
             return result
         known = name in _TENSOR_METHODS or operators.family_of(name)
         if callee.receiver is UNKNOWN and not known:
-            return self._refuse(node, "{} can't be analysed")
+            return self.unanalysed(node, UNKNOWN_CALL, args, keywords, callee=UNKNOWN)
         self.note(node, effects.FOREIGN, "nothing is known about the cost of {}", node.func)
         return UNKNOWN if name in _SEVERAL or name in ("max", "min") else Tensor()
 
@@ -430,9 +455,9 @@ class Calls(Expressions):
         kinds = [*([callee.receiver] if callee.receiver else []), *(kind for kind, _ in args)]
         named = {key: kind for key, (kind, _) in keywords.items()}
         arguments = _bind(callee.node, kinds, named)
-        self.note(node, effects.COSTLY, "{} is a call", getattr(node, "func", node))
+        self.note(node, effects.COSTLY, "{} is a call", getattr(node, "func", node), Cause.CALL)
         if len(self.callers) > _DEEPEST:
-            return self._refuse(node, "the calls under {} nest too deep to analyse")
+            return self._refuse(node, "the calls under {} nest too deep to analyse", Cause.SYNTAX)
         if callee.node in self.callers and callee.via not in ("cell", "keras"):
             self.recursive.add(callee.node)
             if self.callers.count(callee.node) > 1:
@@ -456,9 +481,13 @@ class Calls(Expressions):
             self._summaries[key] = inner, found
         self.training = usual
         inner, found = self._summaries[key]
+        self.entered.setdefault(node, []).append(inner)
         result = inner.result
         self.frameworks |= inner.frameworks
         self.differentiates |= inner.differentiates
+        if callee.scope is not None and self.is_beyond_analysis(found):
+            self.callees.pop(node, None)
+            return self.absorb(node, found, args, keywords)
         self.effects[node] += found
         if self.facts.stand_ins and callee.receiver and callee.via not in ("", "property"):
             if any(effect.kind == effects.SITES for effect in found):

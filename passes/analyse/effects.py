@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import re
 
+from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.types import Effect
 
 PYTHON = "python"
-"""Would happen once under any jit, or can't be analysed. The code stays eager."""
+"""May happen only once under any jit. Its `Cause` says whether the code can be compiled."""
 RANDOM = "random"
 STATE = "state"
 """Graph effects. A rolled loop keeps their order, and a vmap or a select does not."""
@@ -31,6 +32,15 @@ CHANGING = "changing"
 SIZE = "size"
 LENGTH = "length"
 """Read a size that may be dynamic, from `shape` or with `len`."""
+MASK = "mask"
+LOSS = "loss"
+"""A Keras layer may attach a mask to its result, or add to `layer.losses`."""
+MAKES = "makes"
+PINNED = "pinned"
+"""Unanalysed code may make a Python object with state, or may use one. If the function does both,
+then that use must run for each iteration, and only in the arm that is taken."""
+CONVERT = "convert"
+"""Only TensorFlow's AutoGraph can put this in a graph, as with a loop over a dataset."""
 
 IMPURE = frozenset((PYTHON, RANDOM, STATE))
 ANY = IMPURE | {PARTIAL, COSTLY, FOREIGN}
@@ -49,10 +59,14 @@ _GRAPH_CODE = re.compile(
     r"|autograph)\b)"
 )
 _PYTHON_ONLY = re.compile(
-    r"print_?|py_?func(tion)?|numpy_function|executing_eagerly|inside_function|init_scope|timestamp"
-    r"|set_seed|manual_seed|get_static_value|convert_to_numpy|\w+summary|tensordump"
-    r"|is_symbolic_tensor"
+    r"(.*\.)?(executing_eagerly|inside_function|init_scope|(set|manual)_(random_)?seed"
+    r"|get_static_value|is_symbolic_tensor|clear_session|(save|load)(_\w+)?)"
+    r"|tensorflow\.(python\.)?(io\.gfile|lib\.io|saved_model|profiler|test|lite)\..*"
+    r"|keras\.(src\.)?(saving|callbacks)\..*|.*\.config\.(.*\.)?(set|enable|disable|run)_\w+"
+    r"|mindspore\.((log|dataset|profiler|runtime|hal)\..*|(\w+\.)?set_\w+)"
 )
+_READS_OR_WRITES = re.compile(r"print_?(v2)?|timestamp|\w+summary|tensordump")
+_CALLS_BACK = re.compile(r"(eager_)?py_?func(tion)?|numpy_function")
 _CREATES = re.compile(r"variable|parameter|parametertuple|add_weight")
 _RANDOM = re.compile(
     r"rand(?!om_?seed).*|.*drop_?(out|path).*|(log_?|standard_?|truncated_?)?normal_?|uniform.*"
@@ -82,7 +96,8 @@ _NO_TENSOR = re.compile(
 def may_give_no_tensor(name: str) -> bool:
     """Whether a framework's function is, by its name, not one that gives a single tensor."""
     effect = of_library_call(name) if framework_of(name) else None
-    outside = effect is not None and "outside any graph" in effect.text
+    on_tensors = (Cause.CREATES, Cause.IN_PLACE)
+    outside = effect is not None and effect.kind == PYTHON and effect.cause not in on_tensors
     return outside or bool(_NO_TENSOR.fullmatch(name))
 
 
@@ -99,6 +114,13 @@ def elementwise_draw(name: str) -> str:
     return _DRAWS.get(leaf, "") if is_function else ""
 
 
+def public_name(name: str) -> str:
+    """The usual name of a library's module or function: `keras.ops`, for `tf.keras.ops` too."""
+    name = name.replace("._api.v2", "").replace("._tf_keras.keras", "")
+    name = name.replace("keras.api", "keras")
+    return name.removeprefix("tensorflow.") if name.startswith("tensorflow.keras") else name
+
+
 def framework_of(name: str) -> str | None:
     return FRAMEWORKS.get(name.partition(".")[0])
 
@@ -108,9 +130,15 @@ def of_library_call(name: str) -> Effect | None:
     """The effect of calling a framework's function or operator, apart from being unknown."""
     leaf = name.rpartition(".")[2].lower()
     if _CREATES.fullmatch(leaf):
-        return Effect(PYTHON, "{} creates a weight on every call")
-    if not _GRAPH_CODE.match(name) or _PYTHON_ONLY.fullmatch(leaf):
+        return Effect(PYTHON, "{} creates a weight on every call", cause=Cause.CREATES)
+    if _PYTHON_ONLY.fullmatch(name):
         return Effect(PYTHON, "{} runs in Python, outside any graph")
+    if leaf == "convert_to_numpy":
+        return Effect(PYTHON, "{} reads a tensor's value into Python", cause=Cause.VALUE)
+    if _CALLS_BACK.fullmatch(leaf):
+        return Effect(PYTHON, "{} calls back into Python", cause=Cause.CALLBACK)
+    if not _GRAPH_CODE.match(name) or _READS_OR_WRITES.fullmatch(leaf):
+        return Effect(PYTHON, "{} may have effects", cause=Cause.FRAMEWORK)
     if _WRITING_COLLECTIVES.fullmatch(name):
         return Effect(PYTHON, "{} changes a tensor in place")
     if _RANDOM.fullmatch(leaf) or re.search(r"\.random(_ops)?\.(?!stateless)", name):
@@ -118,10 +146,10 @@ def of_library_call(name: str) -> Effect | None:
     if re.search(r"\.(communication|comm_ops|distributed?|optim|optimizers|metrics)\.", name) or (
         _STATE.fullmatch(leaf) and name != "tensorflow.scatter_nd"
     ):
-        return Effect(STATE, "{} updates state")
+        return Effect(STATE, "{} updates state", cause=Cause.UPDATE)
     if name.startswith("mindspore.") and re.fullmatch(r"[a-z0-9_]*[a-z0-9]_", leaf):
         if not name.startswith("mindspore.numpy."):
-            return Effect(PYTHON, "{} changes a tensor in place")
+            return Effect(PYTHON, "{} changes a tensor in place", cause=Cause.IN_PLACE)
     if _CHECKS.fullmatch(leaf) or ".debugging." in name:
         return Effect(STATE, "{} must run, in order, even if nothing uses its result")
     if _PARTIAL.fullmatch(leaf):

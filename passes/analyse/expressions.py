@@ -19,6 +19,7 @@ from transpile.passes.analyse.arithmetic import (
     fold,
     item_of,
 )
+from transpile.passes.analyse.causes import UNANALYSED, Cause
 from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.types import (
     PYTHON,
@@ -63,6 +64,12 @@ _DTYPES = frozenset(
     "bool bool_ float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 complex64".split()
 )
 _COMPARISONS = [f"__{name}__" for name in "eq ne lt le gt ge contains iter hash".split()]
+_ARITHMETIC = [
+    f"__{side}{name}__"
+    for side in ("", "r", "i")
+    for name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
+]
+_OWN_OPERATOR = "{} calls an object's own operator"
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}
 
 
@@ -96,10 +103,31 @@ class Expressions:
     def type(self, node: Node) -> Type:
         return self.types.get(node, UNKNOWN)
 
-    def note(self, node: Node, kind: str, why: str, about: Node = None) -> None:
-        """Record an effect. `{}` in `why` stands for the source of `about`, or else of `node`."""
-        effect = Effect(kind, why, getattr(node, "lineno", 0), about or node)
-        self.effects.setdefault(node, []).append(effect)
+    def note(
+        self, node: Node, kind: str, why: str, about: Node = None, cause: Cause = Cause.OTHER
+    ) -> None:
+        """Record an effect. `{}` in `why` stands for the source of `about`, or else of `node`.
+
+        With live values, unanalysed code is taken to update state, which keeps it in its place.
+        """
+        found, place = (
+            self.effects.setdefault(node, []),
+            (getattr(node, "lineno", 0), about or node),
+        )
+        if cause in UNANALYSED and self.facts.sees_values:
+            kind = effects.STATE
+            found.append(Effect(effects.FOREIGN, why, *place))
+        found.append(Effect(kind, why, *place, cause))
+
+    def note_use(self, node: Node, kind: Type, why: str, *methods: str) -> None:
+        """Record that the code may call these special methods of an object."""
+        if isinstance(kind, Known) and not is_python(kind):
+            self.facts.implies(kind, *methods)
+            effect = self.facts.effect_of_use(kind) or Effect(effects.PYTHON, why)
+            unanalysed = "{} uses an object whose code isn't analysed"
+            self.note(node, effect.kind, effect.text or unanalysed, cause=effect.cause)
+            if effect.kind == effects.CONVERT:
+                self.note(node, effects.STATE, effect.text, cause=Cause.FRAMEWORK)
 
     def evaluate(self, node: Node) -> Type:
         self.effects.pop(node, None)
@@ -153,7 +181,11 @@ class Expressions:
         return False
 
     def contents(self, value: Type) -> Type:
-        """A container of layers as a `Seq`. Anything else stays as it is."""
+        """A container of layers as a `Seq` or a `Mapping`. Anything else stays as it is."""
+        if isinstance(value, Operator) and value.keys:
+            return mapping(zip(value.keys, value.children))
+        if isinstance(value, Known):
+            return self.facts.items(value)
         if isinstance(value, Operator) and value.chain:
             return (
                 sequence(list, value.children)
@@ -161,6 +193,12 @@ class Expressions:
                 else Seq(list, join_all(value.children))
             )
         return value
+
+    def walked_type(self, node: Node, kind: Type) -> Type:
+        """The contents of what a loop or a function such as `zip` walks."""
+        source = self.contents(kind)
+        self.note_use(node, source, "{} is a Python iterator", "__iter__", "__getitem__", "__len__")
+        return source
 
     def bind(self, target: Node, kind: Type) -> None:
         raise NotImplementedError
@@ -172,7 +210,7 @@ class Expressions:
         for child in tree.children(node):
             self.evaluate(child)
         if isinstance(node, gast.Yield | gast.YieldFrom | gast.Await):
-            self.note(node, effects.PYTHON, "a graph can't be suspended")
+            self.note(node, effects.PYTHON, "a graph can't be suspended", cause=Cause.SYNTAX)
         return UNKNOWN
 
     def _Constant(self, node: Node) -> Type:
@@ -184,6 +222,7 @@ class Expressions:
         if node.id in self.locals:
             self.read_unbound.add(node.id)
             return UNKNOWN
+        self.facts.note_name(node.id)
         return Api("form") if node.id == tree.FORMS else self.scope.lookup(node.id)
 
     def _NamedExpr(self, node: Node) -> Type:
@@ -202,7 +241,9 @@ class Expressions:
                 continue
             kind = self.evaluate(part.value)
             if not is_python(kind):
-                self.note(node, effects.PYTHON, f"it formats {tree.quote(part.value)} as text")
+                unsure = self.facts.traces and not isinstance(kind, Tensor | Mixed)
+                why = f"it formats {tree.quote(part.value)} as text"
+                self.note(node, effects.PYTHON, why, cause=Cause.UNKNOWN if unsure else Cause.VALUE)
             spec = data(self.evaluate(part.format_spec)) if part.format_spec else ""
             plain = part.conversion == -1 and spec is not UNKNOWN
             formatted = fold(format, kind, Known(spec)) if plain else None
@@ -250,7 +291,7 @@ class Expressions:
         outside, count = self.env, 1
         self.env = dict(outside)
         for clause in node.generators:
-            source = self.contents(self.evaluate(clause.iter))
+            source = self.walked_type(clause.iter, self.evaluate(clause.iter))
             self.bind(clause.target, element_of(source))
             for test in clause.ifs:
                 self.evaluate(test)
@@ -302,8 +343,7 @@ class Expressions:
             return fold(OPERATORS[type(node.op)], kind) or usual
         if isinstance(kind, Tensor):
             return kind.shaped(kind.shape)
-        if isinstance(kind, Known) and not is_python(kind):
-            self.note(node, effects.PYTHON, "{} calls an object's own operator")
+        self.note_use(node, kind, _OWN_OPERATOR, "__neg__", "__pos__", "__invert__")
         return kind if isinstance(kind, Mixed) else UNKNOWN
 
     def _BinOp(self, node: Node) -> Type:
@@ -321,8 +361,8 @@ class Expressions:
             return folded or Number(arithmetic_kind(op, left, right))
         if is_python(left) and is_python(right):
             return fold(OPERATORS[type(op)], left, right) or PYTHON
-        if any(isinstance(side, Known) and not is_python(side) for side in (left, right)):
-            self.note(node, effects.PYTHON, "{} calls an object's own operator")
+        for side in (left, right):
+            self.note_use(node, side, _OWN_OPERATOR, *_ARITHMETIC)
         result = combine_tensors(op, left, right)
         if isinstance(op, gast.MatMult):
             self.note(node, effects.COSTLY, "{} is a matrix product")
@@ -340,7 +380,8 @@ class Expressions:
                 may_be_tensor(side) or isinstance(side, Seq | Mapping) for side in (left, right)
             )
             if made and isinstance(op, gast.Is | gast.IsNot):
-                self.note(node, effects.PYTHON, "{} asks which object a value is")
+                why = "{} asks which object a value is"
+                self.note(node, effects.PYTHON, why, cause=Cause.IDENTITY)
             elif isinstance(op, gast.Is | gast.IsNot) and is_object(left) and is_object(right):
                 self.note(node, effects.MISREAD, effects.MISREAD_WHY)
             elif isinstance(op, gast.In | gast.NotIn) and is_callable(left):
@@ -368,8 +409,11 @@ class Expressions:
                 if sizes_of(result) is None:
                     self.note(node, effects.FOREIGN, "the shape of {} may vary")
             return result
-        if isinstance(owner, Known) and not is_python(owner):
-            self.note(node, effects.PYTHON, "{} calls an object's `__getitem__`")
+        if isinstance(owner, Known) and self.facts.sees_values and type(node.ctx) is gast.Load:
+            if isinstance(method := self.facts.attribute(owner, "__getitem__"), Function):
+                self.facts.implies(owner, "__getitem__")
+                return self.call(node, method, [(key, node.slice)], {})
+        self.note_use(node, owner, "{} calls an object's `__getitem__`", "__getitem__")
         if isinstance(key, Tensor):
             self.note(node, effects.PARTIAL, "{} may be out of range")
             return weaken(item_of(owner, key))
@@ -387,6 +431,7 @@ class Expressions:
         return kind
 
     def attribute(self, owner: Type, name: str) -> Type:
+        self.facts.note_name(name)
         if isinstance(owner, OneOf):
             return join_all(self.attribute(option, name) for option in owner.options)
         if isinstance(owner, Api):
@@ -398,6 +443,8 @@ class Expressions:
                 return DType(name.rstrip("_"))
             return Known(_CONSTANTS[name]) if name in _CONSTANTS else self.facts.member(owner, name)
         if isinstance(owner, Operator):
+            if owner.keys and name in ("keys", "values", "items"):
+                return Method(self.contents(owner), name)
             if owner.instance is not None:
                 return self.facts.attribute(owner.instance, name)
             return Api(f"{owner.name}.{name}")

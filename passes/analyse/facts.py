@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, Protocol
 
-from transpile.passes.analyse.types import Api, Known, Seq, Type
+from transpile.passes.analyse.types import Api, Effect, Function, Known, Seq, Type
 
 
 class Scope(Protocol):
@@ -57,6 +57,34 @@ class Facts(Protocol):
     training: bool
     """Whether Keras layers may be in training mode when a call doesn't say."""
     stand_ins: StandIns | None
+    masked: bool
+    """Whether an argument or a captured tensor carries a Keras mask."""
+
+    @property
+    def traces(self) -> bool:
+        """Whether the graph is built by running the code, so that its effects can be watched."""
+
+    @property
+    def corrects(self) -> bool:
+        """Whether MindSpore compiles for us, and reads `+=` and `_no_grad` as eager code does."""
+
+    def note_name(self, name: str) -> None:
+        """Code that may run reads a variable or an attribute of this name."""
+
+    def note_entry(self, function: Function, deferred: bool) -> None:
+        """The function is analysed, or is `deferred`: only a running graph calls it."""
+
+    def is_pure(self, function: Api) -> bool:
+        """Whether a function that isn't a framework's is known to have no effect of its own."""
+
+    def creates_weights(self, cls: Api) -> bool:
+        """Whether a new layer of this class may have weights."""
+
+    def effect_of_use(self, value: Known) -> Effect | None:
+        """What walking the object, or applying an operator to it, does, if that is known."""
+
+    def items(self, value: Known) -> Type:
+        """A container such as a `deque` as a `Seq` or a `Mapping`. Any other object as it is."""
 
     def attribute(self, owner: Known, name: str) -> Type:
         """The type of `owner.name`."""
@@ -73,9 +101,12 @@ class Facts(Protocol):
     def inherited(self, cls: Known, receiver: Type, name: str) -> Type:
         """The type of `super(cls, receiver).name`."""
 
+    def effects_of_call(self, value: Known) -> Collection[Effect]:
+        """What the framework does around the user's own method, when a layer is called."""
+
     def callable(self, value: Known) -> Type:
         """What runs when the object is called: a `Function`, a `Record` to fill, `UNKNOWN`,
-        a `Partial`, or the Python `Effect` that rules the call out."""
+        a `Partial`, or the `Effect` of a call that can't be followed."""
 
     def bind(self, scope: Scope, name: str, alias: str) -> None:
         """Let generated code reach `name` of another scope as `alias`."""

@@ -8,8 +8,9 @@ from typing import Any
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse import aliases, effects
+from transpile.passes.analyse import aliases, doubts, effects
 from transpile.passes.analyse.calls import Calls
+from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.types import (
@@ -21,6 +22,7 @@ from transpile.passes.analyse.types import (
     Known,
     Mapping,
     Method,
+    Mixed,
     Operator,
     Record,
     Seq,
@@ -28,6 +30,7 @@ from transpile.passes.analyse.types import (
     Type,
     data,
     element_of,
+    is_strong,
     join,
     length_of,
     mapping,
@@ -106,10 +109,11 @@ class Flow(Calls):
         scope = function.scope or function.enclosing.scope
         # A file's callees never change, so each is analysed once for all its callers.
         known = getattr(self.facts, "flows", {}) if function.enclosing is None else {}
-        in_place = "mindspore" in (*self.facts.frameworks, self.facts.usual_framework)
+        in_place = self.may_be_mindspore() and not self.facts.corrects
         key = (function, tuple(outer.items()), self.training, in_place)
         if known and key in known:
             return known[key]
+        self.facts.note_entry(function, deferred=False)
         inner = Flow(function.node, outer, scope, self.facts, caller=self)
         updates = in_place and tree.contains(function.node.body, gast.AugAssign)
         if updates or tree.mutated(function.node.body):
@@ -126,6 +130,14 @@ class Flow(Calls):
                 return []
         nodes = (node for node in tree.walk(root) if node in self.effects)
         return [one for node in nodes for one in self.effects[node] if one.kind in kinds]
+
+    def with_callees(self) -> list[Flow]:
+        """This flow, and that of each function that it leads to."""
+        found = [self]
+        for flow in found:
+            inner = (one for listed in flow.entered.values() for one in listed)
+            found += dict.fromkeys(one for one in inner if one not in found)
+        return found
 
     def whole(self, node: Node, holder: Node) -> Type:
         """Evaluate an outermost expression. `holder` is its statement, unless that has a block."""
@@ -161,9 +173,14 @@ class Flow(Calls):
         self.env = env if env is not None else self.env
         return env is not None
 
-    def _unsupported(self, node: Node) -> None:
+    def _unsupported(self, node: Node, why: str = "") -> None:
         word = type(node).__name__.lower().removesuffix("from")
-        self.note(node, effects.PYTHON, f"a graph can't hold this `{word}` statement")
+        cause = Cause.OTHER if doubts.hides_errors(node) else Cause.SYNTAX
+        self.note(
+            node, effects.PYTHON, why or f"a graph can't hold this `{word}` statement", cause=cause
+        )
+        for inner in tree.walk(node):
+            self.facts.note_name(getattr(inner, "attr", None) or tree.identifier(inner) or "")
         for variable in tree.writes(node):
             self.env[variable] = UNKNOWN
 
@@ -185,12 +202,14 @@ class Flow(Calls):
         if isinstance(callee, Method) and callee.receiver is UNKNOWN and not self.facts.sees_values:
             # Its result is dropped, so `seen.add(x)` and `logger.log(x)` are no tensor's methods.
             if not any(one.kind in effects.IMPURE for one in self.effects.get(node.value, ())):
-                self.note(node.value, effects.PYTHON, "{} can't be analysed", node.value.func)
+                self._refuse(node.value, "{} can't be analysed", Cause.UNKNOWN)
 
     def _Assign(self, node: Node) -> None:
         kind = self.whole(node.value, node)
         for target in node.targets:
             self.bind(target, kind)
+            if type(target) is gast.Attribute and not tree.contains(node.value, gast.BinOp):
+                doubts.soften_store(self, target, kind)
 
     def _AnnAssign(self, node: Node) -> None:
         if node.value is not None:
@@ -218,7 +237,7 @@ class Flow(Calls):
         self.closures.add(node)
         self.env[node.name] = UNKNOWN if node.decorator_list else Function(node, enclosing=self)
         if node.decorator_list:
-            self.note(node, effects.PYTHON, f"the decorator of `{node.name}` can't be analysed")
+            self._unsupported(node, f"the decorator of `{node.name}` can't be analysed")
 
     def _Assert(self, node: Node) -> None:
         if self.truth(node.test) is None and isinstance(self.type(node.test), Tensor):
@@ -236,6 +255,9 @@ class Flow(Calls):
     def _With(self, node: Node) -> bool:
         for item in node.items:
             kind = self.evaluate(item.context_expr)
+            if self.facts.sees_values:
+                why = "{} runs code on entry and on exit"
+                self.note_use(item.context_expr, kind, why, "__enter__", "__exit__")
             if item.optional_vars is not None:
                 self.bind(item.optional_vars, kind)
         return self._block(node.body)
@@ -259,13 +281,15 @@ class Flow(Calls):
         self._tensor_depth += on_tensor
         self.arms[node] = ends = [self._run(arm, start) for arm in (node.body, node.orelse)]
         self._tensor_depth -= on_tensor
+        if self.facts.traces and not isinstance(self.type(node.test), Tensor | Mixed):
+            doubts.soften_arms(self, node)
         merged = _merge(*ends)
         return self._resume(_weakened(merged, self.stores([node])) if on_tensor else merged)
 
     def _For(self, node: Node) -> bool:
-        source = self.types[node.iter] = self.contents(self.whole(node.iter, node.iter))
-        if isinstance(source, Known) and type(source.value) not in (range, str):
-            self.note(node, effects.PYTHON, f"{tree.quote(node.iter)} is a Python iterator")
+        source = self.types[node.iter] = self.walked_type(
+            node.iter, self.whole(node.iter, node.iter)
+        )
         start, count = self.env, length_of(source)
         if count == 0:
             return self._block(node.orelse)
@@ -330,7 +354,8 @@ class Flow(Calls):
         if isinstance(target, gast.Name):
             if target.id in self._shared:
                 why = f"it sets the {self._shared[target.id]} variable `{target.id}`"
-                self.note(target, effects.PYTHON, why)
+                cause = Cause.WRITE if self._shared[target.id] == "global" else Cause.NONLOCAL
+                self.note(target, effects.PYTHON, why, cause=cause)
             self.types[target] = self.env[target.id] = self.declared.get(target.id, kind)
             self.env.pop(_MAYBE + target.id, None)
         elif isinstance(target, gast.Tuple | gast.List):
@@ -351,7 +376,19 @@ class Flow(Calls):
         elif isinstance(target, gast.Subscript):
             self._store_item(target, kind)
         else:
-            self.note(target, effects.PYTHON, f"it sets the attribute {tree.quote(target)}")
+            self._store_attribute(target, kind)
+
+    def _store_attribute(self, target: Node, kind: Type) -> None:
+        owner = self.evaluate(target.value) if self.facts.sees_values else None
+        old = self.attribute(owner, target.attr) if isinstance(owner, Known) else None
+        self.effects.pop(target, None)
+        if getattr(old, "variable", False) and self.facts.corrects and is_strong(kind):
+            why = f"it updates the weight {tree.quote(target)}"  # as a Cell's `__setattr__` does
+            self.note(target, effects.STATE, why, cause=Cause.UPDATE)
+        else:
+            cause = Cause.ALIAS if owner is UNKNOWN else Cause.WRITE
+            why = f"it sets the attribute {tree.quote(target)}"
+            self.note(target, effects.PYTHON, why, cause=cause)
 
     def _store_item(self, target: Node, kind: Type) -> None:
         self.evaluate(target)
@@ -360,7 +397,8 @@ class Flow(Calls):
         if isinstance(owner, Tensor) and owner.variable:
             self.note(target, effects.STATE, f"it writes into {tree.quote(target.value)}")
         elif variable not in self.env or not (owner is UNKNOWN or type(owner) in _WRITABLE):
-            self.note(target, effects.PYTHON, f"it changes {tree.quote(target.value)} in place")
+            why = f"it changes {tree.quote(target.value)} in place"
+            self.note(target, effects.PYTHON, why, cause=self.cause_of_change(target.value))
         elif isinstance(owner, Seq):
             items = list(owner.items or ())
             if type(key) is int and -len(items) <= key < len(items):

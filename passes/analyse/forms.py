@@ -44,7 +44,7 @@ def call_form(name: str, args: list[Type]) -> Type | None:
     if name == "aligned":
         cut = [_of_any_length(one) for one in args]
         return sequence(tuple, cut) if cut[1:] else cut[0]
-    if name == "put":
+    if name in ("put", "put_where"):
         return Tensor(x.shape, x.dtype)
     if name == "column":
         pairs = getattr(first, "items", None) or [element_of(first)]

@@ -28,6 +28,7 @@ class _Evaluation(NamedTuple):
     effects: dict[Node, list[Effect]]
     calls: dict[Node, Any]
     callees: dict[Node, Any]
+    entered: dict[Node, Any]
     frameworks: set[str]
     differentiates: bool
 
@@ -74,7 +75,7 @@ class Reflow(Flow):
 
     def _record(self, node: Node, digest: Digest, inputs: list[Any]) -> _Evaluation:
         """Evaluate into tables of its own."""
-        usual, self._tables = self._tables, ({}, {}, {}, {}, set(), False)
+        usual, self._tables = self._tables, ({}, {}, {}, {}, {}, set(), False)
         self.evaluate(node)
         own, self._tables = self._tables, usual
         env, pairs = self.env, zip(digest.reads, inputs)
@@ -97,6 +98,7 @@ class Reflow(Flow):
         self.types.update(found.types)
         self.calls.update(found.calls)
         self.callees.update(found.callees)
+        self.entered.update(found.entered)
         self.frameworks |= found.frameworks
         self.differentiates |= found.differentiates
         self.env.update(found.rebound)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from transpile.passes import tree
+from transpile.passes.analyse.causes import Cause
 
 Shape = tuple[int | None, ...]
 
@@ -157,6 +158,7 @@ class Effect(Type):
     text: str
     line: int = 0
     subject: Any = field(default=None, compare=False)
+    cause: Cause = Cause.OTHER
 
     @property
     def why(self) -> str:
@@ -176,6 +178,8 @@ class Operator(Type):
     """What its own code calls."""
     chain: bool = False
     """Whether it calls its children one after another, and does nothing else."""
+    keys: tuple[str, ...] = ()
+    """The name of each child, if it is a dict of layers."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ import gast
 from transpile.passes import tree
 from transpile.passes.job import Job
 from transpile.passes.normalise.syntax import Namer
-from transpile.passes.sites import StaysEager
+from transpile.passes.sites import Obstacle, Refusal
 from transpile.passes.tree import Block, Node
 
 _MOST_COPIED = 5_000
@@ -152,7 +152,13 @@ def _sink(block: Block, kinds: tuple[type, ...], store: Callable[[Node], Block])
         rest = block[position + 1 :]
         if not isinstance(node, gast.If) or sum(1 for _ in tree.walk(rest)) > _MOST_COPIED:
             fix = "set a flag here, and leave at the end of the block"
-            raise StaysEager("F304", node.lineno, "a graph can't jump out of this statement", fix)
+            raise Refusal(
+                "F304",
+                node.lineno,
+                "a graph can't jump out of this statement",
+                fix,
+                Obstacle.REWRITE,
+            )
         del block[position + 1 :]
         for arm in (node.body, node.orelse):
             arm += tree.clone(rest)

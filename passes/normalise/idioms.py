@@ -27,7 +27,7 @@ from transpile.passes.analyse.types import (
     options_of,
 )
 from transpile.passes.job import Job
-from transpile.passes.sites import StaysEager
+from transpile.passes.sites import Refusal
 from transpile.passes.tree import Node
 
 
@@ -164,4 +164,4 @@ def refuse_misread(job: Job) -> None:
     found = job.flow.effects_in(job.function.body, (effects.MISREAD,))
     if found and job.framework == "mindspore":
         fix = "use `==` between layers, an operator with a named axis, or a partial's own function"
-        raise StaysEager("F304", found[0].line, found[0].why, fix)
+        raise Refusal("F304", found[0].line, found[0].why, fix)

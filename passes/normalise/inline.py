@@ -10,6 +10,7 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
+from transpile.passes.analyse import effects
 from transpile.passes.analyse.types import Api, Function, Known, Mapping, Seq, Tensor
 from transpile.passes.job import Job
 from transpile.passes.normalise import exits, syntax
@@ -41,7 +42,9 @@ def can_inline(job: Job, call: Node, *, conditional: bool) -> bool:
 
 
 def _keras_adds_nothing(job: Job, call: Node, callee: Function) -> bool:
-    """A layer's `__call__` casts floats, and hands `training` and masks down."""
+    """A layer's `__call__` casts floats, clears losses, and hands `training` and masks down."""
+    if job.has_masks() or job.effects(effects.LOSS, call):
+        return False
     named = {keyword.arg: job.flow.type(keyword.value) for keyword in call.keywords}
     if "mask" in (*tree.parameters(callee.node), *named) or None in named:
         return False

@@ -3,7 +3,7 @@
     pairs = zip(xs, ys)      →      pairs = list(zip(xs, ys))
 
 The other passes take `zip`, a generator and their kin for lists. That is right for one that is used
-up on the spot, and for one that is read once, later. Any other keeps the function eager.
+up on the spot, and for one that is read once, later. Any other rules out the rewrites.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import gast
 from transpile.passes import tree
 from transpile.passes.analyse.types import Api, Method
 from transpile.passes.job import Job
-from transpile.passes.sites import StaysEager
+from transpile.passes.sites import Obstacle, Refusal
 from transpile.passes.tree import Node
 
 _MAKERS = frozenset(f"builtins.{name}" for name in ("zip", "enumerate", "reversed"))
@@ -40,7 +40,8 @@ def once(job: Job) -> bool:
             continue
         if not _is_read_once(job, parent, parents):
             cause = f"{tree.quote(node)} is an iterator that outlives its statement"
-            raise StaysEager("F304", node.lineno, cause, "put `list(...)` around it")
+            obstacle = Obstacle.REWRITE if job.facts.traces else Obstacle.EFFECT
+            raise Refusal("F304", node.lineno, cause, "put `list(...)` around it", obstacle)
         tree.wrap(node, "list(_)")
         changed = True
     return changed

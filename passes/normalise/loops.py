@@ -60,14 +60,14 @@ def choose(job: Job) -> None:
             continue
         kinds = [flow.type(node) for node in tree.walk(loop.body) if node in flow.types]
         computes = any(isinstance(kind, Tensor | Mixed) for kind in kinds) or UNKNOWN in kinds
-        effect = flow.effects_in(loop, (effects.PYTHON,))
+        effect = job.pinned(loop) or next(iter(job.effects(effects.CONVERT, loop)), None)
         shared = job.live.captured & set(tree.stores(loop))
         if flow.trip_count(loop) == 0 or loop not in flow.head:
             job.report(loop, "L200", "kept", "it has no rounds")
         elif not computes:
             job.report(loop, "L200", "kept", "it runs in Python while the graph is built")
         elif effect:
-            job.keep(loop, effect[0].why, "L201")
+            job.keep(loop, effect.why, "L201" if effect.kind == effects.PYTHON else "")
         elif sites.key_of(loop) in job.unshared:
             job.report(loop, "L202", "kept", job.unshared[sites.key_of(loop)])
         elif shared:

@@ -26,7 +26,7 @@ from transpile.passes.analyse.types import (
 )
 from transpile.passes.job import Job
 from transpile.passes.rewrite.stacking import is_returned
-from transpile.passes.sites import StaysEager
+from transpile.passes.sites import Obstacle, Refusal
 from transpile.passes.tree import Node
 
 _FIX = "use a plain tuple here"
@@ -54,7 +54,7 @@ def run(job: Job) -> None:
         return
     for effect in flow.effects_in(job.function, (effects.RECORD,)):
         if effect.subject not in flow.types or not job.has_boundary or job.target.door == "file":
-            raise StaysEager("F304", effect.line, effect.why, _FIX)
+            raise Refusal("F304", effect.line, effect.why, _FIX, Obstacle.REWRITE)
     if not any(map(_holds_record, [*flow.types.values(), *job.arguments.values()])):
         return
     parents = tree.parents(job.function)
@@ -74,11 +74,11 @@ def run(job: Job) -> None:
     job.changed()
 
 
-def _unsupported(node: Node) -> StaysEager:
+def _unsupported(node: Node) -> Refusal:
     cause = (
         f"{tree.quote(node)} needs a named tuple or dataclass, which MindSpore's graphs can't hold"
     )
-    return StaysEager("F304", node.lineno, cause, _FIX)
+    return Refusal("F304", node.lineno, cause, _FIX, Obstacle.REWRITE)
 
 
 def _construction(job: Job, call: Node, kind: Record) -> Node:

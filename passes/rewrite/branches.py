@@ -77,7 +77,7 @@ def as_tensor(name: str, kind: Type, wanted: Type, at: Node) -> Block:
     return tree.statements("x = RT.number(x, dtype)", at, x=name, dtype=dtype)
 
 
-def _ranks_differ(kinds: list[Type]) -> bool:
+def ranks_differ(kinds: list[Type]) -> bool:
     shapes = (getattr(kind, "shape", None) for kind in kinds)
     return len({len(shape) for shape in shapes if shape is not None}) > 1
 
@@ -140,10 +140,10 @@ class _Branch:
         flow, node = self.flow, self.node
         if tree.contains(node, (gast.Return, gast.Raise, gast.Continue)) or None in flow.arms[node]:
             return "an arm of a branch on a tensor leaves the block"
-        effect = flow.effects_in(node, (effects.PYTHON,))
+        effect = self.job.pinned(node)
         sizes = sizes_of(flow.type(node.test))
         if effect or (sizes is not None and math.prod(sizes) != 1):
-            return effect[0].why if effect else f"the condition has the shape {sizes}"
+            return effect.why if effect else f"the condition has the shape {sizes}"
         for name in self.outputs:
             after = flow.after[node]
             if not is_bound(after, name):
@@ -159,7 +159,7 @@ class _Branch:
                 return f"whether `{name}` is an int or a float depends on a tensor's value"
             if after[name] is UNKNOWN and any(map(is_number, kinds)):
                 return f"the type of `{name}` may depend on a tensor's value"
-            if self._is_taped_by_mindspore() and _ranks_differ(kinds):
+            if self._is_taped_by_mindspore() and ranks_differ(kinds):
                 return f"the rank of `{name}` depends on a tensor's value, under a gradient"
         return None
 
@@ -187,6 +187,8 @@ class _Branch:
         found = self.flow.effects_in(self._arms(), effects.ANY - {effects.COSTLY})
         if found:
             return found[0].why
+        if self.job.has_masks():
+            return "a select would lose a Keras mask"
         for inner in tree.walk(self._arms()):
             if (
                 isinstance(inner, (*tree.LOOPS, gast.Assert))

@@ -15,6 +15,7 @@ from transpile.passes import tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.types import is_weak
 from transpile.passes.job import Job
+from transpile.passes.sites import Obstacle
 
 
 def _guard_divisions(job: Job) -> None:
@@ -51,7 +52,11 @@ def flag_of(job: Job, node: tree.Node) -> str | None:
     """The function's flag, made on first use. None if a call can't be run twice."""
     if job.checked is None:
         if not job.target.replays or job.flow.effects_in(job.function, (effects.STATE,)):
-            job.refuse(node, "it needs a check on a tensor's value, which this graph can't hold")
+            job.refuse(
+                node,
+                "it needs a check on a tensor's value, which this graph can't hold",
+                Obstacle.CHECK,
+            )
             return None
         job.checked = job.fresh("holds")
         body = job.function.body

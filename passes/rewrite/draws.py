@@ -19,7 +19,7 @@ from transpile.passes import sites, tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.types import UNKNOWN, Tensor, data
 from transpile.passes.job import Job
-from transpile.passes.sites import StaysEager
+from transpile.passes.sites import Refusal
 from transpile.passes.tree import Block, Node
 
 _FIX = "take the gradient inside the decorated function"
@@ -111,7 +111,7 @@ def refuse_others(job: Job) -> None:
             continue
         cause = f"{found[0].why}, and a tape outside the graph would draw others for the gradient"
         if node in flow.dynamic or (isinstance(node, gast.If) and flow.tests_tensor(node.test)):
-            raise StaysEager("F304", node.lineno, cause, _FIX)
+            raise Refusal("F304", node.lineno, cause, _FIX)
         if job.is_rolled(node):
             job.rolled.remove(sites.key_of(node))
             job.report(node, "L202", "kept", f"{cause}; {_FIX}")

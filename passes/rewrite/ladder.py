@@ -138,6 +138,8 @@ def _unbatchable(job: Job, loop: Node) -> str | None:
     found = flow.effects_in(loop.body, kinds)
     if found:
         return found[0].why
+    if flow.effects_in(loop.body, (effects.COSTLY,)) and job.has_masks():
+        return "a batch would lose a Keras mask"
     inner = [job.outlined[node] for node in tree.walk(loop.body) if node in job.outlined]
     if any(rung in ("cond", "hypermap", *ROLLED) for rung in inner):
         return "its body holds a real conditional or a rolled loop"

@@ -8,7 +8,9 @@ import gast
 
 from transpile.passes import sites, tree
 from transpile.passes.analyse import aliases, effects
+from transpile.passes.analyse.causes import DOUBTS, UNANALYSED, WRITES, Cause
 from transpile.passes.analyse.types import (
+    Effect,
     Function,
     Mapping,
     Method,
@@ -20,9 +22,15 @@ from transpile.passes.analyse.types import (
     variety,
 )
 from transpile.passes.job import Job
-from transpile.passes.sites import StaysEager
+from transpile.passes.sites import Baked, Obstacle, Refusal
 
 _HANDFUL = 4
+_FIXES = {
+    Cause.UNKNOWN: "use `@auto_graph`, which sees what it is, or move the call out",
+    Cause.VALUE: "keep it a tensor here, and read its value in the caller",
+    Cause.CREATES: "create it once, outside the function",
+    Cause.WRITE: "return the value and store it in the caller, or keep it in a weight",
+}
 
 
 def framework(job: Job) -> None:
@@ -30,14 +38,14 @@ def framework(job: Job) -> None:
     line = job.function.lineno
     if len(found) > 1:
         cause = "it uses both MindSpore and TensorFlow, and a graph belongs to one"
-        raise StaysEager("F305", line, cause, "split it into one function for each framework")
+        raise Refusal("F305", line, cause, "split it into one function for each framework")
     if found and job.target.framework not in (None, *found):
         cause = f"it uses {min(found)}, but the framework is set to {job.target.framework}"
-        raise StaysEager("F305", line, cause, "leave the framework to be detected")
+        raise Refusal("F305", line, cause, "leave the framework to be detected")
     job.framework = min(found, default=job.target.framework or job.facts.usual_framework)
     if not job.framework:
         cause = "it uses neither MindSpore nor TensorFlow"
-        raise StaysEager("F305", line, cause, "pass it tensors, or name the framework")
+        raise Refusal("F305", line, cause, "pass it tensors, or name the framework")
 
 
 def python_effects(job: Job) -> None:
@@ -46,30 +54,42 @@ def python_effects(job: Job) -> None:
         writable = job.arguments if job.has_boundary else ()
         job.written = sorted(aliases.check(job.function, flow, job.live, writable))
     found = flow.effects_in(body, (effects.PYTHON,))
+    if found and job.target.door != "file":
+        raise refusal_for(min(found, key=lambda one: one.cause in DOUBTS))
     if found:
-        fix = "move it out of the function, or into the caller"
-        if "analysed" in found[0].why:
-            fix = "call something whose Python source is available, or move the call out"
-        if job.target.door != "file":
-            raise StaysEager("F301", found[0].line, found[0].why, fix)
         job.jitted, job.effect = False, found[0]
-        if any("changes" in one.why for one in found):
-            raise StaysEager("F301", found[0].line, found[0].why, fix)  # the facts may be wrong
+        if any(one.cause in WRITES and not _is_store(one.subject) for one in found):
+            raise refusal_for(found[0])  # the facts may be wrong
     if job.framework == "mindspore":
-        _refuse_shifting_closures(job)
-    if _holds(flow.result, _is_tied_to_graph):
-        cause = "it returns a function or an object that would still refer to the graph"
-        raise StaysEager("F304", job.function.lineno, cause, "return the tensors that it holds")
-    if job.facts.numpy_scalars and _holds(flow.result, is_number):
-        cause = "it returns a number that may be a NumPy scalar, and a graph would give Python's"
-        raise StaysEager(
-            "F304", job.function.lineno, cause, "pass `int(...)` or `float(...)` of it"
-        )
+        refuse_shifting_closures(job)
+    check_result(job)
     if job.written and job.jitted:
         _return_written(job)
 
 
-def _refuse_shifting_closures(job: Job) -> None:
+def _is_store(target: tree.Node) -> bool:
+    """Whether it binds a name or an attribute, and so changes no container."""
+    return tree.is_path(target) and type(target.ctx) is gast.Store
+
+
+def refusal_for(effect: Effect) -> Refusal:
+    fix = _FIXES.get(effect.cause, "move it out of the function, or into the caller")
+    obstacle = Obstacle.REWRITE if effect.cause in DOUBTS else Obstacle.EFFECT
+    if effect.cause == Cause.UNBUILT:
+        obstacle = Obstacle.UNBUILT
+    return Refusal("F301", effect.line, effect.why, fix, obstacle)
+
+
+def check_result(job: Job) -> None:
+    if holds(job.flow.result, _is_tied_to_graph):
+        cause = "it returns a function or an object that would still refer to the graph"
+        raise Refusal("F304", job.function.lineno, cause, "return the tensors that it holds")
+    if job.facts.numpy_scalars and holds(job.flow.result, is_number):
+        cause = "it returns a number that may be a NumPy scalar, and a graph would give Python's"
+        raise Refusal("F304", job.function.lineno, cause, "pass `int(...)` or `float(...)` of it")
+
+
+def refuse_shifting_closures(job: Job) -> None:
     """MindSpore binds a closure's variables when it is made, and gets its defaults wrong."""
     stores = [*tree.stores(job.function.body), *tree.parameters(job.function)]
     repeated = {name for _, loop in job.statements(tree.LOOPS) for name in tree.stores(loop)}
@@ -83,12 +103,12 @@ def _refuse_shifting_closures(job: Job) -> None:
             )
             if not passed and (tree.reads(node) & repeated or tree.reads(node.args.defaults)):
                 cause = "a nested function captures a variable that changes"
-                raise StaysEager("F304", node.lineno, cause, "pass the variable as an argument")
+                raise Refusal("F304", node.lineno, cause, "pass the variable as an argument")
 
 
-def _holds(kind: Type, test: Callable[[Type], bool]) -> bool:
+def holds(kind: Type, test: Callable[[Type], bool]) -> bool:
     if isinstance(kind, Seq | Mapping):
-        return any(_holds(item, test) for item in variety(kind))
+        return any(holds(item, test) for item in variety(kind))
     return test(kind)
 
 
@@ -108,9 +128,21 @@ def _return_written(job: Job) -> None:
     job.changed()
 
 
+def _refuse_open_values(job: Job) -> None:
+    """Code that wasn't analysed may bake in a number that changes, or a size that is None."""
+    for effect in job.graph_effects:
+        if effect.cause in UNANALYSED and job.slots:
+            raise Baked(effect.line, f"{effect.why}, and may read it", job.slots)
+        if effect.cause == Cause.UNKNOWN and not job.target.declared_axes:
+            raise Baked(effect.line, f"{effect.why}, and may need the size")
+
+
 def graph_traits(job: Job) -> None:
     flow, body = job.flow, job.function.body
     job.graph_effects = flow.effects_in(body, (effects.RANDOM, effects.STATE))
+    job.traits = {one.kind for node in tree.walk(body) for one in flow.effects.get(node, ())}
+    if job.dynamic or job.slots:
+        _refuse_open_values(job)
     unrolled = any(
         one.kind == "loop" and one.strategy == "kept" and one.code not in sites.QUIET
         for one in job.sites.values()
@@ -118,7 +150,7 @@ def graph_traits(job: Job) -> None:
     risky = job.graph_effects or flow.effects_in(body, (effects.PARTIAL, effects.FOREIGN))
     rolls = any(rung in ("while", "scan", "map_fn") for rung in job.outlined.values())
     job.may_fail = flow.effects_in(body, (effects.PARTIAL,))
-    job.differentiates = flow.differentiates and job.framework == "tensorflow"
+    job.differentiates = flow.differentiates
     # XLA would compile again for each size of a dynamic axis, and adds in an order of its own.
     unsuited = job.dynamic or job.target.deterministic
     job.xla = rolls and not (risky or unrolled or flow.differentiates or unsuited)

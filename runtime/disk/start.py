@@ -81,6 +81,10 @@ class Start:
         refused = [f"not kept on disk: {self.refusal}"] if self.refusal else []
         return [LOADED] if self.loaded else refused
 
+    def without_disk(self, backend: Backend, recipe: Recipe, why: str) -> Callable[..., Any]:
+        self.loaded, self.refusal = False, why if self._store else ""
+        return backend.build(recipe)
+
     def build(
         self,
         backend: Backend,
@@ -209,6 +213,10 @@ def _described(recipe: Recipe, backend: Backend) -> list[Any]:
     """Every field of a recipe, with the shape and dtype of a tensor in place of its values."""
     if recipe.context.nested or recipe.context.replica:
         raise Uncacheable("it is part of another graph, or of a distributed step")
+    if recipe.layers or signature.COMPOSITE in map(signature.kind_of, recipe.inputs):
+        raise Uncacheable("it uses Keras' `losses`, or takes a ragged tensor or the like")
+    if any(map(backend.has_mask, recipe.inputs)):
+        raise Uncacheable("it takes a Keras mask")
     if any(getattr(one, "const_arg", False) for one in recipe.inputs):
         raise Uncacheable("an argument is marked `const_arg`, so its values are in the graph")
     inputs = [

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import operator
+import os
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from typing import Any
 
 import mindspore as ms
@@ -13,14 +14,29 @@ import numpy as np
 from mindspore import Tensor, ops
 from mindspore.graph.api import _pynative_executor
 
-from transpile.runtime import determinism, settings
+from transpile.runtime import determinism
+from transpile.runtime import settings as process
 from transpile.runtime.backends import Context
+from transpile.runtime.mindspore.corrections import copying_methods
 from transpile.runtime.mindspore.graphs import build
-from transpile.runtime.mindspore.layers import anatomy, layer, sublayers, weight_key
+from transpile.runtime.mindspore.layers import IDLE, anatomy, layer, settings, sublayers, weight_key
+from transpile.runtime.mindspore.pinning import Pinned as pin
 from transpile.runtime.mindspore.reuse import stand_in, stand_ins
 from transpile.runtime.mindspore.staging import Abstract
 
-__all__ = ["anatomy", "build", "layer", "stand_in", "stand_ins", "sublayers", "weight_key"]
+__all__ = [
+    "IDLE",
+    "anatomy",
+    "build",
+    "copying_methods",
+    "layer",
+    "pin",
+    "settings",
+    "stand_in",
+    "stand_ins",
+    "sublayers",
+    "weight_key",
+]
 
 NAME = "mindspore"
 FORWARD = "construct"
@@ -56,8 +72,10 @@ def dtype_name(dtype: Any) -> str:
 
 
 def context() -> Context:
-    if deterministic := settings.current.deterministic:
+    if deterministic := process.current.deterministic:
         determinism.ensure(NAME)
+    if os.environ.get("MS_JIT") == "0":
+        return Context(switched_off=True)
     if not _pynative_executor.requires_grad():
         return _DETERMINISTIC if deterministic else _EAGER
     frame: Any = sys._getframe()
@@ -102,9 +120,20 @@ def hold(tensor: Any, weight: Any) -> Any:
     return weight
 
 
-def storage(weights: Sequence[Any]) -> list[int]:
-    """`set_data` gives a weight new memory, and a graph goes on reading the old in silence."""
-    return [*map(Tensor.data_ptr, weights)]
+def has_mask(tensor: Any) -> bool:
+    return False
+
+
+def has_losses(value: Any) -> bool:
+    return False
+
+
+def ambient(names: Set[str]) -> None:
+    """A graph reads none of MindSpore's own state."""
+
+
+def converted(body: Callable[..., Any]) -> Callable[..., Any]:
+    return body  # the compiler converts whatever it parses
 
 
 def assign(target: Any, value: Any) -> None:

@@ -23,7 +23,7 @@ from transpile.runtime import building, modules
 from transpile.runtime import signature as structure
 from transpile.runtime.backends import Input, Recipe
 from transpile.runtime.errors import BuildError, TranspileError
-from transpile.runtime.mindspore import redraws, scheduling, shortcuts
+from transpile.runtime.mindspore import noise, redraws, scheduling, shortcuts
 from transpile.runtime.mindspore.values import differentiable
 
 _dead: list[str] = []
@@ -99,8 +99,9 @@ class _Graph:
     def __init__(self, recipe: Recipe) -> None:
         module = entry_module(recipe)
         # What the lax syntax hands to Python at run time has a gradient of zero.
-        syntax = "STRICT" if recipe.context.gradient else "LAX"
-        config = ms.JitConfig(jit_level="O0", jit_syntax_level=syntax, options="{}")
+        options = {"jit_level": "O0", "options": "{}"} | recipe.options
+        strict = options.pop("fullgraph", False) or recipe.context.gradient or recipe.strict_syntax
+        config = ms.JitConfig(jit_syntax_level="STRICT" if strict else "LAX", **options)
         # `ms.jit` makes one of these on every call, and has no way to compile without running.
         self.jitted = _JitExecutor(module.entry, time.time_ns(), _signature(recipe), None, config)
         self.retries, self.gradient = recipe.pure, recipe.context.gradient
@@ -109,7 +110,7 @@ class _Graph:
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
-        with building.LOCK, shortcuts.taken():
+        with building.LOCK, shortcuts.taken(), noise.held():
             self.phase = self.jitted.compile("entry", *recipe.inputs)
         if recipe.context.gradient and not recipe.pure:
             redraws.check(self.jitted._graph_executor, self.phase)

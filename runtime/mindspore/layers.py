@@ -5,15 +5,16 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from mindspore import nn, ops
+from mindspore import Parameter, nn, ops
 
 from transpile.runtime.anchors import KEPT
-from transpile.runtime.backends import Anatomy, Layer
-from transpile.runtime.functions import is_library, unwrap
+from transpile.runtime.backends import Anatomy, Layer, LayerEffect
+from transpile.runtime.functions import is_library, jit_options, unwrap
 from transpile.runtime.reach import settings_of
 
 _HOOKS = tuple(f"_{way}{when}_hook" for way in ("forward", "backward") for when in ("", "_pre"))
-_SETTINGS = ("axis", "keep_dims", "transpose_a", "transpose_b", "batch_dims")
+_SETTINGS = [(name, name) for name in ("axis", "transpose_a", "transpose_b", "batch_dims")]
+_SETTINGS.append(("keep_dims", "keepdims"))
 _BOOKKEEPING = frozenset(vars(nn.Cell(auto_prefix=False))) | {
     *("cell_init_args", "init_args", "_cell_init_args", "__parse_method__", "__cell_as_list__"),
     *("_mutable_flags", "__compile_cell_hook__", KEPT),
@@ -24,6 +25,7 @@ _TELLING = frozenset(
 ) | {f"_lazy{name}" for name in _HOOKS}
 _OPERATOR_BOOKKEEPING = frozenset(("instance_name", "attrs", "init_attrs"))
 """An operator has each of its `attrs` as an attribute too."""
+IDLE = _BOOKKEEPING | {*_OPERATOR_BOOKKEEPING, "grad_fn", "fn", "weights_id", "vmap_fn"}
 _LABELS = frozenset("seed seed0 seed1 seed2 Seed0 Seed1 weight_init bias_init".split())
 
 
@@ -38,13 +40,13 @@ def layer(value: Any) -> Layer | None:
     found.watched += [f"_lazy{name}" for name in _HOOKS]  # each is made when it is first read
     found.watched += [name for name in ("_buffers", "_params_list") if vars(value)[name]]
     if [name for name in _HOOKS if getattr(value, name)]:
-        found.effects.append(("python", "{} has a hook, which runs in Python"))
+        found.effects.append(LayerEffect("python", "{} has a hook, which runs in Python"))
+    found.watched += settings(value)
     if not is_library(cls):
         special = more_than_construct(value)
         found.own = [k for k in vars(value) if k not in _BOOKKEEPING and k[0] != "_"]
         found.forward, found.via = unwrap(vars(cls)["construct"]), "opaque" if special else "cell"
         return found
-    found.watched += settings_of(value, _BOOKKEEPING, "construct")
     found.weights = (
         list(value.get_parameters()) + list(getattr(value, "parameters", None) or ())
         if isinstance(value, nn.Optimizer)
@@ -52,8 +54,13 @@ def layer(value: Any) -> Layer | None:
     )
     found.chain = isinstance(value, nn.SequentialCell | nn.CellList)
     found.children = sublayers(value)
+    found.keys = list(value._cells) if isinstance(value, nn.CellDict) else []
     _add_behaviour(value, found)
     return found
+
+
+def settings(value: Any) -> list[str]:
+    return ["requires_grad"] if isinstance(value, Parameter) else settings_of(value, IDLE)
 
 
 def more_than_construct(cell: Any) -> str:
@@ -62,6 +69,7 @@ def more_than_construct(cell: Any) -> str:
         "has a `bprop`": cell.has_bprop,
         "casts for mixed precision": cell.mixed_precision_type or cell._amp_level,
         "is recomputed": cell._has_config_recompute,
+        "is jitted with options of its own": jit_options(type(cell).construct),
         "is sharded": cell._shard_fn,
         "has a `__call__` of its own": type(cell).__call__ is not nn.Cell.__call__,
         "has a `construct` of its own": unwrap(getattr(cell.construct, "__func__", None))
@@ -99,13 +107,17 @@ def _name(cls: type) -> str:
 
 def _operator(value: Any) -> Layer:
     found = Layer(_name(type(value)))
-    if not is_library(type(value)) or hasattr(value, "fn"):
-        found.effects.append(("python", "{} is a custom operator, and can't be analysed"))
+    plain = (bool, int, float, str, tuple)
+    found.watched = [k for k, one in vars(value).items() if type(one) in plain and k not in IDLE]
+    if value.attrs.get("constexpr_prim") and hasattr(value, "fn"):
+        found.inner, found.children = value.fn, [value.fn]
+    elif not is_library(type(value)) or hasattr(value, "fn"):
+        found.effects.append(LayerEffect("python", "{} is a custom operator", "framework"))
     elif any(value.attrs.get(flag) for flag in ("side_effect_mem", "side_effect_io")):
-        found.effects.append(("state", "{} updates state"))
+        found.effects.append(LayerEffect("state", "{} updates state", "update"))
     elif value.attrs.get("side_effect_hidden"):
-        found.effects.append(("random", "{} draws random numbers"))
-    found.settings = {name: getattr(value, name) for name in _SETTINGS if hasattr(value, name)}
+        found.effects.append(LayerEffect("random", "{} draws random numbers"))
+    found.settings = {new: getattr(value, old) for old, new in _SETTINGS if hasattr(value, old)}
     return found
 
 
@@ -118,14 +130,16 @@ def _add_behaviour(value: Any, found: Layer) -> None:
         and value.dropout > 0
     )
     if drops and (value.training or name == "RReLU"):
-        found.effects.append(("random", "{} draws random numbers in training mode"))
+        found.effects.append(LayerEffect("random", "{} draws random numbers in training mode"))
     if hasattr(value, "moving_mean") or hasattr(value, "running_mean"):
         if value.training or getattr(value, "use_batch_statistics", None):
-            found.effects.append(("state", "{} updates its statistics in training mode"))
+            found.effects.append(
+                LayerEffect("state", "{} updates its statistics in training mode", "update")
+            )
     if isinstance(value, nn.Optimizer) or ".optim." in found.name or ".wrap." in found.name:
-        found.effects.append(("state", "{} updates state"))
+        found.effects.append(LayerEffect("state", "{} updates state", "update"))
     if "Embedding" in name:
-        found.effects.append(("partial", "{} fails for some values"))
+        found.effects.append(LayerEffect("partial", "{} fails for some values"))
     if type(value) is nn.Dense and not value.mixed_precision_type:
         if not found.children or type(found.children[0]).__name__ in (
             "ReLU",

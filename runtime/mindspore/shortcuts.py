@@ -2,7 +2,7 @@
 
 It compiles those checks as it does any code, for each operator that takes an axis or a shape. That
 is most of the time that a small graph takes, and on a plain number they only hand it back.
-One of its functions is corrected in the same way.
+One of its functions, and its parser, are corrected in the same way.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from typing import Any
 from mindspore import ops
 from mindspore.ops import tensor_method
 from mindspore.ops._utils import arg_dtype_cast, arg_handler
+
+from transpile.runtime.mindspore import corrections
 
 
 class _Shortcut(ops.PrimitiveWithInfer):
@@ -67,6 +69,7 @@ _SHORTCUTS = [
     (arg_handler, "_normalize_int_sequence", _as_integers),
     (arg_dtype_cast, "do_type_cast", _do_type_cast),
     (tensor_method, "deprecated_tensor_transpose", _transpose),
+    (corrections.Parser, "parse", corrections.parse),
 ]
 
 

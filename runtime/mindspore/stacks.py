@@ -128,6 +128,13 @@ def put(target: Any, keys: Sequence[Any], values: Any, axis: int = 0) -> Any:
     return ops.gather(ops.concat((target, ops.cast(values, target.dtype)), axis), sources, axis)
 
 
+def put_where(target: Any, mask: Any, values: Any) -> Any:
+    """What `target` holds after `target[mask] = values`."""
+    places = ops.nonzero(mask)
+    ones = ops.ones_like(ops.stop_gradient(ops.gather_nd(target, places)))
+    return ops.tensor_scatter_update(target, places, ops.cast(values, target.dtype) * ones)
+
+
 def compress(value: Any, mask: Any) -> Any:
     return ops.gather(stack(value), ops.reshape(ops.nonzero(stack(mask)), (-1,)), 0)
 

@@ -119,6 +119,13 @@ def _holds_tensor(value: Any) -> bool:
     return is_tensor(value)
 
 
+def detached(value: Any) -> Any:
+    """The value with no gradient, if it is or holds a tensor."""
+    if _holds_tensor(value):
+        return ops.stop_gradient(value)
+    return value
+
+
 _stash = python(results.stash)
 
 

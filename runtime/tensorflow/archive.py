@@ -99,6 +99,9 @@ def check_names(names: Set[str]) -> None:
 
 
 def save(graph: Any, result: Any, key: Key) -> Record:
+    outputs = graph.concrete.structured_outputs
+    if graph.trace.masks or not all(isinstance(one, tf.Tensor) for one in outputs):
+        raise Uncacheable("it returns a Keras mask, or a ragged tensor or the like")
     library = libraries.of(graph.concrete)
     handles = {id(one.handle): k for k, one in enumerate(key.objects) if _is_variable(one)}
 

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.autograph.core import ag_ctx
+from tensorflow.python.autograph.impl import api as autograph
 from tensorflow.python.eager import record
+from tensorflow.python.ops import summary_ops_v2
 
-from transpile.runtime import determinism, settings
+from transpile.runtime import determinism
+from transpile.runtime import settings as process
 from transpile.runtime.backends import Context
 from transpile.runtime.tensorflow import precision
 from transpile.runtime.tensorflow.graphs import build, is_paused
 from transpile.runtime.tensorflow.layers import (
+    IDLE,
     anatomy,
+    has_losses,
     has_mask,
     layer,
+    settings,
     sublayers,
     training,
     weight_key,
@@ -23,7 +31,19 @@ from transpile.runtime.tensorflow.layers import (
 from transpile.runtime.tensorflow.reuse import stand_in, stand_ins
 from transpile.runtime.tensorflow.values import in_xla
 
-__all__ = ["anatomy", "build", "layer", "stand_in", "stand_ins", "sublayers", "weight_key"]
+__all__ = [
+    "IDLE",
+    "anatomy",
+    "build",
+    "has_losses",
+    "has_mask",
+    "layer",
+    "settings",
+    "stand_in",
+    "stand_ins",
+    "sublayers",
+    "weight_key",
+]
 
 NAME = "tensorflow"
 FORWARD = "call"
@@ -40,16 +60,18 @@ def classify(cls: type) -> str | None:
         cls.__name__ == "Variable" and hasattr(cls, "__tf_tensor__")
     ):
         return "variable"
+    if issubclass(cls, tf.__internal__.CompositeTensor):
+        return "composite"
     return "dtype" if issubclass(cls, tf.DType) else None
 
 
 def signature(tensor: Any) -> Hashable:
-    return tensor._shape_tuple(), tensor.dtype._type_enum, "_keras_mask" in tensor.__dict__
+    mask = tensor.__dict__.get("_keras_mask")
+    return tensor._shape_tuple(), tensor.dtype._type_enum, mask is not None and signature(mask)
 
 
 def obstacle(tensor: Any) -> str | None:
-    masked = has_mask(tensor)
-    return "an argument carries a Keras mask, which a graph's input would lose" if masked else None
+    return None
 
 
 def describe(tensor: Any) -> tuple[tuple[int | None, ...] | None, str]:
@@ -65,9 +87,10 @@ def context() -> Context:
     nested, trains = not tf.executing_eagerly(), training()
     gradient = nested or record.could_possibly_record() or is_paused()
     replica = tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context()
-    if deterministic := settings.current.deterministic:
+    if deterministic := process.current.deterministic:
         determinism.ensure(NAME)
-    if not (gradient or trains or replica):
+    switched_off = tf.config.functions_run_eagerly()
+    if not (gradient or trains or replica or switched_off):
         return _DETERMINISTIC if deterministic else _EAGER
     return Context(
         gradient,
@@ -77,7 +100,32 @@ def context() -> Context:
         deterministic=deterministic,
         precision=precision.current() if nested else None,
         xla=nested and in_xla(),
+        forward_mode=gradient and _has_accumulator(),
+        switched_off=switched_off,
     )
+
+
+def _has_accumulator() -> bool:
+    return bool(pywrap_tfe.TFE_Py_PackJVPs([])[0])
+
+
+def copying_methods(names: Set[str]) -> list[str]:
+    return []
+
+
+def ambient(names: Set[str]) -> Callable[[Any], tuple[Any, ...]] | None:
+    return _summary_state if "summary" in names else None
+
+
+def _summary_state(_: Any) -> tuple[Any, ...]:
+    """A summary goes to the writer that is the default while it is traced."""
+    state = summary_ops_v2._summary_state
+    return state.writer, state.step, state.is_recording
+
+
+def converted(body: Callable[..., Any]) -> Callable[..., Any]:
+    enabled = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
+    return autograph.convert(recursive=True, conversion_ctx=enabled)(body)
 
 
 def device() -> str:
@@ -118,8 +166,8 @@ def hold(tensor: Any, weight: Any) -> Any:
     return weight
 
 
-def storage(weights: Sequence[Any]) -> list[int]:
-    return []
+def pin(run: Callable[..., Any], weights: Sequence[Any], updates: bool) -> None:
+    """A graph finds a variable through its handle, wherever its values lie."""
 
 
 def assign(target: Any, value: Any) -> None:
@@ -130,5 +178,4 @@ def call_as_written(function: Callable[..., Any]) -> Callable[..., Any]:
     """Inside someone else's graph, the function gets the AutoGraph that it would have had."""
     if tf.executing_eagerly():
         return function
-    autograph = tf.__internal__.autograph
-    return autograph.tf_convert(function, autograph.control_status_ctx())
+    return autograph.tf_convert(function, ag_ctx.control_status_ctx())

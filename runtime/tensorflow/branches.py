@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from transpile.runtime import building, plain
 from transpile.runtime.tensorflow.stacks import look
-from transpile.runtime.tensorflow.values import is_tensor, truth
+from transpile.runtime.tensorflow.values import is_tensor, refuse_masks, truth
 
 Arm = Callable[..., Any]
 
@@ -46,7 +46,7 @@ def filled(value: Any, model: Any) -> Any:
 
 def _tensors(value: Any) -> Any:
     """`tf.cond` would make a tensor of a Python value, and so change its type."""
-    for leaf in tf.nest.flatten(value):
+    for leaf in tf.nest.flatten(refuse_masks(value)):
         if not (is_tensor(leaf) or isinstance(leaf, tf.TensorArray)):
             raise building.ConditionFailed(f"an arm of a branch on a tensor gives {leaf!r}")
     return value

@@ -13,8 +13,9 @@ from tensorflow.python.ops.resource_variable_ops import variable_accessed
 
 from transpile.runtime import building
 from transpile.runtime.backends import Recipe
-from transpile.runtime.errors import BuildError
+from transpile.runtime.errors import BuildError, NeedsAutoGraph
 from transpile.runtime.replicas import Inline
+from transpile.runtime.tensorflow import hygiene
 from transpile.runtime.tensorflow.tracing import Trace, under_a_tape
 
 _WAITED = "`merge_call` called while defining a new graph"
@@ -26,7 +27,10 @@ is_paused: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsStopped
 
 def build(recipe: Recipe) -> Callable[..., Any]:
     try:
-        return _Replicas(recipe) if recipe.context.replica else _Graph(recipe)
+        with hygiene.logs_held(), hygiene.finite_datasets():
+            return _Replicas(recipe) if recipe.context.replica else _Graph(recipe)
+    except tf.errors.OperatorNotAllowedInGraphError as error:
+        raise NeedsAutoGraph from error
     except Exception as error:
         if recipe.context.replica and _WAITED in str(error):
             return Inline(recipe, error)
@@ -36,19 +40,19 @@ def build(recipe: Recipe) -> Callable[..., Any]:
 class _Graph:
     def __init__(self, recipe: Recipe) -> None:
         # A tape outside a compiled loop can't take its gradient.
-        self.xla = recipe.xla and not recipe.context.gradient
-        call = recipe.args, recipe.kwargs
-        self.trace = Trace(
-            recipe.body, call, recipe.inputs, recipe.open_shapes, jit_compile=self.xla or None
-        )
+        options = {"jit_compile": (recipe.xla and not recipe.context.gradient) or None}
+        options |= recipe.options
+        self.xla = bool(options["jit_compile"])
+        self.trace, self.layers = Trace(recipe, **options), recipe.layers
         self.concrete = self.trace.concrete
-        self.all_passed = len(self.trace.passed) == len(recipe.inputs)
         self.ran = False
         taped = recipe.context.gradient and not recipe.context.nested
         self.run = under_a_tape(self.concrete) if taped else self.concrete._call_flat
 
     def __call__(self, *inputs: Any) -> Any:
-        tensors = list(inputs) if self.all_passed else [inputs[k] for k in self.trace.passed]
+        tensors = self.trace.arguments(inputs)
+        if self.layers:
+            self.trace.losses.check(self.layers)
         if is_paused():  # or `tf.recompute_grad` learns of no variable, and gives each None
             for variable in self.concrete.graph.variables:
                 variable_accessed(variable)
@@ -60,7 +64,7 @@ class _Graph:
                 raise BuildError from error
             raise
         self.ran = True
-        return self.trace.result(outputs)
+        return self.trace.result(outputs, self.layers)
 
 
 class _Replicas:

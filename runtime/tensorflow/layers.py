@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import sys
 from collections.abc import Hashable
 from typing import Any
@@ -12,8 +13,8 @@ from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 from transpile.runtime import signature
 from transpile.runtime.anchors import KEPT
-from transpile.runtime.backends import Anatomy, Layer
-from transpile.runtime.functions import is_library, unwrap
+from transpile.runtime.backends import Anatomy, Layer, LayerEffect
+from transpile.runtime.functions import is_library, jit_options, names_behind, unwrap
 from transpile.runtime.reach import settings_of
 
 _BOOKKEEPING = frozenset(
@@ -27,7 +28,17 @@ _BOOKKEEPING = frozenset(
     _self_saveable_object_factories {KEPT}
     """.split()
 )
-_PARTS = ("_layers", "_dtype_policy", "activation", "function")
+IDLE = _BOOKKEEPING | frozenset(
+    """
+    name _name _path _parent_path _nodes _nodes_by_depth _operations _operations_by_depth _inputs
+    _outputs _inputs_struct _outputs_struct _input_spec _manual_input_spec _keras_history
+    train_function test_function predict_function history stop_training stop_evaluating
+    stop_predicting _initial_step _initial_epoch _eval_epoch_iterator _compile_config
+    _distribute_strategy _distribution_strategy _trainable_variables_indices _initial_seed
+    _call_context_args _dropout_mask _recurrent_dropout_mask backend
+    """.split()
+)
+_UNBUILT = LayerEffect("python", "{} creates its weights on its first call", "unbuilt")
 _LABELS = frozenset(
     "name _path _parent_path seed _initial_seed kernel_initializer bias_initializer"
     " gamma_initializer beta_initializer".split()
@@ -39,42 +50,59 @@ def layer(value: Any) -> Layer | None:
     if keras is None:
         return None
     if isinstance(value, keras.optimizers.Optimizer | keras.metrics.Metric | keras.losses.Loss):
-        if is_library(type(value)):
-            found = Layer(_name(type(value)), watched=_settings(value))
-            if not isinstance(value, keras.losses.Loss):
-                found.effects.append(("state", "{} updates state"))
-                found.weights = list(value.variables)
-            if not getattr(value, "built", True):
-                found.effects.append(("python", "{} creates its weights on its first call"))
-            return found
+        return _helper(keras, value)
     if not isinstance(value, keras.layers.Layer):
         return None
     cls = next(base for base in type(value).__mro__ if "call" in vars(base))
-    forward = unwrap(vars(cls)["call"])
-    found = Layer(_name(cls), watched=["built", "_trainable"])
+    found = Layer(_name(cls), watched=settings(value))
     if not value.built:
-        found.effects.append(("python", "{} creates its weights on its first call"))
-    if getattr(value, "mask_zero", False) or isinstance(value, keras.layers.Masking):
-        found.effects.append(("python", "{} hands a Keras mask on, which a rewrite would lose"))
-    if value.activity_regularizer is not None:
-        found.effects.append(("python", "{} adds a loss to the layer"))
+        found.effects.append(_UNBUILT)
+    masks = getattr(value, "mask_zero", False) or isinstance(value, keras.layers.Masking)
+    if masks or not is_library(type(value).compute_mask):
+        found.effects.append(LayerEffect("mask", "{} hands a Keras mask on"))
+    if value.activity_regularizer is not None or "add_loss" in names_behind(
+        value.__class__, "call"
+    ):
+        found.effects.append(LayerEffect("loss", "{} adds a loss to a layer"))
     if not is_library(cls):
         plain = (
             value.dtype_policy.name == "float32"
             and type(value).__call__ is keras.layers.Layer.__call__
+            and not jit_options(vars(cls)["call"])
         )
         found.own = [name for name in vars(value) if name[0] != "_"]
-        found.forward, found.via = forward, "keras" if plain else "opaque"
+        found.forward, found.via = unwrap(vars(cls)["call"]), "keras" if plain else "opaque"
         return found
-    found.watched += _settings(value)
-    found.watched += [name for name in _PARTS if name in vars(value)]
-    found.weights = list(value.variables)
+    found.weights = [*value._trainable_variables, *value._non_trainable_variables]
     found.chain = isinstance(value, keras.Sequential)
     found.children = [one for one in value._layers if not isinstance(one, keras.layers.InputLayer)]
     functions = (getattr(value, name, None) for name in ("activation", "function"))
     found.children += [one for one in functions if callable(one)]
     _add_behaviour(keras, value, found)
     return found
+
+
+def _helper(keras: Any, value: Any) -> Layer:
+    """An optimizer, a metric or a loss. Keras calls the methods of a subclass, unanalysed."""
+    base = next(filter(is_library, type(value).__mro__))
+    found = Layer(_name(base), watched=settings(value))
+    if not isinstance(value, keras.losses.Loss):
+        found.effects.append(LayerEffect("state", "{} updates state", "update"))
+        found.weights = list(value.variables)
+    if base is not type(value):
+        found.effects.append(LayerEffect("state", "{} may have effects", "framework"))
+    if isinstance(value, keras.optimizers.Optimizer) and not value.built:
+        found.effects.append(_UNBUILT)
+    return found
+
+
+def settings(value: Any) -> list[str]:
+    cls = value.__class__
+    if not any(base.__module__.startswith("keras") for base in cls.__mro__):
+        return []
+    if signature.kind_of(value) == signature.VARIABLE:
+        return ["_trainable", "_constraint", "_regularizer", "_overwrite_with_gradient"]
+    return [name for name in settings_of(value, IDLE) if not name.endswith("_initializer")]
 
 
 def sublayers(value: Any) -> list[Any]:
@@ -112,6 +140,11 @@ def weight_key(weight: Any) -> Any:
     return type(weight), tuple(own.shape), own.dtype, own.trainable, own.device, casts
 
 
+def has_losses(value: Any) -> bool:
+    keras: Any = sys.modules.get("keras")
+    return keras is not None and issubclass(type(value), keras.layers.Layer)
+
+
 def has_mask(tensor: Any) -> bool:
     return getattr(tensor, "_keras_mask", None) is not None
 
@@ -132,26 +165,24 @@ def call_context() -> Hashable:
     return signature.flatten(handed, []), getattr(_global("autocast_scope"), "dtype", None)
 
 
-def _settings(value: Any) -> list[str]:
-    return settings_of(value, _BOOKKEEPING, "call", "update_state", "update_step")
-
-
 def _name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__name__}"
 
 
 def _add_behaviour(keras: Any, value: Any, found: Layer) -> None:
     rates = [getattr(value, name, 0) for name in ("rate", "dropout", "recurrent_dropout", "stddev")]
+    draws = any(isinstance(rate, numbers.Real) and rate for rate in rates) or "Random" in found.name
+    if draws or (".preprocessing." in found.name and hasattr(value, "generator")):
+        found.effects.append(LayerEffect("random", "{} draws random numbers in training mode"))
     if ".preprocessing." in found.name and hasattr(value, "generator"):
-        found.effects.append(("python", "{} keeps its random state in Python"))
-    elif any(type(rate) in (int, float) and rate for rate in rates) or "Random" in found.name:
-        found.effects.append(("random", "{} draws random numbers in training mode"))
-    if isinstance(value, keras.layers.BatchNormalization) and value.trainable:
-        found.effects.append(("state", "{} updates its statistics in training mode"))
+        found.effects.append(LayerEffect("python", "{} may draw in Python", "framework"))
+    norm = isinstance(value, keras.layers.BatchNormalization) and value.trainable
+    if norm or isinstance(value, keras.layers.SpectralNormalization):
+        found.effects.append(LayerEffect("state", "{} updates state in training mode", "update"))
     if getattr(value, "stateful", False):
-        found.effects.append(("python", "{} keeps state between calls"))
+        found.effects.append(LayerEffect("python", "{} keeps state between calls", "framework"))
     if isinstance(value, keras.layers.Embedding):
-        found.effects.append(("partial", "{} fails for some values"))
+        found.effects.append(LayerEffect("partial", "{} fails for some values"))
     mode = value._call_signature.parameters.get("training")
     found.settings["training"] = mode is not None and mode.default is True
     found.settings["dtype"] = tf.as_dtype(value.compute_dtype)

@@ -11,7 +11,7 @@ from transpile.runtime import building, plain
 from transpile.runtime.tensorflow.branches import is_unset, rehearse
 from transpile.runtime.tensorflow.sizes import Size
 from transpile.runtime.tensorflow.stacks import are_like, look, stack
-from transpile.runtime.tensorflow.values import in_graph, in_xla, is_tensor, truth
+from transpile.runtime.tensorflow.values import in_graph, in_xla, is_tensor, refuse_masks, truth
 
 Step = Callable[..., Any]
 
@@ -23,6 +23,7 @@ def _stacked(sources: Sequence[Any], length: int | None = None) -> tuple[list[An
     if not all(is_tensor(source) or are_like(source) for source in sources):
         building.give_up("the loop walks something other than like tensors")
         return None
+    refuse_masks([source for source in sources if not is_tensor(source)])
     tensors = [tf.convert_to_tensor(stack(source)) for source in sources]
     sizes = [tensor.shape[0] for tensor in tensors] + ([] if length is None else [length])
     if any(size is None or is_tensor(size) or isinstance(size, Size) for size in sizes):
@@ -37,7 +38,7 @@ def _stacked(sources: Sequence[Any], length: int | None = None) -> tuple[list[An
 
 def _vectorised(function: Step, tensors: Sequence[Any], outputs: int) -> Any:
     def one(items: Any) -> Any:
-        result = function(*items)
+        result = refuse_masks(function(*items))
         if not all(is_tensor(x) for x in (result if outputs != 1 else [result])):
             raise building.ConditionFailed("a round gives something other than a tensor")
         return result
@@ -96,7 +97,7 @@ def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
     found = _stacked(sources)
     if found is not None:
         tensors = found[0]
-        specs = rehearse(lambda: function(*_first(tensors)))
+        specs = rehearse(lambda: refuse_masks(function(*_first(tensors))))
         if not outputs:
             return scan(function, (), *tensors)
         each = [specs] if outputs == 1 else specs
@@ -159,7 +160,7 @@ def scan(
     width = len(state)
 
     def advance(*args: Any) -> Any:
-        result = plain.parts(step(*args), width + outputs)
+        result = plain.parts(refuse_masks(step(*refuse_masks(args))), width + outputs)
         return result[:width], result[width:]
 
     after, specs = rehearse(lambda: advance(*state, *_first(tensors)))
@@ -214,7 +215,7 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
         return plain.repeat(test, step, state)
 
     def advance(state: Any) -> Any:
-        return plain.parts(step(*state), len(state))
+        return plain.parts(refuse_masks(step(*refuse_masks(state))), len(state))
 
     while not is_tensor(going := test(*state)):
         if not going:

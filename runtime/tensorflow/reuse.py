@@ -29,6 +29,8 @@ ROWS = "transpile_rows"
 
 
 class StandIn:
+    autograph_info__ = None  # AutoGraph has nothing to add to a call of one
+
     def __init__(self, target: Any, repeats: Repeats) -> None:
         self.target, self.repeats = target, repeats
         self.layer = target.__self__ if isinstance(target, types.MethodType) else target
@@ -47,8 +49,7 @@ class StandIn:
         repeats, group = self.repeats, self.repeats.group(layer)
         tensors: list[Any] = []
         key = signature.flatten((args, kwargs), tensors, arrays=False), layers.call_context()
-        plain = not any(True for _ in signature.objects([args, kwargs]))
-        if group is not None and plain and not any(map(layers.has_mask, tensors)):
+        if group is not None and not any(True for _ in signature.objects([args, kwargs])):
             traces: dict[Hashable, _Block] = group.shared or {}
             group.shared = traces
             if key not in traces:
@@ -57,10 +58,10 @@ class StandIn:
                 group.refusal = group.refusal or traces[key].refusal
             self.shared = not traces[key].refusal
             if self.shared:
-                return traces[key](tensors, repeats.weights(layer), self.handles)
+                return traces[key](tensors, layer, repeats.weights(layer), self.handles)
         elif group is not None:
             self.shared = False
-            group.refusal = "it is called with a Keras mask, a variable or an object"
+            group.refusal = "it is called with a variable or an object"
         return _forward(layer, repeats, args, kwargs, inside=False)
 
 
@@ -94,19 +95,19 @@ class _Block:
         self.refusal = ""
 
         def body(*args: Any, **kwargs: Any) -> Any:
-            result = _forward(layer, repeats, args, kwargs, inside=True)
-            if any(map(layers.has_mask, tf.nest.flatten(result))):
-                self.refusal = "its result carries a Keras mask"
-            return result
+            return _forward(layer, repeats, args, kwargs, inside=True)
 
         body.__name__ = type(layer).__name__
-        self.trace = Trace.of_call(body, args, kwargs, inlined=repeats.optimize == "steps")
+        inlined = repeats.optimize == "steps"
+        self.trace = Trace.of_call(body, args, kwargs, layer._flatten_layers(), inlined)
         own = {id(layers.variable(one).handle): k for k, one in enumerate(repeats.weights(layer))}
         self.captured = [(own.get(id(one)), one) for one in self.trace.concrete.captured_inputs]
         if _has_seeded_draw(self.trace.concrete.graph):
             self.refusal = "each copy of its seeded random operator would draw the same numbers"
 
-    def __call__(self, tensors: list[Any], weights: Any, handles: Sequence[Any] | None) -> Any:
+    def __call__(
+        self, tensors: list[Any], layer: Any, weights: Any, handles: Sequence[Any] | None
+    ) -> Any:
         captured = []
         for slot, tensor in self.captured:
             if slot is not None and handles is not None:
@@ -115,7 +116,8 @@ class _Block:
                 variable_accessed(layers.variable(weights[slot]))
                 tensor = layers.variable(weights[slot]).handle
             captured.append(tensor)
-        return self.trace.result(self.trace.concrete._call_flat(tensors, captured))
+        outputs = self.trace.concrete._call_flat(self.trace.arguments(tensors), captured)
+        return self.trace.result(outputs, self.trace.losses.added and layer._flatten_layers())
 
 
 def _has_seeded_draw(graph: Any) -> bool:
@@ -149,12 +151,23 @@ def chain(blocks: Sequence[StandIn], x: Any, /, *args: Any, **kwargs: Any) -> An
         before, x = _specs(x), first(x, *args, **kwargs)
         steady = before is not None and before == _specs(x)
         untaped = first.repeats.read_only and not record.could_possibly_record()
-        if group and len(rest) > 1 and steady and first.shared and untaped:
+        if (
+            group
+            and len(rest) > 1
+            and steady
+            and first.shared
+            and untaped
+            and not _adds_loss(group)
+        ):
             x = _rolled(rest, x, args, kwargs)
         else:
             for block in rest:
                 x = block(x, *args, **kwargs)
     return x
+
+
+def _adds_loss(group: Group) -> bool:
+    return any(block.trace.losses.added for block in group.shared.values())
 
 
 def _specs(value: Any) -> Hashable:

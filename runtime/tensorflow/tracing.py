@@ -3,78 +3,149 @@
 from __future__ import annotations
 
 import functools
+import gc
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+import types
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from transpile.runtime import signature
-from transpile.runtime.backends import Input
+from transpile.runtime import building, signature
+from transpile.runtime.backends import Context, Input, Recipe
+from transpile.runtime.errors import EffectSeen
+from transpile.runtime.functions import closed_over
+from transpile.runtime.tensorflow import hygiene
+from transpile.runtime.tensorflow.layers import has_mask, layer
+from transpile.runtime.tensorflow.losses import Losses
 
 OURS = "traced_by_transpile"
 """An attribute of each graph that is traced here."""
+_MOST_SEARCHED = 10_000
 
 
 class Trace:
-    def __init__(
-        self,
-        body: Callable[..., Any],
-        call: Any,
-        inputs: Sequence[Any],
-        open_shapes: Mapping[int, Any] | None = None,
-        **options: Any,
-    ) -> None:
-        """`call` is `(args, kwargs)`, in which each `Input` stands for one of the inputs.
+    def __init__(self, recipe: Recipe, **options: Any) -> None:
+        """An input that is a variable is captured, and the others are the function's arguments.
 
-        An input that is a variable is captured, and the others are the function's arguments.
+        The graph also takes the Keras masks of its inputs. It returns those of its results, and
+        then the losses that it adds to the recipe's layers.
         """
-        self.passed = [k for k, value in enumerate(inputs) if isinstance(value, tf.Tensor)]
+        inputs = recipe.inputs
+        self.passed = [k for k, one in enumerate(inputs) if _is_passed(one)]
+        self.masked = [k for k in self.passed if has_mask(inputs[k])]
+        self.is_plain = not self.masked and all(isinstance(one, tf.Tensor) for one in inputs)
+        """Whether the graph's arguments are just the inputs."""
         self.template: Any = None
-        held = {"body": body, "call": call, "inputs": inputs}  # until the trace is made
+        self.masks: dict[int, int] = {}
+        """The output that holds the mask of each output that has one."""
+        self.losses = Losses()
+        held = [recipe]  # until the trace is made
 
         def flat(*tensors: Any) -> list[Any]:
             setattr(tf.compat.v1.get_default_graph(), OURS, True)
-            given = dict(enumerate(held["inputs"])) | dict(zip(self.passed, tensors))
-            outputs: list[Any] = []
+            with tf.variable_creator_scope(hygiene.refuse_variable):
+                return self._outputs(held[0], tensors)
 
-            def fill(leaf: Any) -> Any:
-                return given[leaf.position] if type(leaf) is Input else leaf
-
-            def slot(leaf: Any) -> Any:
-                if not tf.is_tensor(leaf) or isinstance(leaf, tf.Variable):
-                    return leaf
-                outputs.append(leaf)
-                return Input(len(outputs) - 1)
-
-            args, kwargs = signature.rebuild(held["call"], fill)
-            self.template = signature.rebuild(held["body"](*args, **kwargs), slot)
-            return outputs
-
-        flat.__name__ = body.__name__
-        shapes = open_shapes or {}
-        specs = [
-            tf.TensorSpec(shapes.get(k, inputs[k].shape), inputs[k].dtype) for k in self.passed
-        ]
+        flat.__name__ = recipe.body.__name__
+        specs = [_spec(inputs[k], recipe.open_shapes.get(k)) for k in self.passed]
+        for k in self.masked:
+            mask, shape = inputs[k]._keras_mask, recipe.open_shapes.get(k)
+            specs.append(_spec(mask, shape and shape[: len(mask.shape)]))
         self.concrete = tf.function(flat, autograph=False, **options).get_concrete_function(*specs)
         held.clear()
 
+    def _outputs(self, recipe: Recipe, tensors: Sequence[Any]) -> list[Any]:
+        given = dict(enumerate(recipe.inputs)) | dict(zip(self.passed, tensors))
+        for position, mask in zip(self.masked, tensors[len(self.passed) :]):
+            given[position]._keras_mask = mask
+        given |= {position: given[first] for position, first in enumerate(recipe.twins)}
+        outputs: list[Any] = []
+
+        def fill(leaf: Any) -> Any:
+            return given[leaf.position] if type(leaf) is Input else leaf
+
+        def slot(leaf: Any) -> Any:
+            if not _is_passed(leaf):
+                return _outside_the_graph(leaf)
+            outputs.append(leaf)
+            position = len(outputs) - 1
+            if has_mask(leaf):
+                self.masks[position] = len(outputs)
+                outputs.append(leaf._keras_mask)
+            return Input(position)
+
+        args, kwargs = signature.rebuild((recipe.args, recipe.kwargs), fill)
+        before = _contents((args, kwargs))
+        with self.losses.recorded(recipe.layers, outputs):
+            self.template = signature.rebuild(recipe.body(*args, **kwargs), slot)
+        if _contents((args, kwargs)) != before:
+            raise EffectSeen("it changes a list or a dict that it is given")
+        return outputs
+
     @classmethod
-    def of_call(cls, body: Callable[..., Any], args: Any, kwargs: Any, inlined: bool) -> Trace:
+    def of_call(
+        cls, body: Callable[..., Any], args: Any, kwargs: Any, layers: Sequence[Any], inlined: bool
+    ) -> Trace:
         """For a call inside a graph. Unless it is `inlined`, it is also optimised only once."""
         tensors: list[Any] = []
         signature.flatten((args, kwargs), tensors, arrays=False)
         positions = itertools.count()
-        call = signature.rebuild(
-            (args, kwargs), lambda x: Input(next(positions)) if isinstance(x, tf.Tensor) else x
+        args, kwargs = signature.rebuild(
+            (args, kwargs), lambda x: Input(next(positions)) if _is_passed(x) else x
         )
-        attributes = {} if inlined else {"_noinline": True}
-        return cls(body, call, tensors, experimental_attributes=attributes)
+        recipe = Recipe(body, args, kwargs, tensors, Context(), layers=layers)
+        return cls(recipe, experimental_attributes={} if inlined else {"_noinline": True})
 
-    def result(self, outputs: Sequence[Any]) -> Any:
+    def arguments(self, inputs: Sequence[Any]) -> list[Any]:
+        """The flat tensors that the graph is called with."""
+        if self.is_plain:
+            return list(inputs)
+        given = [*(inputs[k] for k in self.passed), *(inputs[k]._keras_mask for k in self.masked)]
+        return tf.nest.flatten(given, expand_composites=True)
+
+    def result(self, outputs: Sequence[Any], layers: Sequence[Any] = ()) -> Any:
+        for position, mask in self.masks.items():
+            outputs[position]._keras_mask = outputs[mask]
+        if layers:
+            self.losses.replay(layers, outputs)
         return filled(self.template, outputs)
+
+
+def _is_passed(value: Any) -> bool:
+    return signature.kind_of(value) in (signature.TENSOR, signature.COMPOSITE)
+
+
+def _spec(value: Any, shape: Any) -> Any:
+    if not isinstance(value, tf.Tensor):
+        return value._type_spec
+    return tf.TensorSpec(value.shape if shape is None else shape, value.dtype)
+
+
+def _contents(value: Any) -> Any:
+    tensors: list[Any] = []
+    return signature.flatten(value, tensors), [*map(id, tensors)]
+
+
+def _outside_the_graph(value: Any) -> Any:
+    """A result that isn't a tensor. Every call gets this very object, so it must hold none."""
+    pending, seen = [value], set[int]()
+    while pending and len(seen) < _MOST_SEARCHED:
+        one = pending.pop()
+        if id(one) in seen or isinstance(one, type | types.ModuleType | tf.Graph | tf.Variable):
+            continue
+        seen.add(id(one))
+        if tf.is_symbolic_tensor(one) or signature.kind_of(one) == signature.ITERATOR:
+            raise building.ConditionFailed(
+                f"it returns a `{type(value).__name__}`, which would still refer to the graph"
+            )
+        if isinstance(one, types.FunctionType):
+            pending += closed_over(one)
+        elif not layer(one):
+            pending += gc.get_referents(one)
+    return value
 
 
 def filled(template: Any, outputs: Sequence[Any]) -> Any:

@@ -22,6 +22,13 @@ def is_tensor(value: Any) -> bool:
     )
 
 
+def refuse_masks(value: Any) -> Any:
+    """The value, which is to cross the edge of a loop or a conditional, where a mask is lost."""
+    if any(getattr(leaf, "_keras_mask", None) is not None for leaf in tf.nest.flatten(value)):
+        raise building.ConditionFailed("a value that it hands on carries a Keras mask")
+    return value
+
+
 def in_xla() -> bool:
     return bool(GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
 

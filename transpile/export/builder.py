@@ -1,33 +1,33 @@
-"""The planner's ladder, for a graph that has no call boundary and no eager code behind it."""
+"""Compile a graph that has no call boundary and no eager code behind it."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from transpile import devices, sources
+from transpile.compile import recipes
+from transpile.compile.driver import Attempt, Driver
+from transpile.compile.driver import Request as CompileRequest
+from transpile.compile.readers import Readers
 from transpile.export.call import Call
 from transpile.export.errors import BUILD, CannotExport
 from transpile.export.graph import Built, Feed, Format, Graph, Unpacker
 from transpile.export.ports import Port
 from transpile.export.request import SAVED_MODEL, Request
 from transpile.export.trials import Trial, Variant
-from transpile.generate import Generated, generate, placed
 from transpile.live import LiveFacts
-from transpile.passes.job import Target
-from transpile.passes.sites import Baked, Plan, StaysEager
+from transpile.passes.job import Job, Target
+from transpile.passes.sites import Baked, Obstacle, Refusal
 from transpile.precision import Precision
-from transpile.readers import Readers
 from transpile.report import Report
-from transpile.rungs import step_down
 from transpile.runtime import building, settings, signature
-from transpile.runtime.backends import Context
+from transpile.runtime.backends import Context, Recipe
 from transpile.runtime.compiled import Compiled
 from transpile.runtime.errors import BuildError, summary
 from transpile.runtime.functions import unwrap
 from transpile.runtime.groups import Groups
 from transpile.runtime.guards import Watch
 from transpile.runtime.patterns import Placeholder
-from transpile.stand_ins import Reuse
 
 _CHECK = (
     "it needs a check on a tensor's value, which only eager code can act on",
@@ -35,11 +35,15 @@ _CHECK = (
 )
 
 
+class _NeedsReplay(Exception):
+    """The rewrite has a check that would run a call again, eagerly."""
+
+
 class Builder:
     """Builds the graph of one variant. Without one, it only finds whether there can be a graph."""
 
     built: Built
-    generated: Generated
+    job: Job
     report: Report
 
     def __init__(
@@ -47,47 +51,38 @@ class Builder:
     ) -> None:
         self.call, self.request, self.form, self.variant = call, request, form, variant
         self.function, self.options = call.planner.function, request.options
-        self.facts, self.watch = LiveFacts(self.function, training=False), Watch()
-        self.precision = Precision(self.function, self.options)
-        self.plan = self._new_plan()
+        self.watch, self.precision = Watch(), Precision(self.function, self.options)
         self.replays = True
         """Whether the passes may count on a second, eager call. Most plans never do."""
         self.tables = True
         """Whether Python does the arithmetic on a loop's index, for which it needs the sizes."""
-        # XLA compiles anew in each process that loads the file.
-        self.xla = request.format == SAVED_MODEL and self.options.optimize == "steps"
-        self.climb()
+        self.driver: Driver | None = None
+        self.compile()
 
-    def _new_plan(self) -> Plan:
-        return Plan(self.options.strategy, "stack", self.facts.directives, self.options.optimize)
-
-    def climb(self, failure: BuildError | None = None) -> None:
-        """Go down the ladder until a graph builds. A `failure` is that of the last one's file."""
+    def compile(self, failure: BuildError | None = None) -> None:
+        """Build a graph. A `failure` is that of the last one's file."""
         while True:
             try:
-                if failure is not None and self.xla and self.generated.job.xla:
-                    self.xla = False
-                elif failure is not None:
-                    step_down(self.generated, self.plan, failure)
                 with building.scope():
-                    if self._attempt():
-                        return
-                self.plan, self.replays, failure = self._new_plan(), False, None
-            except BuildError as error:
-                failure = error
-            except (Baked, StaysEager) as error:
+                    self.driver = self.driver or self._new_driver()
+                    attempt = self.driver.compile(self._build, failure)
+                break
+            except _NeedsReplay:
+                self.replays = False
+            except (Baked, Refusal) as error:
                 if not (self.tables and any(None in port.shape for port in self._ports())):
-                    raise _refusal(error, failure) from failure and failure.__cause__
-                self.plan, self.tables, failure = self._new_plan(), False, None
-            except sources.NoSource as error:
-                raise CannotExport(error.cause, error.fix, code="F303") from None
+                    raise _refusal(error, failure) from error.__cause__
+                self.tables = False
+            self.driver = failure = None
+        self.watch.add([attempt.generated.function, *attempt.reuse.roots], baked=True)
+        notes = [*attempt.notes(), *self._notes]
+        self.report = Report(attempt.generated.source, True, attempt.sites(), notes=notes)
 
-    def _attempt(self) -> bool:
-        """Whether the plan stands, which it doesn't if it has a check that replays a call."""
-        backend, facts, options = self.call.backend, self.facts, self.options
-        values = self.call.filled(self._inputs())
-        self.watch.add([self.function, *self.call.values], baked=False)
-        device = devices.chosen(options, backend.NAME)
+    def _new_driver(self) -> Driver:
+        backend, options = self.call.backend, self.options
+        device, facts = devices.chosen(options, backend.NAME), LiveFacts(self.function, False)
+        facts.usual_framework = backend.NAME
+        dynamic = any(None in port.shape for port in self._ports())
         target = Target(
             backend.NAME,
             door="call",
@@ -95,45 +90,55 @@ class Builder:
             replays=self.replays,
             prologue=False,
             tables=self.tables,
+            declared_axes=True,
             casts=bool(self.precision),
             device=device,
             costs=devices.tables(device),
             deterministic=settings.current.deterministic,
             memory=options.memory,
         )
-        reuse = Reuse(self.watch, target, options)
-        reuse.attach(facts)
-        names = self.call.planner.names
-        arguments = {name: facts.describe(one, argument=True) for name, one in zip(names, values)}
-        self.generated = generated = generate(self.function, arguments, facts, target, self.plan)
-        job = generated.job
+        named = zip(self.call.planner.names, self.call.filled(self._inputs()))
+        arguments = {name: facts.describe(one, argument=True) for name, one in named}
+        request = CompileRequest(
+            self.function, arguments, facts, target, options, self.watch, self.call.values
+        )
+        request.plain_jit = not (dynamic and self.tables)
+        self.watch.clear()
+        # XLA compiles anew in each process that loads the file.
+        return Driver(
+            request, xla=self.request.format == SAVED_MODEL and options.optimize == "steps"
+        )
+
+    def _build(self, attempt: Attempt) -> bool:
+        self.job = job = attempt.job
         if job.written:
             cause = f"it writes into `{job.written[0]}`, and a file can't change its inputs"
             raise CannotExport(cause, "write into a copy, and return that")
-        if job.checked and job.dynamic:
-            raise CannotExport(*_CHECK)
         if job.checked:
-            return False
+            raise CannotExport(*_CHECK) if job.dynamic else _NeedsReplay
         wrappers = [one for one in self.watch.wrappers if unwrap(one) is not self.function]
         self.precision.check(job, wrappers)
-        notes = ["compiled with XLA"] * (self.xla and job.xla)
-        if self.variant is not None:
-            graph = self._graph(self.variant)
-            outcome = self.precision.apply(graph.recipe, backend.NAME, self.watch.wrappers)
-            with building.mode(building.STRICT):
-                self.built = self.form.build(graph, self.request)
-            for problem in self.precision.problems(outcome):
-                raise CannotExport(problem.cause, problem.fix)
-            notes += self.precision.notes(outcome)
+        self._notes = ["compiled with XLA"] * attempt.xla
+        with building.mode(building.STRICT):
+            if self.variant is not None:
+                self._build_variant(attempt, self.variant)
+            elif attempt.monitored or attempt.skipped:  # only a build shows that it has no effect
+                self.call.backend.build(self._recipe(attempt, self.call.example)[0])
         if job.may_misfit:
             file, line = sources.place(job.may_misfit)
-            notes.append(
+            self._notes.append(
                 f"{file}:{line}: the file fails at a size that leaves this loop no rounds, or that "
                 "cuts a window short"
             )
-        self.watch.add([generated.function, *reuse.roots], baked=True)
-        self.report = Report(generated.source, True, placed(reuse.sites(job.sites)), notes=notes)
         return True
+
+    def _build_variant(self, attempt: Attempt, variant: Variant) -> None:
+        graph = self._graph(attempt, variant)
+        outcome = self.precision.apply(graph.recipe, self.call.backend.NAME, self.watch.wrappers)
+        self.built = self.form.build(graph, self.request)
+        for problem in self.precision.problems(outcome):
+            raise CannotExport(problem.cause, problem.fix)
+        self._notes += self.precision.notes(outcome)
 
     def _ports(self) -> list[Port]:
         return self.variant.ports if self.variant else []
@@ -141,7 +146,7 @@ class Builder:
     def trials(self) -> list[Trial]:
         """Those that the graph must pass. A note tells of the sizes that it may refuse."""
         found = self.variant.trials if self.variant else []
-        return [one for one in found if not (one.edge and self.generated.job.may_misfit)]
+        return [one for one in found if not (one.edge and self.job.may_misfit)]
 
     def _inputs(self) -> list[Any]:
         if self.variant is None:
@@ -152,18 +157,24 @@ class Builder:
             for port, tensor in zip(self.variant.ports, self.variant.trials[0].inputs)
         ]
 
-    def _graph(self, variant: Variant) -> Graph:
-        planner, backend, job = self.call.planner, self.call.backend, self.generated.job
-        names = [*planner.names, *(one.parameter for one in job.captured)]
-        grouped = {names.index(name): layout for name, layout in job.grouped.items()}
-        groups = Groups(job.layouts, grouped, job.positioned)
-        stacked = [names.index(name) for name in job.stacked]
-        example = variant.trials[0].inputs
+    def _recipe(self, attempt: Attempt, example: list[Any]) -> tuple[Recipe, list[int], Groups]:
+        """The recipe, and how its lists are passed."""
+        planner, job, generated = self.call.planner, attempt.job, attempt.generated
+        assert self.driver is not None
+        names = recipes.parameters(job, planner.names)
+        groups, stacked = recipes.groups(job, names), [names.index(name) for name in job.stacked]
         values = self.call.filled(example)
-        values += Readers(planner.names, self.generated, self.facts.scope).captured()(values)
-        compiled = Compiled(backend, stacked=stacked, groups=groups)
-        recipe = compiled.recipe(values, self.generated.function, Context())
-        recipe.xla, recipe.records_as_tuples = self.xla and job.xla, True
+        values += Readers(planner.names, generated, self.driver.request.facts.scope).captured()(
+            values
+        )
+        compiled = Compiled(self.call.backend, stacked=stacked, groups=groups)
+        recipe = compiled.recipe(values, generated.function, Context())
+        recipes.complete(recipe, attempt, self.driver.request, planner.signature)
+        return recipe, stacked, groups
+
+    def _graph(self, attempt: Attempt, variant: Variant) -> Graph:
+        backend, job, example = self.call.backend, attempt.job, variant.trials[0].inputs
+        recipe, stacked, groups = self._recipe(attempt, example)
         feeds = self._feeds(stacked, groups)
         feeds += [None] * (len(recipe.inputs) - len(feeds))
         for position, feed in enumerate(feeds):
@@ -195,15 +206,15 @@ class Builder:
         return feeds
 
 
-def _refusal(error: Baked | StaysEager, failure: BuildError | None) -> CannotExport:
+def _refusal(error: Baked | Refusal, failure: BuildError | None) -> CannotExport:
     if isinstance(error, Baked):
         cause = f"its graph needs the size of an axis that varies: {error.cause}"
         fix = "keep that axis fixed, with a file for each size"
         return CannotExport(cause, fix, error.line, "F307")
     cause, fix = error.cause, error.fix
-    if "on its first call" in cause:
+    if error.obstacle in (Obstacle.UNBUILT, Obstacle.FIRST_USE):
         fix = BUILD
-    elif "needs a check" in cause:
+    elif error.obstacle is Obstacle.CHECK:
         cause, fix = _CHECK
     elif error.code == "F302":
         fix = "rewrite that part with other operators, or leave fewer axes dynamic"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from transpile import declared, sources
+from transpile import declared
+from transpile.compile.driver import place_of
+from transpile.compile.oversight import FEW_FUNCTIONS
 from transpile.export import ports, reference, request, staging, trials
 from transpile.export.builder import Builder
 from transpile.export.call import Call
@@ -23,12 +26,13 @@ from transpile.export.request import Request
 from transpile.export.result import Exported
 from transpile.export.trials import Trial, Trials
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.causes import UNANALYSED, Cause
 from transpile.planner import Planner
 from transpile.precision import Precision
 from transpile.runtime import backends, signature
 from transpile.runtime.errors import BuildError, Problem, TranspileError
-from transpile.runtime.functions import is_library
 from transpile.runtime.guards import Watch
+from transpile.runtime.reach import TooMuchCode
 from transpile.verify import Comparison
 
 _MODULES = {request.MINDIR: "mindir", request.SAVED_MODEL: "saved_model", request.TFLITE: "tflite"}
@@ -49,22 +53,20 @@ def export(
         _check_setting(planner, bound, backend)
         return _Export(Call(planner, bound, args, asked, backend), asked).run()
     except CannotExport as error:
-        raise TranspileError(_problem(planner.function, bound, error)) from error.__cause__
+        raise TranspileError(_problem(planner, error)) from error.__cause__
 
 
-def _problem(function: Any, bound: Sequence[Any], error: CannotExport) -> Problem:
-    start = function.__code__.co_filename, function.__code__.co_firstlineno
-    file, line = sources.place(error.line) if error.line else start
-    name = function.__qualname__.rpartition("<locals>.")[2]
-    if bound and is_library(function):  # ours, in the place of a framework's forward method
-        name = f"{type(bound[0]).__name__}.{name}"
-        file, line = (type(bound[0]).__module__, 0) if file == start[0] else (file, line)
+def _problem(planner: Planner, error: CannotExport) -> Problem:
+    file, line = place_of(error.line, planner.place)
+    name = planner.function.__qualname__.rpartition("<locals>.")[2]
     return Problem(file, line, error.code, f"`{name}` can't be exported: {error.cause}", error.fix)
 
 
 def _check_framework(planner: Planner, values: list[Any], asked: Request) -> None:
     watch = Watch()
-    watch.add([planner.function, *values], baked=False)
+    watch.most_functions = FEW_FUNCTIONS
+    with contextlib.suppress(TooMuchCode):
+        watch.add([planner.function, *values], baked=False)
     tensors = (leaf for _, leaf in ports.walk(values) if signature.is_leaf(leaf, arrays=False))
     given = {backend.NAME for one in tensors if (backend := backends.of_class(type(one)))}
     used = given or watch.frameworks or set(backends.imported())
@@ -85,9 +87,9 @@ def _check_setting(planner: Planner, bound: Sequence[Any], backend: backends.Bac
     if layer is None or planner.function.__name__ != backend.FORWARD:
         return
     model = f"`{type(bound[0]).__name__}`"
-    for kind, text in layer.effects:
-        if kind == effects.PYTHON:
-            raise CannotExport(text.format(model), BUILD if "first call" in text else "remove that")
+    for kind, text, why in layer.effects:
+        if kind in (effects.PYTHON, effects.MASK, effects.LOSS) and why not in UNANALYSED:
+            raise CannotExport(text.format(model), BUILD if why == Cause.UNBUILT else "remove that")
     if layer.forward and layer.via == "opaque":
         cause = f"calling {model} does more than its `{backend.FORWARD}`, such as casting"
         raise CannotExport(cause, "export a function that calls the model")
@@ -127,7 +129,7 @@ class _Export:
         """The request as the graphs are to see it."""
         # Nothing of the user's runs before it is known to have no effect that can't be undone.
         survey = Builder(call, self.graphs, self.form)
-        self.effects = survey.generated.job.graph_effects
+        self.effects = survey.job.graph_effects
         weights = {id(one): one for one in survey.watch.variables}.values()
         own = [one for one in weights if backends.of_class(type(one)) is call.backend]
         self.reference = Reference(call, own, calls=2 if self.effects else 1)
@@ -192,8 +194,9 @@ class _Export:
                 suspects = [builder]
                 self._check(path, built, which, builder.trials())
         except BuildError as error:
+            error.late = True
             for builder in suspects:
-                builder.climb(error)
+                builder.compile(error)
             return False
         return True
 

@@ -12,9 +12,10 @@ import gast
 
 from transpile import comments
 from transpile.passes import sites, tree
+from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.flow import Env
 from transpile.passes.analyse.types import Effect
-from transpile.passes.sites import Plan, Site, StaysEager
+from transpile.passes.sites import Plan, Refusal, Site
 from transpile.passes.tree import Node
 from transpile.rewriting import limits, triage
 from transpile.rewriting.module import FORWARD, Definition, Module, beyond
@@ -112,7 +113,7 @@ class _Decider:
         else:
             outcome = self._leave(function, found)
         outcome.calls_out = any(
-            one.text == "{} is a call" for listed in flow.effects.values() for one in listed
+            one.cause == Cause.CALL for listed in flow.effects.values() for one in listed
         )
         return outcome
 
@@ -154,7 +155,9 @@ class _Decider:
         try:
             job = pipeline.transpile(node, arguments, scope, module.facts, target, plan, self.taken)
             self._check_names(job)
-        except StaysEager as error:
+        except RecursionError:
+            return Outcome(function, problem=beyond(module.filename, node, "it nests too deep"))
+        except Refusal as error:
             cause = f"`{node.name}` is left as it is: {error}"
             problem = Problem(*module.place(error.line), error.code, cause, error.fix)
             if named and error.code == "F305":
@@ -183,7 +186,7 @@ class _Decider:
             if job.scope.lookup(name) != scope.lookup(name):
                 cause = f"`{name}` is imported inside a function"
                 fix = "import it at the top of the module"
-                error = StaysEager("F304", job.function.lineno, cause, fix)
+                error = Refusal("F304", job.function.lineno, cause, fix)
                 error.sites = [
                     dataclasses.replace(one, code="F304", strategy="kept", reason=cause)
                     for one in job.sites.values()

@@ -12,6 +12,7 @@ import gast
 
 from transpile.passes import sites, tree
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.flow import Flow
 from transpile.passes.analyse.types import (
     UNKNOWN,
@@ -121,7 +122,7 @@ class _Triager:
             node: one
             for node, listed in flow.effects.items()
             for one in reversed(listed)
-            if one.kind == effects.PYTHON and not (inlines and "the enclosing" in one.text)
+            if one.kind == effects.PYTHON and not (inlines and one.cause == Cause.NONLOCAL)
         }
         self.found = Triage(self._effect(function.body))
         shows_tensors = any(isinstance(kind, Tensor | Mixed) for kind in flow.types.values())

@@ -6,23 +6,23 @@ import re
 import traceback
 
 from transpile import sources
-from transpile.generate import Generated
-from transpile.passes.sites import Plan, Site, StaysEager
+from transpile.compile.generate import Generated
+from transpile.passes.sites import Obstacle, Plan, Refusal, Site
 from transpile.runtime import determinism
 from transpile.runtime.errors import BuildError, summary
 
 
 def origins_of(generated: Generated, error: BaseException) -> list[int]:
     """The user's lines that an error passed through, outermost first."""
-    path = generated.module.__file__ or ""
+    path = generated.path
     lines = [f.lineno or 0 for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
     lines += map(int, re.findall(re.escape(path) + r'(?::|", line )(\d+)', str(error)))
-    found = [generated.origins[line - 1] for line in lines if 0 < line <= len(generated.origins)]
+    found = [generated.origin(path, line) for line in lines]
     return [line for line in found if line]
 
 
 def step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
-    """Rule out the rung that most likely failed. Raises `StaysEager` when there is none left."""
+    """Rule out the rung that most likely failed. Raises `Refusal` when there is none left."""
     job, cause = generated.job, error.__cause__ or error
     origins = origins_of(generated, cause)
     determinism.check_failure(cause, *sources.place([job.function.lineno, *origins][-1]))
@@ -36,14 +36,29 @@ def step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
         failures = plan.failed.setdefault(key, {})
         failures[next((r for r in job.used[key] if r not in failures), "")] = summary(cause)
     if not suspects or any("" in plan.failed[key] for key in suspects):
-        fix = "run it with TRANSPILE_DISABLE=1 to see whether eager code fails too"
-        line = origins[-1] if origins else job.function.lineno
-        stays = StaysEager("F302", line, f"its graph failed to build ({summary(cause)})", fix)
-        stays.sites = [_kept(site) for site in job.sites.values()]
-        raise stays
+        raise refusal_for(generated, error)
+
+
+def refusal_for(generated: Generated, error: BuildError) -> Refusal:
+    """For a graph that failed to build, and has no site left to blame."""
+    cause = error.__cause__ or error
+    line = [generated.job.function.lineno, *origins_of(generated, cause)][-1]
+    determinism.check_failure(cause, *sources.place(line))
+    fix = "run it with TRANSPILE_DISABLE=1 to see whether eager code fails too"
+    why = f"its graph failed to build ({summary(cause)})"
+    refusal = Refusal("F302", line, why, fix, Obstacle.REWRITE)
+    refusal.sites, refusal.__cause__ = [*map(_kept, generated.job.sites.values())], cause
+    return refusal
 
 
 def _kept(site: Site) -> Site:
     if site.strategy == "kept":
         return site
-    return Site(site.line, "F302", "kept", "the function runs eagerly", site.column, kind=site.kind)
+    return Site(
+        site.line,
+        "F302",
+        "kept",
+        "no rewritten form of the function builds",
+        site.column,
+        kind=site.kind,
+    )

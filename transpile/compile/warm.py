@@ -6,14 +6,14 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from transpile.generate import Generated, placed
+from transpile.compile.driver import Attempt
+from transpile.compile.generate import placed
 from transpile.options import Options
 from transpile.passes.job import Target
 from transpile.passes.sites import Site
 from transpile.runtime.backends import Backend, Recipe
 from transpile.runtime.disk.start import Start
 from transpile.runtime.precision import Outcome
-from transpile.stand_ins import Reuse
 
 
 class Warm:
@@ -25,14 +25,17 @@ class Warm:
 
     def build(
         self,
-        generated: Generated,
-        reuse: Reuse,
+        attempt: Attempt,
         backend: Backend,
         recipe: Recipe,
         uncast: Recipe,
         outcome: Outcome,
     ) -> Callable[..., Any]:
         """The key is of the recipe without its casts, which hide the body. Options fix those."""
+        generated, reuse = attempt.generated, attempt.reuse
+        if attempt.monitored or attempt.autograph:  # a loaded graph would escape the monitor
+            self._shares = False
+            return self._start.without_disk(backend, recipe, "some of its code can't be analysed")
         own = placed(generated.job.sites.values())
         self._shares = bool(reuse.made)
         lines = [(site.line, site.column) for site in own if self._shares]

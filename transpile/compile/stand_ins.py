@@ -8,8 +8,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from transpile import devices, sources
-from transpile.generate import generate
+from transpile import devices
 from transpile.live import LiveFacts
 from transpile.options import Options
 from transpile.passes.analyse.types import (
@@ -22,7 +21,7 @@ from transpile.passes.analyse.types import (
     sequence,
 )
 from transpile.passes.job import Target
-from transpile.passes.sites import Key, Plan, Site, StaysEager
+from transpile.passes.sites import Key, Refusal, Site
 from transpile.runtime import backends
 from transpile.runtime.guards import Watch
 from transpile.runtime.repeats import CannotShare, Group, Repeats
@@ -31,9 +30,12 @@ from transpile.runtime.repeats import CannotShare, Group, Repeats
 class Reuse:
     """What one attempt at a graph shares, across all the functions that are rewritten for it."""
 
-    def __init__(self, watch: Watch, target: Target, options: Options) -> None:
-        self.options = options
-        self.repeats = Repeats(watch.names, target.gradient, options.optimize, self._rewrite)
+    def __init__(
+        self, watch: Watch, target: Target, options: Options, rewrite: Callable[..., Any]
+    ) -> None:
+        """`rewrite` is the driver's, for the methods of blocks."""
+        self.options, self._compile = options, rewrite
+        self.repeats = Repeats(watch, target.gradient, options.optimize, self._rewrite)
         self.repeats.taped = target.taped
         self.roots: list[Any] = []
         """What the stand-ins stand for."""
@@ -45,27 +47,22 @@ class Reuse:
     def attach(self, facts: LiveFacts) -> None:
         facts.stand_ins = _Maker(self, facts)
 
+    def is_training(self) -> bool:
+        return any(backends.load(name).context().training for name in backends.imported())
+
+    def inner_target(self, facts: LiveFacts) -> Target:
+        target = devices.nested_target(self.options, None, facts.frameworks)
+        return dataclasses.replace(target, casts=self.options.precision != "origin")
+
     def _rewrite(self, function: Any, args: Any, kwargs: Any, inside: bool) -> Any:
-        training = any(backends.load(name).context().training for name in backends.imported())
-        facts = LiveFacts(function, training)
-        if not inside:
-            self.attach(facts)
-        plan = Plan(self.options.strategy, "stack", facts.directives, self.options.optimize)
         bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
         bound.apply_defaults()
-        try:
-            kinds = {k: facts.describe(v, argument=True) for k, v in bound.arguments.items()}
-            target = devices.nested_target(self.options, None, facts.frameworks)
-            casts = self.options.precision != "origin"
-            target = dataclasses.replace(target, casts=casts, taped=self.repeats.taped)
-            generated = generate(function, kinds, facts, target, plan)
-        except StaysEager as error:
-            self._inner |= {("", site.line, site.column): site for site in error.sites}
+        done = self._compile(self, function, bound.arguments, inside)
+        if isinstance(done, Refusal):
+            self._inner |= {("", site.line, site.column): site for site in done.sites}
             return function
-        except sources.NoSource:
-            return function
-        self._inner |= generated.job.sites
-        return generated.function
+        self._inner |= done.job.sites
+        return done.generated.function
 
     def sites(self, own: dict[Key, Site]) -> list[Site]:
         """The sites of a graph that has been built, with what became of each repeated block."""

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from transpile.generate import Generated
+from transpile.compile.generate import Generated
 from transpile.live import LiveScope
 from transpile.runtime.backends import Backend
 

@@ -6,8 +6,8 @@ function of its own, a rolled loop or a conditional. So the trial build ends at 
 
 from __future__ import annotations
 
-from transpile.generate import Generated
-from transpile.passes.sites import Plan, StaysEager
+from transpile.compile.generate import Generated
+from transpile.passes.sites import Plan, Refusal
 from transpile.runtime.compiled import Compiled
 from transpile.runtime.replicas import Inline
 
@@ -25,15 +25,15 @@ def rule_out(generated: Generated, plan: Plan, run: object) -> bool:
     if not isinstance(run, Inline):
         return False
     job, origins = generated.job, generated.origins
-    way = [one.lineno or 1 for one in run.frames if one.filename == generated.module.__file__]
-    holding, later = {origins[line - 1] for line in way}, set(origins[way[0] :])
-    line = origins[way[-1] - 1]
+    way = [one.lineno or 1 for one in run.frames if one.filename == generated.path]
+    holding, later = {generated.origin(generated.path, k) for k in way}, set(origins[way[0] :])
+    line = generated.origin(generated.path, way[-1])
     if any(key[0] == "B" and not holding.isdisjoint(job.spans[key]) for key in job.used):
         cause = "it waits for the other replicas inside a branch on a tensor"
-        raise StaysEager("F304", line, cause, "move the collective out of the branch")
+        raise Refusal("F304", line, cause, "move the collective out of the branch")
     if job.target.replays:
         cause = "it waits for the other replicas, which it can't do from a graph of its own"
-        raise StaysEager("F304", line, cause, "call `strategy.run` inside a `tf.function`")
+        raise Refusal("F304", line, cause, "call `strategy.run` inside a `tf.function`")
     before = len(plan.kept), sum(map(len, plan.failed.values()))
     for key, rungs in job.used.items():
         holds, follows = (not lines.isdisjoint(job.spans[key]) for lines in (holding, later))

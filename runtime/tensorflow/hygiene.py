@@ -1,0 +1,57 @@
+"""Keep a trace from doing what can't be taken back: making variables, logging, or never ending."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.data.ops.iterator_ops import OwnedIterator
+
+from transpile.runtime.errors import EffectSeen
+
+_MOST_BATCHES = 256
+
+
+def refuse_variable(_create: Callable[..., Any], **_: Any) -> Any:
+    """A variable creator. Eager code is to make the weights, on a first call."""
+    raise EffectSeen("it creates a weight", first_use=True)
+
+
+@contextlib.contextmanager
+def logs_held() -> Iterator[None]:
+    """What TensorFlow logs in this thread is shown only if the block succeeds."""
+    logger, thread, held = tf.get_logger(), threading.get_ident(), list[logging.LogRecord]()
+
+    def lets_through(record: logging.LogRecord) -> bool:
+        held.extend([record] * (record.thread == thread))
+        return record.thread != thread
+
+    logger.addFilter(lets_through)
+    try:
+        yield
+    finally:
+        logger.removeFilter(lets_through)
+    for record in held:
+        logger.handle(record)
+
+
+@contextlib.contextmanager
+def finite_datasets() -> Iterator[None]:
+    """In a graph a dataset's iterator never ends, so a Python loop over one would hang."""
+    usual, thread, count = OwnedIterator.__next__, threading.get_ident(), itertools.count()
+
+    def counted(iterator: Any) -> Any:
+        if threading.get_ident() == thread and next(count) > _MOST_BATCHES:
+            raise tf.errors.OperatorNotAllowedInGraphError("a Python loop walks a dataset")
+        return usual(iterator)
+
+    OwnedIterator.__next__ = counted
+    try:
+        yield
+    finally:
+        OwnedIterator.__next__ = usual

@@ -1,0 +1,223 @@
+"""Build the graph for one call of a decorated function, behind the call boundary."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from transpile import devices
+from transpile.compile import oversight, recipes, waits
+from transpile.compile.driver import Attempt, Driver, Request, place_of
+from transpile.compile.generate import Generated
+from transpile.compile.readers import Readers
+from transpile.compile.warm import Warm
+from transpile.live import LiveFacts
+from transpile.passes.analyse import effects
+from transpile.passes.job import Target
+from transpile.passes.sites import Baked, Obstacle, Refusal
+from transpile.report import Report
+from transpile.runtime import backends, building, settings
+from transpile.runtime.backends import Context
+from transpile.runtime.boundary import Entry
+from transpile.runtime.compiled import CheckFailed, Compiled
+from transpile.runtime.errors import BuildError, Problem, summary
+from transpile.runtime.guards import Slot, Watch
+from transpile.runtime.patterns import Placeholder
+from transpile.runtime.precision import Outcome
+from transpile.variation import Choice
+
+if TYPE_CHECKING:
+    from transpile.planner import Planner
+
+
+@dataclass
+class Details:
+    report: Report
+    generated: Generated | None = None
+    driver: Driver | None = None
+    """It goes on if the graph fails to build only as it first runs."""
+    choice: Choice | None = None
+    warm: Warm | None = None
+    obstacle: Obstacle | None = None
+    """Why there is no graph."""
+
+
+class CallBuilder:
+    """Fills in an entry. Raises `Refusal` if nothing builds, and `Baked` if too much is open."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        entry: Entry,
+        values: list[Any],
+        opened: dict[int, Any],
+        slots: Collection[Slot],
+        contexts: dict[str, Context],
+        declared_axes: bool,
+    ) -> None:
+        """`opened` has a stand-in for each argument in which the graph leaves something open."""
+        self.planner, self.entry, self.values, self.opened = planner, entry, values, opened
+        self.options, self.precision = planner.options, planner.precision
+        training = any(context.training for context in contexts.values())
+        self.facts = facts = LiveFacts(planner.function, training)
+        facts.open_slots, facts.trusts_unbuilt = slots, planner.first_builds.has_run(values)
+        arguments = {
+            name: facts.describe(opened.get(position, value), argument=True)
+            for position, (name, value) in enumerate(zip(planner.names, values))
+        }
+        pattern = entry.pattern
+        exact = not (slots or pattern.numbers or pattern.lengths) and (declared_axes or not opened)
+        self.request = Request(
+            planner.function,
+            arguments,
+            facts,
+            Target(None, "call"),
+            self.options,
+            entry.watch,
+            values,
+        )
+        oversight.guard(self.request)
+        framework = self._framework()
+        relevant = [contexts[framework]] if framework in contexts else list(contexts.values())
+        self.switched_off = bool(relevant) and all(context.switched_off for context in relevant)
+        self.in_replica = any(context.replica for context in relevant)
+        device = devices.chosen(self.options, framework)
+        gradient = any(context.gradient for context in relevant)
+        self.target = self.request.target = Target(
+            self.options.framework,
+            door="call",
+            gradient=gradient,
+            taped=gradient,
+            replays=not any(context.nested for context in relevant),
+            declared_axes=declared_axes,
+            device=device,
+            costs=devices.tables(device),
+            deterministic=settings.current.deterministic,
+            casts=bool(self.precision),
+            memory=self.options.memory,
+        )
+        self.request.shares, self.request.plain_jit = not self.in_replica, exact
+        self.warm, self.outcome = Warm(self.options, self.target), Outcome()
+
+    def _framework(self) -> str | None:
+        if self.options.framework is not None:
+            return backends.load(self.options.framework).NAME
+        found = self.facts.frameworks or self.entry.watch.frameworks
+        if len(found) == 1:
+            self.facts.usual_framework = min(found)
+        return min(found) if len(found) == 1 else None
+
+    def run(self, failed: tuple[Entry, BuildError] | None) -> None:
+        """`failed` is an entry for this call whose graph failed to build as it first ran."""
+        if self.switched_off:
+            self.entry.details = Details(Report("", False, [], "the framework's jit is turned off"))
+            return
+        driver = Driver(self.request, self.options.jit_compile is None, self.options.constants)
+        if failed is not None:
+            driver.resume(failed[0].details.driver)
+        attempt = driver.compile(self._build, failed and failed[1])
+        if self._is_too_small(attempt):
+            reason = "it is too small to repay a graph"
+            self.entry.details = Details(Report("", False, attempt.sites(), reason))
+        else:
+            self._conclude(driver, attempt)
+
+    def _is_too_small(self, attempt: Attempt) -> bool:
+        asked = self.options.strict or self.precision or self.options.jit_compile
+        return attempt.job.small and not asked and self.target.replays
+
+    def _build(self, attempt: Attempt) -> bool:
+        job, reuse, target, watch = attempt.job, attempt.reuse, self.target, self.entry.watch
+        self.entry.compiled, watch.open_slots = None, job.slots
+        if job.slots and reuse.roots:  # only one of the blocks that are alike was analysed
+            _refuse_slots_of_blocks(job.slots, reuse.roots, watch.alike())
+        if self._is_too_small(attempt):
+            return True
+        self.precision.check(job, watch.wrappers)
+        changes_weights = any(one.kind == effects.STATE for one in job.graph_effects)
+        xla = job.xla or self.options.jit_compile
+        busy = target.gradient or job.differentiates or xla or changes_weights
+        reuse.repeats.read_only = not busy and target.device == "cpu"
+        self._warn_of_copies(job.framework)
+        compiled, fetch = self._compile(attempt)
+        if waits.rule_out(attempt.generated, job.plan, compiled.run):
+            return False
+        self._compiled, self._fetch = compiled, fetch
+        return True
+
+    def _warn_of_copies(self, framework: str) -> None:
+        for name in backends.load(framework).copying_methods(self.facts.live_names):
+            cause = (
+                f"on this device eager code's `{name}` gives a new tensor, and so does the graph"
+            )
+            fix = f"to update a tensor, use `x.copy_(x.{name[:-1]}(...))`"
+            self.planner.remark(Problem(*self.planner.place, "", cause, fix))
+
+    def _compile(self, attempt: Attempt) -> tuple[Compiled, Any]:
+        """The graph, and the function that fetches its captured tensors, if it has any."""
+        job, generated, planner = attempt.job, attempt.generated, self.planner
+        backend, values = backends.load(job.framework), self.values
+        context = backend.context()
+        readers = Readers(planner.names, generated, self.facts.scope)
+        fetch = readers.captured()
+        captured = fetch(values)
+        names = recipes.parameters(job, planner.names)
+        inquires = job.differentiates or attempt.monitored
+        compiled = Compiled(
+            backend,
+            stacked=[names.index(name) for name in job.stacked],
+            groups=recipes.groups(job, names),
+            held=self.options.constants == "parameter" and not (context.gradient or job.dynamic),
+            written=[names.index(name) for name in job.written],
+            records=job.records,
+            distinct=inquires and job.framework == "tensorflow",
+        )
+        compiled.prologue = readers.prologue(backend)
+        try:
+            computed = compiled.prologue(values) if compiled.prologue else []
+        except CheckFailed as error:
+            cause = summary(error.__cause__ or error)
+            raise Baked(0, f"its Python arithmetic fails ({cause})") from error
+        if compiled.hides_twins(values + captured):
+            cause = "it takes a gradient, and one tensor is both in a list and passed again"
+            raise Refusal("F304", 0, cause, "pass `tf.identity` of it", Obstacle.REWRITE)
+        recipe = compiled.recipe(values + captured + computed, generated.function, context)
+        results = enumerate(job.prologue.results.values() if job.prologue else (), len(names))
+        tables = {k: Placeholder(t.shape or (), "", None) for k, t in results if not t.settled}
+        recipe.open_shapes = compiled.open_shapes(recipe, self.opened | tables)
+        recipes.complete(recipe, attempt, self.request, planner.signature)
+        compiled.updates, uncast = not recipe.pure, replace(recipe)
+        self.outcome = self.precision.apply(recipe, job.framework, self.entry.watch.wrappers)
+        with building.mode(building.STRICT):
+            compiled.run = self.warm.build(attempt, backend, recipe, uncast, self.outcome)
+        return compiled, fetch if captured else None
+
+    def _conclude(self, driver: Driver, attempt: Attempt) -> None:
+        entry, job, gradient = self.entry, attempt.job, self.target.gradient
+        generated, skipped = attempt.generated, attempt.skipped
+        entry.compiled, entry.fetch = self._compiled, self._fetch
+        entry.watch.add([generated.function, *self.values, *attempt.reuse.roots], baked=True)
+        attempt.xla &= job.framework == "tensorflow" and not gradient
+        report = Report(
+            generated.source, True, self.warm.sites(attempt.sites()), notes=attempt.notes()
+        )
+        report.notes.extend(["compiled with XLA"] * bool(attempt.xla or self.options.jit_compile))
+        report.notes.extend(self.precision.notes(self.outcome))
+        for problem in self.precision.problems(self.outcome):
+            self.planner.warn(problem)
+        if skipped is not None and skipped.obstacle is Obstacle.FAULT:
+            cause = f"`{self.planner.name}` is compiled as written: {skipped.cause}"
+            place = place_of(skipped.line, self.planner.place)
+            self.planner.warn(Problem(*place, skipped.code, cause, skipped.fix), refuse=False)
+        if self.in_replica:
+            report.notes.extend(waits.notes(entry.compiled))
+        entry.details = Details(report, generated, driver, warm=self.warm)
+        wipes_tape = gradient and job.framework == "mindspore"  # as any error there does
+        entry.harmless = not (job.graph_effects or job.doubts or wipes_tape)
+
+
+def _refuse_slots_of_blocks(slots: set[Slot], blocks: list[Any], inside: Watch) -> None:
+    inside.add(blocks, baked=False)
+    if found := {slot for slot in slots if slot[1] in inside.names}:
+        raise Baked(0, "a shared block may read it", found)

@@ -1,0 +1,204 @@
+"""The one way from a function to a graph, and the one order in which it falls back.
+
+1. The rewritten function, under XLA if that is safe.
+2. The same without XLA, or with AutoGraph if the trace met a tensor's branch in a callee.
+3. The same with the site that failed on its next strategy, until it is kept as written.
+4. The function as written, as plain jit compiles it, unless that would be silently wrong.
+5. A `Refusal`. The caller runs the function eagerly, or says why it can't.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from transpile import sources
+from transpile.compile import blame, oversight
+from transpile.compile.generate import Generated, as_written, generate, placed
+from transpile.compile.stand_ins import Reuse
+from transpile.live import LiveFacts
+from transpile.options import Options
+from transpile.passes.analyse import effects
+from transpile.passes.analyse.causes import Cause
+from transpile.passes.analyse.flow import Env
+from transpile.passes.job import Job, Target
+from transpile.passes.sites import Plan, Refusal, Site
+from transpile.runtime import building
+from transpile.runtime.errors import BuildError, EffectSeen, NeedsAutoGraph, summary
+from transpile.runtime.guards import Watch
+
+
+@dataclass
+class Request:
+    """A function to compile, for arguments of given types."""
+
+    function: Any
+    arguments: Env
+    facts: LiveFacts
+    target: Target
+    options: Options
+    watch: Watch = field(default_factory=Watch)
+    """Gets the guards on all that the graph bakes in."""
+    values: Sequence[Any] = ()
+    """The arguments themselves, whose objects are guarded too."""
+    shares: bool = True
+    """Whether repeated blocks are compiled once."""
+    outer: Reuse | None = None
+    """What the graph around this function shares, if that graph is ours."""
+    plain_jit: bool = True
+    """Whether the function may be compiled as written."""
+
+
+@dataclass
+class Attempt:
+    """The code to build a graph of."""
+
+    generated: Generated
+    reuse: Reuse
+    xla: bool
+    autograph: bool
+    monitored: bool = False
+    """Whether its build is watched for Python effects."""
+    skipped: Refusal | None = None
+    """Why no rewrite is in it."""
+
+    @property
+    def job(self) -> Job:
+        return self.generated.job
+
+    def sites(self) -> list[Site]:
+        return placed(self.skipped.sites if self.skipped else self.reuse.sites(self.job.sites))
+
+    def notes(self) -> list[str]:
+        said = (
+            [f"compiled as written, without rewrites: {self.skipped.cause}"] if self.skipped else []
+        )
+        return said + ["converted by AutoGraph"] * self.autograph
+
+
+Build = Callable[[Attempt], bool]
+"""Builds the graph, or raises `BuildError`. Gives False if it has changed the plan instead."""
+
+
+class Driver:
+    """Keeps its place in the fallback order, so that it can go on if a graph fails as it runs."""
+
+    attempt: Attempt
+
+    def __init__(self, request: Request, xla: bool = True, constants: str = "stack") -> None:
+        self.request, self.xla, self.autograph = request, xla, False
+        options = request.options
+        self.plan = Plan(options.strategy, constants, request.facts.directives, options.optimize)
+        self._skipped: Refusal | None = None
+
+    def resume(self, earlier: Driver) -> None:
+        """Take the place of a driver for the same call, whose graph has failed."""
+        self.plan, self.xla, self.autograph = earlier.plan, earlier.xla, earlier.autograph
+        self.attempt, self._skipped = earlier.attempt, earlier._skipped
+
+    def compile(self, build: Build | None = None, failure: BuildError | None = None) -> Attempt:
+        """The first attempt that builds. `failure` is that of the one that was given last.
+
+        Without `build`, the code is for someone else to build, and there is no second try.
+        """
+        oversight.guard(self.request)
+        while True:
+            try:
+                if failure is not None:
+                    self._step_down(failure)
+                failure, self.attempt = None, self._generate()
+                if build is None or self._build(build):
+                    return self.attempt
+            except BuildError as error:
+                failure = error
+            except Refusal as refusal:
+                failure = None
+                self._skip_rewrites(refusal)
+
+    def _generate(self) -> Attempt:
+        request, facts = self.request, self.request.facts
+        reuse = request.outer or Reuse(
+            request.watch, request.target, request.options, rewrite_inner
+        )
+        facts.stand_ins = None
+        if self._skipped is None and request.shares:
+            reuse.attach(facts)
+        make = generate if self._skipped is None else as_written
+        generated = make(request.function, request.arguments, facts, request.target, self.plan)
+        job = generated.job
+        if job.framework == "tensorflow" and (self._skipped or effects.CONVERT in job.traits):
+            self.autograph = job.suits_autograph
+        return Attempt(
+            generated, reuse, self.xla and job.xla, self.autograph, skipped=self._skipped
+        )
+
+    def _build(self, build: Build) -> bool:
+        attempt = self.attempt
+        monitor = oversight.monitor(self.request, attempt.generated, self._skipped)
+        attempt.monitored = monitor is not None
+        waits = any(one.cause == Cause.REPLICAS for one in attempt.job.graph_effects)
+        try:
+            with monitor or contextlib.nullcontext():
+                with building.unlocked() if waits else contextlib.nullcontext():
+                    return build(attempt)
+        except EffectSeen as seen:
+            raise oversight.refusal_for(seen, attempt.generated) from None
+
+    def _step_down(self, error: BuildError) -> None:
+        attempt = self.attempt
+        if attempt.xla and error.late:
+            self.xla = False
+        elif self._skipped is not None:
+            raise blame.refusal_for(attempt.generated, error)
+        elif (
+            isinstance(error, NeedsAutoGraph) and not self.autograph and attempt.job.suits_autograph
+        ):
+            self.autograph = True
+        else:
+            blame.step_down(attempt.generated, self.plan, error)
+
+    def _skip_rewrites(self, refusal: Refusal) -> None:
+        """Go on with the function as written, or raise the reason that tells the user most."""
+        first = self._skipped
+        if first is None and refusal.spares_plain_jit and self.request.plain_jit:
+            self._skipped, self.autograph = refusal, False
+            return
+        if first is None:
+            raise refusal
+        refusal.sites = first.sites
+        if refusal.code == "F301":
+            raise refusal
+        if first.code == "F302" or refusal.code != "F302":
+            raise first
+        failed = f"; as written, its graph fails to build ({summary(refusal.__cause__ or refusal)})"
+        first.cause += failed * (first.code == "F301")
+        raise first
+
+
+def rewrite_inner(outer: Reuse, function: Any, arguments: Any, inside: bool) -> Attempt | Refusal:
+    """Rewrite a block's method for a graph of ours. `inside` says that the block is shared."""
+    facts = LiveFacts(function, outer.is_training())
+    try:
+        kinds = {name: facts.describe(one, argument=True) for name, one in arguments.items()}
+        target = replace(outer.inner_target(facts), taped=outer.repeats.taped)
+        request = Request(
+            function,
+            kinds,
+            facts,
+            target,
+            outer.options,
+            shares=not inside,
+            outer=outer,
+            plain_jit=False,
+        )
+        return Driver(request).compile()
+    except Refusal as refusal:
+        return refusal
+
+
+def place_of(line: int, default: tuple[str, int]) -> tuple[str, int]:
+    """The user's file and line for a line of a tree. One in our own code gives the default."""
+    file, number = sources.place(line) if line else default
+    return default if not file or sources.is_ours(file) else (file, number)

@@ -1,0 +1,187 @@
+"""Run the passes on a live function, and load what they give as a module."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import textwrap
+import types
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import gast
+
+from transpile import sources
+from transpile.live import MISSING, LiveFacts
+from transpile.passes import as_written as plain_jit
+from transpile.passes import pipeline, tree
+from transpile.passes.analyse import effects
+from transpile.passes.analyse.causes import Cause
+from transpile.passes.analyse.flow import Env, Flow
+from transpile.passes.analyse.types import Effect, is_open
+from transpile.passes.emit import printer, spelling  # noqa: F401 - now, and not in a first call
+from transpile.passes.emit.emitter import import_line
+from transpile.passes.job import Job, Target
+from transpile.passes.sites import Obstacle, Plan, Refusal, Site
+from transpile.passes.tree import Node
+from transpile.rewriting import limits
+from transpile.runtime import backends, modules
+
+_SPLIT = "split it into smaller functions and statements"
+
+
+@dataclass
+class Generated:
+    job: Job
+    source: str
+    origins: list[int]
+    """The user's line behind each line of the source."""
+    module: types.ModuleType | None
+    """None where the function is the user's own, as written."""
+    function: Callable[..., Any]
+
+    @property
+    def path(self) -> str:
+        return self.function.__code__.co_filename
+
+    def origin(self, file: str, line: int) -> int:
+        """The user's line, as a tree numbers it, behind a line of any file."""
+        if self.module is None or file != self.path:
+            return sources.line_in(file, line)
+        return self.origins[line - 1] if 0 < line <= len(self.origins) else 0
+
+
+def survey_names(function: types.FunctionType, arguments: Env, facts: LiveFacts) -> None:
+    """Analyse the function only so that the facts learn which of its code can run."""
+    facts.stand_ins = None
+    with contextlib.suppress(Refusal), _within_limits(function):
+        node, _ = _definition(function, facts, keep_signature=False)
+        Flow(node, arguments, facts.scope, facts)
+
+
+@contextlib.contextmanager
+def _within_limits(function: types.FunctionType) -> Iterator[None]:
+    line = sources.line(function.__code__)
+    try:
+        yield
+    except sources.NoSource as error:
+        raise Refusal("F303", line, error.cause, error.fix, Obstacle.REWRITE) from None
+    except RecursionError:
+        cause = "its code, or a value that it reads, nests too deep to analyse"
+        raise Refusal("F306", line, cause, _SPLIT, Obstacle.REWRITE) from None
+
+
+def as_written(
+    function: types.FunctionType, arguments: Env, facts: LiveFacts, target: Target, plan: Plan
+) -> Generated:
+    """The function itself, if plain jit gives eager's result for it."""
+    try:
+        with _within_limits(function):
+            node, _ = _definition(function, facts, keep_signature=False)
+            job = Job(node, dict(arguments), facts.scope, facts, target, plan)
+            plain_jit.check(job)
+    except Refusal as refusal:
+        if (
+            refusal.code not in ("F303", "F306")
+            or not facts.traces
+            or any(map(is_open, arguments.values()))
+        ):
+            raise
+        job = _unanalysed(function, facts, target, plan)
+    if job.framework == "mindspore" and "__wrapped__" in vars(function):
+        cause = "MindSpore would skip its decorator"
+        raise Refusal("F304", job.function.lineno, cause, "put `auto_graph` under the decorator")
+    lines = sources.text(function)
+    first = sources.line(function.__code__)
+    origins = list(range(first, first + len(lines)))
+    return Generated(job, textwrap.dedent("".join(lines)), origins, None, function)
+
+
+def _unanalysed(function: types.FunctionType, facts: LiveFacts, target: Target, plan: Plan) -> Job:
+    """A job for a function of which only a trace can tell anything."""
+    line = sources.line(function.__code__)
+    node = tree.statement("def unanalysed():\n pass", types.SimpleNamespace(lineno=line))
+    job = Job(node, {}, facts.scope, facts, target, plan, "tensorflow", differentiates=True)
+    job.graph_effects = [Effect(effects.STATE, "it can't be analysed", line, cause=Cause.UNKNOWN)]
+    return job
+
+
+def generate(
+    function: types.FunctionType, arguments: Env, facts: LiveFacts, target: Target, plan: Plan
+) -> Generated:
+    """The rewritten function. Raises `Refusal` if there can be none."""
+    with _within_limits(function):
+        return _generate(function, arguments, facts, target, plan)
+
+
+def _generate(
+    function: types.FunctionType, arguments: Env, facts: LiveFacts, target: Target, plan: Plan
+) -> Generated:
+    node, defaults = _definition(function, facts, keep_signature=not target.boundary)
+    job = pipeline.transpile(node, arguments, facts.scope, facts, target, plan)
+    printed = printer.Printed()
+    for name, dotted in sorted(job.imports.items()):
+        printed.add(import_line(name, dotted))
+    comments = dict(facts.comments)
+    for statement in (*job.prelude, job.function):
+        printed.extend(printer.Printed(["", ""], [0, 0]) if printed.lines else printer.Printed())
+        printed.extend(printer.to_text(statement, comments if statement is job.function else {}))
+    source = "\n".join(printed.lines) + "\n"
+    backends.load(job.framework)  # says what to install, where the import would not
+    namespace = dict(defaults)
+    for name in tree.reads([*job.prelude, job.function]) - namespace.keys():
+        value = facts.scope.value(name)
+        ours = name in facts.scope.aliases or name in facts.scope.made
+        if value is not MISSING and (facts.scope.defines(name) or ours):
+            namespace[name] = value
+    module = modules.load_for_build(function.__name__, source, namespace)
+    return Generated(job, source, printed.origins, module, getattr(module, job.function.name))
+
+
+def _definition(
+    function: types.FunctionType, facts: LiveFacts, keep_signature: bool
+) -> tuple[Node, dict[str, Any]]:
+    """The function as a bare `def`, and the values that its defaults now name.
+
+    The call boundary binds the arguments, so behind it every parameter is a plain one.
+    """
+    written = facts.source(function).node
+    if (excess := limits.excess(written)) is not None:
+        raise Refusal("F306", written.lineno, excess, _SPLIT, Obstacle.REWRITE)
+    facts.analysed[function.__code__] = function
+    node = tree.clone(written)
+    body = (
+        [tree.locate(gast.Return(node.body), node.body)]
+        if isinstance(node, gast.Lambda)
+        else node.body
+    )
+    name = getattr(node, "name", "anonymous")
+    name += "_graph" * (name in tree.reads(body))  # a recursive call must find the original
+    bare = tree.statement("def name():\n pass", node, name=name)
+    bare.body, spec = body, node.args
+    for parameter in tree.walk(
+        [*spec.posonlyargs, *spec.args, *filter(None, [spec.vararg, spec.kwarg]), *spec.kwonlyargs]
+    ):
+        parameter.annotation = None
+    if not keep_signature:
+        bare.args.args = [gast.Name(one, gast.Param(), None, None) for one in tree.parameters(node)]
+        return bare, {}
+    bare.args = spec
+    positional = [*spec.posonlyargs, *spec.args][::-1]
+    given = dict(zip((p.id for p in positional), (function.__defaults__ or ())[::-1]))
+    spec.defaults = [tree.name(f"default_{one}") for one in reversed(given)]
+    given |= function.__kwdefaults__ or {}
+    spec.kw_defaults = [
+        tree.name(f"default_{p.id}") if p.id in given else None for p in spec.kwonlyargs
+    ]
+    return bare, {f"default_{one}": value for one, value in given.items()}
+
+
+def placed(sites: Iterable[Site]) -> list[Site]:
+    """The sites in source order, each with its own file and line."""
+    found = [
+        (site, *sources.place(site.line))
+        for site in sorted(sites, key=lambda s: (s.line, s.column))
+    ]
+    return [dataclasses.replace(site, file=file, line=line) for site, file, line in found]
