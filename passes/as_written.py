@@ -6,6 +6,7 @@ effects that the analysis can't settle are left to the monitor that watches the 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import gast
@@ -22,9 +23,10 @@ from transpile.passes.analyse.types import (
     Tensor,
     Type,
     is_weak,
+    sizes_of,
 )
 from transpile.passes.job import Job
-from transpile.passes.normalise import idioms
+from transpile.passes.normalise import idioms, weights
 from transpile.passes.rewrite import branches, survey
 from transpile.passes.sites import Baked, Refusal
 from transpile.passes.tree import Node
@@ -45,6 +47,11 @@ def check(job: Job) -> None:
     survey.check_result(job)
     if survey.holds(flow.result, is_weak):
         raise _refusal(job.function, "it returns a number or an array that would become a tensor")
+    _check_arrays(flow)
+    for inner in flow.with_callees():
+        for node in (*inner.arms, *inner.types):
+            if math.prod(sizes_of(inner.type(getattr(node, "test", None))) or ()) != 1:
+                raise _refusal(node, "the condition has more than one element")
     if job.framework == "mindspore":
         _check_mindspore(job)
     survey.graph_traits(job)
@@ -56,10 +63,26 @@ def _refusal(at: Node, cause: str) -> Refusal:
     return Refusal("F304", at.lineno, cause, "move this code out of the function")
 
 
+def _check_arrays(flow: Flow) -> None:
+    """A NumPy array enters the graph as a tensor, whose methods mean something else."""
+    for one in flow.with_callees():
+        for node in one.types:
+            if type(node) is gast.Attribute and node.attr not in ("shape", "ndim"):
+                used = [node.value]
+            else:
+                callee = getattr(one.type(getattr(node, "func", None)), "name", "")
+                used = node.args if callee.startswith("builtins.") and callee[9:] != "len" else []
+            if any(getattr(one.type(value), "weak", "") == "array" for value in used):
+                raise _refusal(node, f"{tree.quote(node)} needs a NumPy array, not a tensor")
+
+
 def _check_mindspore(job: Job) -> None:
     idioms.refuse_misread(job)
     survey.refuse_shifting_closures(job)
     flow, gradient = job.flow, job.target.gradient or job.flow.differentiates
+    for node in flow.effects:
+        if weights.is_update(flow, node) and tree.identifier(node.value) != "self":
+            raise _refusal(node, f"MindSpore may lose updates after it sets {tree.quote(node)}")
     if gradient and flow.effects_in(job.function.body, (effects.RECORD,)):
         raise _refusal(job.function, "MindSpore's graphs lose the gradient of a record")
     if survey.holds(flow.result, _is_inexact):

@@ -11,7 +11,7 @@ from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env
 from transpile.passes.emit import emitter, mindspore, tensorflow
 from transpile.passes.job import Job, Target
-from transpile.passes.normalise import exits, expand, idioms, loops, masks, records, syntax
+from transpile.passes.normalise import exits, expand, idioms, loops, masks, records, syntax, weights
 from transpile.passes.rewrite import (
     anchoring,
     axes,
@@ -52,6 +52,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     idioms.refuse_misread,
     records.run,
     masks.run,
+    weights.run,
     constants.hoist,
     constants.capture,
     constants.forward_aliases,

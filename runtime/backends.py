@@ -105,6 +105,8 @@ class Recipe:
     """The Keras layers whose `losses` the body may change or read."""
     twins: Sequence[int] = ()
     """For each input, the first that is the same tensor. Empty if that makes no difference."""
+    runs_replicas: bool = False
+    """Whether the trace waits for a thread in each replica, which may build graphs too."""
     strict_syntax: bool = False
     """Whether MindSpore must not hand any part of the body to Python."""
 

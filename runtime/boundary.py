@@ -31,6 +31,10 @@ _FAILED_CHECK = (
     "its graph doesn't hold for this call's values, as when a filter leaves no item",
     "handle that case in the caller, or mask the values in place of filtering them",
 )
+_FAILED_NUMBER = (
+    "a Python number in this call doesn't fit the dtype of the tensor that it meets",
+    "cast the tensor to a wider dtype",
+)
 
 Key = tuple[Hashable, ...]
 
@@ -295,7 +299,7 @@ class Boundary:
                 return result
             except CheckFailed as failure:
                 if not failure.cause:
-                    return self._despite_check(args, kwargs)
+                    return self._despite_check(failure, args, kwargs)
                 self.warn(self.problem("F304", failure.cause, failure.fix))
                 break
             except BuildError as error:
@@ -317,11 +321,14 @@ class Boundary:
         self.eager_calls += 1
         return self.eager(args, kwargs)
 
-    def _despite_check(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _despite_check(
+        self, failure: CheckFailed, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         """Run eagerly after a check in the graph has failed, which is usually to raise an error."""
         self.eager_calls += 1
         result = self.eager(args, kwargs)
-        self.warn(self.problem("F304", *_FAILED_CHECK), refuse=False)
+        why = _FAILED_NUMBER if failure.__cause__ else _FAILED_CHECK
+        self.warn(self.problem("F304", *why), refuse=False)
         return result
 
     def too_deep(self) -> Problem:

@@ -97,7 +97,10 @@ class _Stops:
             value = frame.f_locals.get("self")
             backend = backends.of_class(type(value))
             if backend and backend.classify(type(value)) in ("tensor", "variable"):
-                if frame.f_back is not None and self._is_users(frame.f_back):
+                caller = frame.f_back
+                while caller is not None and caller.f_code.co_name in _RELAYS:
+                    caller = caller.f_back
+                if caller is not None and self._is_users(caller):
                     self.stop("it formats a tensor as text", frame)
 
     def _check(self, frame: Any, name: str) -> None:

@@ -260,7 +260,7 @@ class Scan:
         elif type(value) in weakref.ProxyTypes:
             with contextlib.suppress(ReferenceError):
                 self.visit(value.__repr__.__self__, place)
-        elif isinstance(value, tuple | list | dict) or (
+        elif isinstance(value, tuple | frozenset | list | dict) or (
             isinstance(value, _CONTAINERS) and is_library(type(value))
         ):
             self._container(value, place)
@@ -289,7 +289,7 @@ class Scan:
             self._object(value, backend, place)
 
     def _container(self, value: Any, place: Place) -> None:
-        if isinstance(value, tuple):
+        if isinstance(value, tuple | frozenset):
             for position, item in enumerate(value):
                 self.visit(item, place.at(f"[{position}]"))
         else:

@@ -78,7 +78,7 @@ def test_a_mirrored_strategy(tf_kit, tmp_path):
         "collective_in_a_loop": (["broadcast", "kept", "kept"],),
         "collective_in_a_file": ([],),
         "collective_in_a_branch": ([], "waits for the other replicas inside a branch"),
-        "run_inside": ([], "runs a function across replicas"),
+        "run_inside": ([],),
     }
     (seen,) = launch(tmp_path, ([REPLICAS, "0.json", *cases], {}))
     for name, outcome in cases.items():

@@ -165,9 +165,9 @@ def test_a_callee_whose_defaults_were_replaced(kit):
         """
     )
     xs = kit.normal(4, 3)
-    with kit.fallbacks() as messages:
-        assert_same(auto_graph(m.f, optimize="first_call")(xs), xs * 2.0)
-    assert "`scaled`" in messages[0]
+    f = auto_graph(m.f, optimize="first_call")
+    assert_same(f(xs), xs * 2.0)
+    kit.assert_compiled(f)
 
 
 @pytest.mark.parametrize("parameters", ["xs, gain=3.0", "xs, shift=1.0, gain=3.0"])

@@ -91,6 +91,13 @@ def test_the_same_code_without_an_effect_compiles(tf_kit):
     tf_kit.assert_compiled(f)
 
 
+def test_code_that_mindspore_cannot_parse_runs_eagerly(ms_kit):
+    f = auto_graph(ms_kit.load(PROGRAM, effect="gain = 2.0").f)
+    with ms_kit.fallbacks() as messages:
+        oracle.assert_same(f(x := ms_kit.normal(3)), f.eager(x))
+    assert len(messages) == 1
+
+
 def test_strict_refuses_and_leaves_nothing_behind(tf_kit):
     module = tf_kit.load(PROGRAM, effect="LOG.append(x); counter.count = x")
     with pytest.raises(TranspileError, match="LOG|counter.count"):
@@ -180,7 +187,7 @@ def test_a_failed_compile_leaves_no_log_or_dump(ms_kit, python):
             return ops.tanh(x) + ops.ones(7) * x.sum() * x.mean()
 
         try:
-            auto_graph(g)(ops.ones(3))
+            auto_graph(g)(ops.ones(3)).asnumpy()
         except ValueError:
             print("raised")
     """

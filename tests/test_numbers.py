@@ -79,7 +79,9 @@ def test_an_integer_that_the_dtype_cant_hold_is_left_to_eager(tf_kit):
     f = auto_graph(tf_kit.load("def f(x, k):\n    return x + k\n").f, strict=True)
     x = tf_kit.tensor([1], np.int8)
     assert_same(f(x, 3), x + 3)
-    assert_same(f(x, 300), f.eager(x, 300))
+    with tf_kit.fallbacks() as messages:
+        assert_same(f(x, 300), f.eager(x, 300))
+    assert "doesn't fit the dtype" in messages[0]
     assert f.cache_info().eager_calls == 1
 
 

@@ -291,8 +291,8 @@ TENSORFLOW = {
     "a list that has two names": """
         def f(x):
             rows = others = []
-            for row in x:
-                rows.append(tf.tanh(row))
+            for k in range(4):
+                rows.append(tf.tanh(x[k]))
             return tf.stack(others)
     """,
     "a copy of a dict": """
@@ -421,6 +421,7 @@ MINDSPORE = {
     """,
     "_no_grad": """
         teacher = dense()
+        teacher.update_parameters_name("teacher.")
         @ms._no_grad()
         def frozen(x):
             return teacher(x) * x

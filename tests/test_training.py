@@ -315,10 +315,9 @@ def test_a_keras_mask_reaches_every_block(tf_kit):
     model.embed = m.keras.layers.Embedding(9, 4, mask_zero=True)
     x = tf_kit.tensor([[1, 0, 2], [3, 4, 0]], np.int32)
     expected = model(x)
-    with tf_kit.fallbacks() as messages:
-        result = auto_graph(model)(x)
+    result = auto_graph(model)(x)
     oracle.assert_same([result, result._keras_mask], [expected, expected._keras_mask])
-    assert "Keras mask" in messages[0]
+    tf_kit.assert_compiled(model.call)
 
 
 @pytest.mark.skipif(not hasattr(os, "SCHED_BATCH"), reason="only Linux has this policy")

@@ -215,6 +215,10 @@ class Calls(Unanalysed):
             result = forms.call_form(name, kinds) or self._catalogued(node, callee, args, keywords)
             if name == "put_where":
                 self.note(node, effects.FOREIGN, "the work of {} depends on a tensor")
+            if name == "assign":
+                self.note(
+                    node, effects.STATE, "it updates the weight {}", node.args[0], Cause.UPDATE
+                )
             if name == "compress":
                 self.note(node, effects.FOREIGN, "the length of {} depends on a tensor")
         elif callee.name == "builtins.getattr" and len(args) in (2, 3):

@@ -474,4 +474,4 @@ class Expressions:
             return x.shaped(None if x.shape is None else x.shape[::-1])
         if isinstance(owner, Seq) and name in ("rank", "ndims"):
             return Number(int) if owner.length is None else Known(owner.length)
-        return UNKNOWN if owner is UNKNOWN else Method(owner, name)
+        return UNKNOWN if owner is UNKNOWN or name == "_keras_mask" else Method(owner, name)

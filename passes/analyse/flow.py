@@ -380,9 +380,11 @@ class Flow(Calls):
 
     def _store_attribute(self, target: Node, kind: Type) -> None:
         owner = self.evaluate(target.value) if self.facts.sees_values else None
-        old = self.attribute(owner, target.attr) if isinstance(owner, Known) else None
+        old = self.attribute(owner, target.attr) if isinstance(owner, Known | Operator) else None
         self.effects.pop(target, None)
-        if getattr(old, "variable", False) and self.facts.corrects and is_strong(kind):
+        # `normalise/weights.py` reaches the function in hand, and says why `self` needs no help.
+        safe = len(self.callers) == 1 or tree.identifier(target.value) == "self"
+        if getattr(old, "variable", False) and self.facts.corrects and is_strong(kind) and safe:
             why = f"it updates the weight {tree.quote(target)}"  # as a Cell's `__setattr__` does
             self.note(target, effects.STATE, why, cause=Cause.UPDATE)
         else:

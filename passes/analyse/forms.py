@@ -102,6 +102,7 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         "writing",
         "table",
         "anchor",
+        "assign",
     ):
         return UNKNOWN
     return None

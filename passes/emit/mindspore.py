@@ -8,6 +8,7 @@ from transpile.passes.tree import Node
 _NATIVE = {
     "where": "ops.select(a, b, c)",
     "anchor": "ops.Assert()(a >= 0, [a])",
+    "assign": "ops.assign(a, b)",
     "detach": "ops.stop_gradient(a)",
     "reshape": "ops.reshape(a, b)",
     "transpose": "ops.transpose(a, b)",

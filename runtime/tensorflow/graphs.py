@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -27,8 +28,9 @@ is_paused: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsStopped
 
 def build(recipe: Recipe) -> Callable[..., Any]:
     try:
-        with hygiene.logs_held(), hygiene.finite_datasets():
-            return _Replicas(recipe) if recipe.context.replica else _Graph(recipe)
+        with hygiene.logs_held(), hygiene.finite_datasets(), hygiene.scope_restored():
+            with building.unlocked() if recipe.runs_replicas else contextlib.nullcontext():
+                return _Replicas(recipe) if recipe.context.replica else _Graph(recipe)
     except tf.errors.OperatorNotAllowedInGraphError as error:
         raise NeedsAutoGraph from error
     except Exception as error:

@@ -55,3 +55,14 @@ def finite_datasets() -> Iterator[None]:
         yield
     finally:
         OwnedIterator.__next__ = usual
+
+
+@contextlib.contextmanager
+def scope_restored() -> Iterator[None]:
+    """A `tf.map_fn` whose trace fails leaves a setting that breaks eager `tf.recompute_grad`."""
+    scope = tf.compat.v1.get_variable_scope()
+    usual = scope.caching_device
+    try:
+        yield
+    finally:
+        scope._caching_device = usual

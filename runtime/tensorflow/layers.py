@@ -35,7 +35,8 @@ IDLE = _BOOKKEEPING | frozenset(
     train_function test_function predict_function history stop_training stop_evaluating
     stop_predicting _initial_step _initial_epoch _eval_epoch_iterator _compile_config
     _distribute_strategy _distribution_strategy _trainable_variables_indices _initial_seed
-    _call_context_args _dropout_mask _recurrent_dropout_mask backend
+    _call_context_args _dropout_mask _recurrent_dropout_mask backend _jit_compile
+    _run_eagerly
     """.split()
 )
 _UNBUILT = LayerEffect("python", "{} creates its weights on its first call", "unbuilt")

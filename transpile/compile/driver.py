@@ -21,11 +21,9 @@ from transpile.compile.stand_ins import Reuse
 from transpile.live import LiveFacts
 from transpile.options import Options
 from transpile.passes.analyse import effects
-from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.flow import Env
 from transpile.passes.job import Job, Target
 from transpile.passes.sites import Plan, Refusal, Site
-from transpile.runtime import building
 from transpile.runtime.errors import BuildError, EffectSeen, NeedsAutoGraph, summary
 from transpile.runtime.guards import Watch
 
@@ -138,11 +136,9 @@ class Driver:
         attempt = self.attempt
         monitor = oversight.monitor(self.request, attempt.generated, self._skipped)
         attempt.monitored = monitor is not None
-        waits = any(one.cause == Cause.REPLICAS for one in attempt.job.graph_effects)
         try:
             with monitor or contextlib.nullcontext():
-                with building.unlocked() if waits else contextlib.nullcontext():
-                    return build(attempt)
+                return build(attempt)
         except EffectSeen as seen:
             raise oversight.refusal_for(seen, attempt.generated) from None
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from transpile.compile.driver import Attempt, Request
 from transpile.passes.analyse import effects
-from transpile.passes.analyse.causes import UNANALYSED
+from transpile.passes.analyse.causes import UNANALYSED, Cause
 from transpile.passes.job import Job
 from transpile.runtime import backends
 from transpile.runtime.backends import Recipe
@@ -32,6 +32,7 @@ def complete(
     unanalysed = any(one.cause in UNANALYSED for one in job.graph_effects)
     recipe.options = request.options.for_jit(job.framework)
     recipe.xla, recipe.pure = attempt.xla, not (job.graph_effects or job.doubts)
+    recipe.runs_replicas = any(one.cause == Cause.REPLICAS for one in job.graph_effects)
     recipe.records_as_tuples = attempt.skipped is None
     # What MindSpore hands to Python at run time has a gradient of zero.
     recipe.strict_syntax = bool(unanalysed or attempt.skipped) and job.differentiates

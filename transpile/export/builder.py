@@ -102,7 +102,7 @@ class Builder:
         request = CompileRequest(
             self.function, arguments, facts, target, options, self.watch, self.call.values
         )
-        request.plain_jit = not (dynamic and self.tables)
+        request.plain_jit = self.replays and not (dynamic and self.tables)
         self.watch.clear()
         # XLA compiles anew in each process that loads the file.
         return Driver(

@@ -21,7 +21,10 @@ Tensors = list[Any]
 
 
 def _is_input(value: Any) -> bool:
-    return signature.is_leaf(value) and signature.kind_of(value) != signature.VARIABLE
+    return signature.is_leaf(value) and signature.kind_of(value) in (
+        signature.TENSOR,
+        signature.ARRAY,
+    )
 
 
 def _fixed(name: str, value: Any) -> str:
