@@ -15,6 +15,7 @@ from transpile.passes import tree
 from transpile.passes.analyse import aliases, effects
 from transpile.passes.analyse.causes import DOUBTS, Cause
 from transpile.passes.analyse.flow import Flow
+from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Known,
@@ -52,7 +53,10 @@ def check(job: Job) -> None:
         for node in (*inner.arms, *inner.types):
             if math.prod(sizes_of(inner.type(getattr(node, "test", None))) or ()) != 1:
                 raise _refusal(node, "the condition has more than one element")
-    if job.framework == "mindspore":
+            if hasattr(node, "test") and isinstance(inner.type(node.test), Tensor):
+                if any(branches.is_alias(flow, kind) for kind in _chosen(inner, node)):
+                    raise _refusal(node, "a tensor chooses a weight, which may be updated")
+    if job.dialect.parses:
         _check_mindspore(job)
     survey.graph_traits(job)
     note_autograph(job)
@@ -61,6 +65,16 @@ def check(job: Job) -> None:
 
 def _refusal(at: Node, cause: str) -> Refusal:
     return Refusal("F304", at.lineno, cause, "move this code out of the function")
+
+
+def _chosen(flow: Flow, branch: Node) -> list[Type]:
+    """The types of what a conditional hands on."""
+    if type(branch) is gast.IfExp:
+        return [flow.type(branch)]
+    after = flow.after.get(branch, {})
+    weights = [name for name in tree.stores(branch) if getattr(after.get(name), "variable", False)]
+    live = Liveness(flow.function).outliving(branch) if weights else ()
+    return [after[name] for name in weights if name in live]
 
 
 def _check_arrays(flow: Flow) -> None:
@@ -80,6 +94,16 @@ def _check_mindspore(job: Job) -> None:
     idioms.refuse_misread(job)
     survey.refuse_shifting_closures(job)
     flow, gradient = job.flow, job.target.gradient or job.flow.differentiates
+    for inner in flow.with_callees():
+        for node, found in inner.effects.items():
+            if any(
+                one.cause == Cause.IN_PLACE and one.subject is getattr(node, "func", 0)
+                for one in found
+            ):
+                if _is_view(inner, getattr(node.func, "value", None)):
+                    raise _refusal(
+                        node, f"MindSpore's graphs may lose {tree.quote(node)}, on a view"
+                    )
     for node in flow.effects:
         if weights.is_update(flow, node) and tree.identifier(node.value) != "self":
             raise _refusal(node, f"MindSpore may lose updates after it sets {tree.quote(node)}")
@@ -96,6 +120,20 @@ def _check_mindspore(job: Job) -> None:
         for name in tree.stores(node) if gradient else ():
             if branches.ranks_differ([end.get(name, UNKNOWN) for end in ends]):
                 raise _refusal(node, f"the rank of `{name}` depends on a tensor's value")
+
+
+def _is_view(flow: Flow, node: Node) -> bool:
+    """Whether it is a part of another tensor, or a variable that is ever bound to one."""
+    if type(node) is gast.Subscript:
+        return isinstance(flow.type(node.value), Tensor)
+    for one in flow.before if (name := tree.identifier(node)) else ():
+        if type(one) is gast.For and name in tree.stores(one.target):
+            if any(isinstance(flow.type(part), Tensor) for part in tree.walk(one.iter)):
+                return True
+        elif tree.assigned_name(one) == name and type(one.value) is gast.Subscript:
+            if _is_view(flow, one.value):
+                return True
+    return False
 
 
 def _is_inexact(kind: Type) -> bool:

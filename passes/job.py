@@ -19,6 +19,7 @@ from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.reflow import Reflow
 from transpile.passes.analyse.types import UNKNOWN, Effect, Tensor, is_open
 from transpile.passes.costs import Table
+from transpile.passes.dialects import DIALECTS, Dialect
 from transpile.passes.sites import Key, Obstacle, Plan, Refusal, Site
 from transpile.passes.tree import Block, Node
 
@@ -63,6 +64,8 @@ class Captured:
     parameter: str
     root: str
     attributes: tuple[str, ...]
+    key: Any = None
+    """The subscript that follows, if only a part of a large array is read."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ class Job:
     copies: dict[Node, tuple[int, int]] = field(default_factory=dict)
     """For a loop that walks one group: which, and of how many."""
     written: list[str] = field(default_factory=list)
+    returns_arguments: bool = False
     records: dict[str, type] = field(default_factory=dict)
     """The classes of the results that the graph returns as plain tuples."""
     unset: set[str] = field(default_factory=set)
@@ -147,6 +151,12 @@ class Job:
     """The Python effects that may not be real, in a function that is compiled as written."""
     suits_autograph: bool = False
     """Whether TensorFlow's AutoGraph would keep the meaning of what is left."""
+    trusted: dict[int, set[int]] = field(default_factory=dict)
+    """By a statement's line, those of its unknown calls, which a rewrite has taken for pure."""
+    tests_sizes: bool = False
+    """Whether it compares or returns a size that may depend on a tensor's values."""
+    large_reads: set[Any] = field(default_factory=set)
+    """The shapes of the large arrays whose values it may bake in."""
     may_fail: list[Effect] = field(default_factory=list)
     differentiates: bool = False
     xla: bool = False
@@ -166,6 +176,10 @@ class Job:
         nodes = list(tree.walk(self.function))
         self.names |= {node.id for node in nodes if type(node) is gast.Name}
         self.names |= {node.name for node in nodes if type(node) is gast.FunctionDef}
+
+    @property
+    def dialect(self) -> Dialect:
+        return DIALECTS[self.framework]
 
     @property
     def has_boundary(self) -> bool:

@@ -9,9 +9,20 @@ import gast
 from transpile.passes import as_written, sites, tree
 from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env
-from transpile.passes.emit import emitter, mindspore, tensorflow
+from transpile.passes.emit import bindings, emitter
 from transpile.passes.job import Job, Target
-from transpile.passes.normalise import exits, expand, idioms, loops, masks, records, syntax, weights
+from transpile.passes.normalise import (
+    exits,
+    expand,
+    idioms,
+    loops,
+    masks,
+    records,
+    returned,
+    sizes,
+    syntax,
+    weights,
+)
 from transpile.passes.rewrite import (
     anchoring,
     axes,
@@ -20,6 +31,7 @@ from transpile.passes.rewrite import (
     collections,
     constants,
     draws,
+    dropped,
     filters,
     grouping,
     inputs,
@@ -48,8 +60,10 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     constants.hoist,
     expand.run,
     survey.framework,
+    sizes.run,
     survey.python_effects,
     idioms.refuse_misread,
+    returned.run,
     records.run,
     masks.run,
     weights.run,
@@ -70,6 +84,7 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     promote.run,
     checks.run,
     reductions.run,
+    dropped.run,
     collections.run,
     collections.last_values,
     promote.fill_unset,
@@ -92,9 +107,8 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     anchoring.run,
     outline.run,
     layers.chains,
+    bindings.check,
 )
-
-EMITTERS = {"mindspore": mindspore.EMITTER, "tensorflow": tensorflow.EMITTER}
 
 
 def transpile(
@@ -118,7 +132,7 @@ def transpile(
                 if job.restart:
                     break
             else:
-                job.imports = emitter.emit(job, EMITTERS[job.framework])
+                job.imports = emitter.emit(job)
                 return job
             if len(plan.kept) == given_up:
                 (_, line, _), (_, reason) = list(plan.kept.items())[-1]

@@ -137,6 +137,8 @@ class Plan:
     optimize: str = "balanced"
     kept: dict[Key, tuple[str, str]] = field(default_factory=dict)
     failed: dict[Key, dict[str, str]] = field(default_factory=dict)
+    unrolled: set[Key] = field(default_factory=set)
+    """The kept loops that walk tensors, though the facts of a file may not say so."""
 
     def forced(self, key: Key) -> str | None:
         return self.comments.get(key[1], self.strategy)

@@ -6,7 +6,8 @@ import functools
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable, Hashable, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -84,6 +85,21 @@ class Anatomy:
 
 
 @dataclass
+class Observed:
+    """What building a graph has shown about it."""
+
+    effects: set[tuple[str, int]] = field(default_factory=set)
+    """The files and lines on the stack whenever an operator with an effect was created."""
+    unknown_sizes: set[tuple[str, int]] = field(default_factory=set)
+    """Those at which the user's code was given None for a size."""
+    xla: bool = False
+    seeds_hold: Callable[[], bool] | None = None
+    """For a graph that draws: whether its random operators still go with the global seed."""
+    caveats: list[tuple[str, str]] = field(default_factory=list)
+    """Each way in which the graph differs from eager code and can't be corrected, with a fix."""
+
+
+@dataclass
 class Recipe:
     """What to compile: `body(*args, **kwargs)`, in which each `Input` stands for a tensor."""
 
@@ -109,6 +125,14 @@ class Recipe:
     """Whether the trace waits for a thread in each replica, which may build graphs too."""
     strict_syntax: bool = False
     """Whether MindSpore must not hand any part of the body to Python."""
+    draws: bool = True
+    """Whether the body may draw random numbers."""
+    differentiated: bool = False
+    """Whether a gradient is taken in the body, or of it."""
+    tests_sizes: bool = False
+    """Whether the body compares or returns a size that may depend on a tensor's values."""
+    observed: Observed = field(default_factory=Observed)
+    """The build fills this in."""
 
 
 class Input:
@@ -155,6 +179,16 @@ class Backend(Protocol):
     def has_losses(self, value: Any) -> bool: ...
     def copying_methods(self, names: Set[str]) -> list[str]:
         """Those of the names that are in-place methods, and in eager code give a new tensor."""
+
+    def hidden_effects(self, callee: Any) -> Iterable[LayerEffect]:
+        """Those of a library's function or layer, or of a tensor's method by name, that no trace
+        would show."""
+
+    def probing(self) -> AbstractContextManager[Callable[..., Any]]:
+        """A scope for trying an operator. It gives a function from shape and dtype to a tensor."""
+
+    def storage(self, tensor: Any, whole: bool = False) -> Hashable:
+        """Equal for tensors that share memory. With `whole`, None if `assign` can't reach it."""
 
     def converted(self, body: Callable[..., Any]) -> Callable[..., Any]:
         """The function with the framework's own conversion of branches and loops."""

@@ -228,6 +228,8 @@ class Boundary:
         entry.watch.reached.clear()
         if entry.compiled is not None:
             entry.watch.pin(entry.compiled)
+            for cause, fix in entry.compiled.observed.caveats:
+                self.warn(Problem(*self.place, "F304", f"`{self.name}` {cause}", fix), refuse=False)
             self._storms.count(stormy, call)
         return entry
 

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any
 
 from transpile.runtime import results, signature
-from transpile.runtime.backends import Backend, Context, Input, Recipe
+from transpile.runtime.backends import Backend, Context, Input, Observed, Recipe
 from transpile.runtime.groups import Groups
 from transpile.runtime.patterns import AnyList, Placeholder
 from transpile.runtime.plain import UNSET
@@ -60,6 +60,8 @@ class Compiled:
         self.backend, self.stacked, self.written = backend, frozenset(stacked), written
         self.weights: dict[int, Any] | None = {} if held else None
         self.run: Callable[..., Any]
+        self.observed = Observed()
+        self.returns_arguments = False
         self.updates = True
         """Whether the graph may update a weight."""
         self.prologue: Callable[[Sequence[Any]], list[Any]] | None = None
@@ -109,7 +111,12 @@ class Compiled:
             return signature.rebuild(value, slot)
 
         args = [argument(*pair) for pair in enumerate([*values, *self._positions])]
-        return Recipe(body, args, {}, inputs, context, twins=twins([inputs]) * self.distinct)
+        recipe = Recipe(body, args, {}, inputs, context, twins=twins([inputs]) * self.distinct)
+        self.observed, recipe.differentiated = (
+            recipe.observed,
+            context.gradient and not context.nested,
+        )
+        return recipe
 
     def hides_twins(self, values: Sequence[Any]) -> bool:
         """Whether the graph would have to know that a row of a stack is another of its inputs."""
@@ -167,10 +174,12 @@ class Compiled:
         if self.written:
             if self._overlap(values, leaves):
                 raise CheckFailed(
-                    "it writes into an argument that shares memory with another",
-                    "pass a copy of one of them",
+                    "it writes into an argument that is a view, or shares memory with another",
+                    "pass a copy of it",
                 )
             finisher = replace(finisher, targets=[values[k] for k in self.written])
+        if self.returns_arguments:
+            finisher = replace(finisher, arguments=values)
         prepared, self.prepared = self.prepared, None
         same = prepared and all(map(operator.is_, chain(*prepared[0]), chain(*leaves)))
         return finisher.finish(
@@ -178,13 +187,21 @@ class Compiled:
         )
 
     def _overlap(self, values: Sequence[Any], leaves: Leaves) -> bool:
-        """Whether a write into an argument would show through another."""
+        """Whether a write into an argument would show through another, or would be lost."""
         import numpy
 
-        tensors = [leaf for group in leaves for leaf in group]
-        arrays = [x if type(x) is numpy.ndarray else self.backend.to_numpy(x) for x in tensors]
-        targets = [self.backend.to_numpy(values[k]) for k in self.written]
-        return any(sum(numpy.may_share_memory(t, other) for other in arrays) > 1 for t in targets)
+        given, storage = [*chain(*leaves)], self.backend.storage
+        arrays = [one for one in given if signature.kind_of(one) == signature.ARRAY]
+        tensors = [one for one in given if signature.kind_of(one) != signature.ARRAY]
+        for target in (values[k] for k in self.written):
+            if signature.kind_of(target) == signature.ARRAY:
+                if sum(numpy.may_share_memory(target, other) for other in arrays) > 1:
+                    return True
+            elif (own := storage(target, whole=True)) is None or [*map(storage, tensors)].count(
+                own
+            ) > 1:
+                return True
+        return False
 
 
 @dataclass
@@ -196,6 +213,7 @@ class Finisher:
     """The arguments that the function writes into."""
     records: Mapping[str, type] = field(default_factory=dict)
     groups: Groups = field(default_factory=Groups)
+    arguments: Sequence[Any] = ()
 
     def finish(self, value: Any) -> Any:
         mark = results.mark_of(value)
@@ -219,6 +237,8 @@ class Finisher:
         first = value[1]
         if mark in (results.LIST, results.TUPLE):
             return (list if mark == results.LIST else tuple)(self._rows(first))
+        if mark == results.ARGUMENT:
+            return self.arguments[first]
         if mark == results.GRID:
             return [list(self._rows(row)) for row in self._rows(first)]
         if mark == results.REGROUPED:

@@ -133,7 +133,9 @@ class _Emitted(Boundary):
             try:
                 with building.mode(mode):
                     compiled.run = (
-                        start.build(self.backend, recipe) if start else self.backend.build(recipe)
+                        start.build(self.backend, recipe, entry.watch.plain_values())
+                        if start
+                        else self.backend.build(recipe)
                     )
             except BuildError as error:
                 cause = error

@@ -36,6 +36,10 @@ def is_library(value: Any) -> bool:
     return str(name).partition(".")[0] in LIBRARIES
 
 
+def is_library_frame(frame: types.FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in LIBRARIES
+
+
 def is_patch(member: Any) -> bool:
     """Whether a member of a library's module is the user's code, put in place of its own."""
     if type(member) is functools.partial:

@@ -14,6 +14,7 @@ from collections.abc import (
     Iterator,
     Mapping,
     Sequence,
+    Set,
 )
 from itertools import chain, cycle, repeat
 from typing import Any
@@ -28,12 +29,16 @@ Slot = tuple[int, str]
 
 _REGISTRY = re.compile(r"\._(?:cells|params)\['(\w+)'\]")
 """Where a Cell keeps what the user knows as its attributes."""
+_MOVED = Change("`set_data` gave a weight new memory", changes.STORAGE)
+_HOOKED = Change("a weight's hooks changed", changes.OTHER)
+_RESEEDED = Change("it draws random numbers, and the seed was set", changes.OTHER)
+_PLAIN = (signature.PLAIN, signature.FLOAT)
 
 
 class Watch(Findings):
     def __init__(self) -> None:
         super().__init__()
-        self._pinned: Callable[[], bool] | None = None
+        self._conditions: list[tuple[Callable[[], bool], Change]] = []
         self._unchanged: Callable[[], bool] | None = None
         self.open_slots: Collection[Slot] = ()
         """Those whose number may change."""
@@ -62,22 +67,40 @@ class Watch(Findings):
         self._unchanged = None
 
     def pin(self, compiled: Compiled) -> None:
-        """The graph is about to run. From then on, watch where its weights lie."""
+        """The graph is about to run. From then on, watch the seed and where its weights lie."""
+        if compiled.observed.seeds_hold is not None:
+            self._conditions.append((compiled.observed.seeds_hold, _RESEEDED))
         backend = compiled.backend
         weights = {
             id(one): one for one in self.variables if backends.of_class(type(one)) is backend
         }
         if weights and (pinned := backend.pin(compiled.run, [*weights.values()], compiled.updates)):
-            compiled.run, self._pinned = pinned, pinned.holds
+            compiled.run = pinned
+            self._conditions += [(pinned.holds, _MOVED), (pinned.has_its_hooks, _HOOKED)]
 
     def holds(self) -> bool:
         if self._unchanged is None or not self._unchanged():
             if not self._is_equivalent():
                 return False
             self._unchanged = _identity_test(self.checks)
-        if self._pinned is not None and not self._pinned():
-            return False
-        return all(read().tobytes() == contents for read, contents in self.contents)
+        for condition, _ in self._conditions:
+            if not condition():
+                return False
+        return all(_is_as_before(*pair) for pair in self.contents)
+
+    def plain_values(self) -> list[Any]:
+        """The numbers and text that the code reads outside the framework's own objects.
+
+        They go into the key on disk, so that no process loads a graph that a guard would refuse.
+        """
+        found = []
+        for (_, holder, values, _), (_, steps) in zip(self.checks, self.labels):
+            if backends.of_class(type(holder)) is None and not isinstance(holder, Set):
+                for step, value in zip(cycle(steps or [""]), values):
+                    is_open = (id(holder), step.lstrip(".")) in self.open_slots
+                    if signature.kind_of(value) in _PLAIN and not is_open:
+                        found.append(f"{step} {value!r}")
+        return found
 
     def _is_equivalent(self) -> bool:
         for check, (_, steps) in zip(self.checks, self.labels):
@@ -123,13 +146,18 @@ class Watch(Findings):
         found += [
             changes.change(named(place), changes.CONTENTS, "was changed in place")
             for (read, contents), place in zip(self.contents, self.content_labels)
-            if read().tobytes() != contents
+            if not _is_as_before(read, contents)
         ]
-        if self._pinned is not None and not self._pinned():
-            found.append(Change("`set_data` gave a weight new memory", changes.STORAGE))
+        found += [change for condition, change in self._conditions if not condition()]
         tidy = functools.partial(_REGISTRY.sub, r".\1")
         tidied = (Change(tidy(one.text), one.aspect, tidy(one.subject)) for one in found)
         return list(dict.fromkeys(tidied))
+
+
+def _is_as_before(read: Callable[[], Any], contents: bytes) -> bool:
+    """Compares without a copy."""
+    now = read().ravel()
+    return now.nbytes == len(contents) and contents.startswith(now.view("u1").data)
 
 
 def _new_numbers(

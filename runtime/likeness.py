@@ -92,16 +92,16 @@ class Likeness:
     def _joined(self, tag: Any, parts: Iterable[Any]) -> Look:
         keys: list[Any] = [tag]
         weights: dict[int, tuple[int, Any]] = {}
-        plain: tuple[int, ...] = ()
+        plain: dict[int, None] = {}  # each once, or they would double with each residual link
         for part in parts:
             key, found, objects = self.of(part)
             keys.append(key)
-            plain += objects
+            plain |= dict.fromkeys(objects)
             if found:  # their positions say which are tied
                 slots = [weights.setdefault(id(one), (len(weights), one))[0] for one in found]
                 keys.append(tuple(slots))
         number = self._numbers.setdefault(tuple(keys), len(self._numbers))
-        return Look(number, tuple(one for _, one in weights.values()), plain)
+        return Look(number, tuple(one for _, one in weights.values()), tuple(plain))
 
     def _function(self, function: types.FunctionType) -> Look:
         if is_library(function) and not function.__closure__:
@@ -124,7 +124,9 @@ class Likeness:
         cls = type(value)
         backend = backends.of_class(cls)
         if kind == signature.VARIABLE and backend is not None:
-            return Look(backend.weight_key(value) or object(), (value,))
+            own = sorted(vars(value).keys() & self.names)
+            marks = [(name, self.of(vars(value)[name]).key) for name in own if name[0] != "_"]
+            return Look((backend.weight_key(value) or object(), *marks), (value,))
         if kind == signature.TENSOR and backend is not None:
             watchable = self.gradient and backend.NAME == "tensorflow" and value.dtype.is_floating
             itself = watchable or backend.describe(value)[1] in ("resource", "variant")

@@ -7,8 +7,10 @@ them, and on through the user's other functions and objects. It may find more th
 from __future__ import annotations
 
 import builtins
+import collections
 import contextlib
 import functools
+import inspect
 import io
 import operator
 import sys
@@ -123,6 +125,42 @@ def _has(holder: Any, name: str) -> bool:
         return False
 
 
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _is_built_in(value: Any) -> bool:
+    """Whether it is Python's own, and not something that the program has put in `builtins`."""
+    return getattr(value, "__module__", None) in ("builtins", "io", "_io", "_sitebuiltins")
+
+
+def _tried(holder: Any, name: str) -> Any:
+    with contextlib.suppress(Exception):
+        return getattr(holder, name)
+    return ABSENT
+
+
+@functools.lru_cache(maxsize=1024)
+def _properties(cls: Any) -> frozenset[str]:
+    """The computed attributes of a class of Python's library, whose state we can't see."""
+    if not is_library(cls) or backends.of_class(cls) is not None:
+        return frozenset()
+    members = (pair for base in cls.__mro__ for pair in vars(base).items())
+    return frozenset(
+        name for name, one in members if inspect.isdatadescriptor(one) and name[0] != "_"
+    )
+
+
+def _reads_all(holder: Any, implied: Collection[str]) -> bool:
+    """Whether the code calls a library's method that looks at every attribute, as `==` may."""
+    cls = type(holder)
+    if not (implied and hasattr(holder, "__dict__")) or backends.of_class(cls) is not None:
+        return False
+    return any(
+        is_library(base) and name in vars(base) for base in cls.__mro__[:-1] for name in implied
+    )
+
+
 def _called_by_libraries(cls: type) -> frozenset[str]:
     """The members of a user's class that a framework may use, such as `compute_mask`."""
     if backends.of_class(cls) is None:
@@ -174,6 +212,8 @@ class Findings:
         self.most_functions = sys.maxsize
         self.live: Mapping[types.CodeType, Collection[str]] = {}
         """For the functions that were analysed, the names in the parts that can run."""
+        self.is_read: Callable[[Any], bool] = lambda _: True
+        """Whether the user's code may read the values of an array or a tensor of this shape."""
 
 
 class Scan:
@@ -187,6 +227,10 @@ class Scan:
         self.holders: list[tuple[Any, set[str], Place]] = []
         self.from_libraries: dict[types.ModuleType, set[str]] = {}
         """The names that the code which reads a library's module has."""
+        self.arrays: list[tuple[Any, Place]] = []
+        """The arrays and tensors that can be changed in place."""
+        self.in_layers: set[int] = set()
+        """The `id` of each value that a framework's own code reads."""
 
     def run(self, roots: Iterable[Any]) -> None:
         for root in signature.objects(list(roots)):  # the signature covers the rest of an argument
@@ -201,11 +245,25 @@ class Scan:
         for name in sorted(self.found.frameworks or backends.imported()):
             if read := backends.load(name).ambient(self.names):
                 self.check(read, read, Place(name), [".summary"] * len(read(None)), follow=False)
+        self._contents()
+        for weight in self.found.variables:  # a program may keep attributes of its own on one
+            own = [name for name in vars(weight).keys() & self.names if name[0] != "_"]
+            self._slots(
+                operator.attrgetter, weight, sorted(own), self.found.places[id(weight)], False
+            )
         self.found.reached |= self.seen
         for module, names in self.from_libraries.items():
             space = vars(module)
             members = sorted(name for name in names if not _is_module(space[name]))
             self._slots(operator.itemgetter, space, members, Place(module.__name__), follow=False)
+
+    def _contents(self) -> None:
+        for value, place in self.arrays:
+            if id(value) in self.in_layers or self.found.is_read(value.shape):
+                backend = backends.of_class(type(value))
+                read = functools.partial(backend.to_numpy if backend else _itself, value)
+                self.found.contents.append((read, read().tobytes()))
+                self.found.content_labels.append(place)
 
     def check(
         self,
@@ -254,9 +312,9 @@ class Scan:
         elif kind in (signature.TENSOR, signature.ARRAY):
             self.found.tensors = True
             if self.baked and (backend is None or backend.NAME == "mindspore"):
-                read = functools.partial(backend.to_numpy, value) if backend else lambda: value
-                self.found.contents.append((read, read().tobytes()))
-                self.found.content_labels.append(place)
+                self.arrays += [(value, place)] * (backend is not None or not value.dtype.hasobject)
+        elif isinstance(value, operator.attrgetter | operator.methodcaller):
+            self._getter(value)
         elif type(value) in weakref.ProxyTypes:
             with contextlib.suppress(ReferenceError):
                 self.visit(value.__repr__.__self__, place)
@@ -288,6 +346,14 @@ class Scan:
         else:
             self._object(value, backend, place)
 
+    def _getter(self, getter: Any) -> None:
+        """It names attributes, as code does."""
+        maker, given = getter.__reduce__()
+        texts = [one for one in (*getattr(maker, "args", ()), *given) if type(one) is str]
+        names = {name for text in texts for name in text.split(".")}
+        self.names |= names
+        self.found.names |= names
+
     def _container(self, value: Any, place: Place) -> None:
         if isinstance(value, tuple | frozenset):
             for position, item in enumerate(value):
@@ -297,6 +363,8 @@ class Scan:
         if not is_library(type(value)):
             self.members[type(value)] = set(dir(type(value)))
             self._holder(value, (), place)
+        elif type(value) is collections.deque:
+            self._slots(operator.attrgetter, value, ["maxlen"], place)
 
     def _library_module(self, module: Any, names: Iterable[str]) -> None:
         """A program may replace a library's function, and some modules hold state."""
@@ -326,7 +394,10 @@ class Scan:
         space = function.__globals__
         defined = sorted(names & space.keys())
         self._slots(operator.itemgetter, space, defined, _GLOBAL)
-        self._slots(IfSet, space, sorted(names & vars(builtins).keys() - {*defined}), _GLOBAL)
+        inherited = sorted(names & vars(builtins).keys() - {*defined})
+        self._slots(IfSet, space, inherited, _GLOBAL)
+        added = [name for name in inherited if not _is_built_in(vars(builtins)[name])]
+        self._slots(IfSet, vars(builtins), added, _GLOBAL)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             self.check(_cell, cell, _CLOSURE, [name])
         for module in filter(_is_module, (*map(space.get, defined), *closed_over(function))):
@@ -340,6 +411,7 @@ class Scan:
         if isinstance(value, types.ModuleType | type):
             if not is_library(value):
                 self.holders.append((value, set(), place))
+                self.visit(type(value), place)  # a metaclass has attributes too
             return
         layer = backend and backend.layer(value)
         if layer and backend:
@@ -355,12 +427,16 @@ class Scan:
             self._holder(value, watched, place)
         elif not is_library(type(value)):
             self._holder(value, (), place)
-        elif hasattr(value, "__dict__") and not type(value).__module__.startswith("transpile."):
-            self.members[type(value)] = set()
+        elif not type(value).__module__.startswith("transpile."):
+            self.members[type(value)] = set() if backend else {*_properties(value.__class__)}
             self.holders.append((value, set(), place))
 
     def _holder(self, value: Any, watched: Sequence[str], place: Place) -> None:
         self._slots(operator.attrgetter, value, [*watched, "__class__"], place)
+        if self.baked:
+            held = [getattr(value, name) for name in watched]
+            held += [item for one in held if isinstance(one, list | tuple) for item in one]
+            self.in_layers.update(map(id, held))
         self.holders.append((value, {*watched, "__class__"}, place))
 
     def _possible(self, holder: Any, names: set[str]) -> set[str]:
@@ -377,6 +453,11 @@ class Scan:
             wanted = wanted | _every_attribute(holder, methods=not self.found.live)
         if isinstance(holder, type):
             wanted = wanted | _HOOKS | self.found.implied | _called_by_libraries(holder)
+        elif isinstance(holder, types.ModuleType):
+            wanted = wanted | {"__getattr__"}
+        elif "__dict__" not in done and _reads_all(holder, self.found.implied):
+            done.add("__dict__")
+            self.check(items_of, vars(holder), place.at(".__dict__"))
         fresh = sorted(self._possible(holder, wanted - done))
         done |= wanted
         if isinstance(holder, types.ModuleType | type):
@@ -400,6 +481,8 @@ class Scan:
             computed = hasattr(type(member), "__get__") and not isinstance(
                 member, types.MemberDescriptorType
             )
+            if computed and not own and name in _properties(holder.__class__):
+                computed = signature.kind_of(_tried(holder, name)) not in _LEAFLESS[:2]
             if (own or not computed) and _has(holder, name):
                 data.append(name)
             elif isinstance(member, _OVERRIDABLE) and hasattr(holder, "__dict__"):

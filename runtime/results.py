@@ -9,8 +9,8 @@ import pickle
 from typing import Any
 
 _BASE = 0x7A115F00
-_MARKS = range(_BASE, _BASE + 10)
-LIST, TUPLE, GRID, RECORD, NUMBER, STASHED, DICT, CHECKED, WRITING, REGROUPED = _MARKS
+_MARKS = range(_BASE, _BASE + 11)
+LIST, TUPLE, GRID, RECORD, NUMBER, STASHED, DICT, CHECKED, WRITING, REGROUPED, ARGUMENT = _MARKS
 
 _stash: dict[int, Any] = {}
 _stash_keys: dict[bytes, int] = {}
@@ -38,6 +38,11 @@ def regrouped(layout: int, stacks: Any) -> Any:
 def as_record(name: str, fields: Any) -> Any:
     """An instance of the named tuple or dataclass that the call boundary knows by this name."""
     return RECORD, name, fields
+
+
+def as_argument(position: int) -> Any:
+    """The very object that the caller has passed."""
+    return ARGUMENT, position
 
 
 def checked(holds: Any, value: Any) -> Any:

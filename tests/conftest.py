@@ -19,6 +19,8 @@ import pytest
 from tests import oracle
 from transpile import FallbackWarning, auto_graph, transpile_source
 from transpile.cli import main
+from transpile.passes import pipeline
+from transpile.passes.sites import Obstacle, Refusal
 
 ROOT = Path(__file__).parent.parent
 
@@ -211,6 +213,34 @@ def _no_tables_of_the_user(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRANSPILE_COSTS_DIR", str(tmp_path_factory.mktemp("costs")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_pass_crashes(request, monkeypatch):
+    """The product falls back after a crash, which a test of results alone would never notice."""
+    usual, crashes = pipeline.transpile, []
+
+    def watched(*args):
+        try:
+            return usual(*args)
+        except Refusal as refusal:
+            crashes.extend([refusal] * (refusal.obstacle is Obstacle.FAULT))
+            raise
+
+    monkeypatch.setattr(pipeline, "transpile", watched)
+    yield
+    request.node.user_properties.append(("retries", len(oracle.RETRIED)))
+    oracle.RETRIED.clear()
+    if crashes and not request.node.get_closest_marker("pass_may_crash"):
+        raise crashes[0]
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = [one for some in terminalreporter.stats.values() for one in some]
+    ended = [one for one in reports if getattr(one, "when", "") == "teardown"]
+    retries = sum(dict(one.user_properties).get("retries", 0) for one in ended)
+    crashes = len(terminalreporter.stats.get("rerun", ()))
+    terminalreporter.write_line(f"MindSpore's known faults: {retries} races, {crashes} crashes")
 
 
 class Done(NamedTuple):

@@ -13,9 +13,12 @@ import numpy as np
 
 FRAMEWORKS = ("mindspore", "tensorflow")
 RETRIES = 1
+RETRIED = []
+"""The text of each fault that was tried again."""
 
 # Relative and absolute at once. Reassociating a few hundred operations stays well inside these.
 TOLERANCES = {"bfloat16": 1e-1, "float16": 2e-2, "float32": 1e-4, "float64": 1e-8}
+TOLERANCES |= {"complex64": 1e-4, "complex128": 1e-8}
 
 
 def load(source, folder):
@@ -147,6 +150,7 @@ def despite_backend_fault(differentiate):
             _settle_softmax.cache_clear()  # any error makes MindSpore forget its gradients
             if attempt == RETRIES or not any(text in str(error) for text in texts):
                 raise
+            RETRIED.append(str(error))
 
 
 def _mindspore_gradients(function, args, inputs):
@@ -199,7 +203,10 @@ def _assert_same_array(actual, expected, path, slack):
     )
     if expected.dtype.name in TOLERANCES:
         tolerance = TOLERANCES[expected.dtype.name] * slack
-        wide = actual.astype(np.float64), expected.astype(np.float64)
+        wide = (
+            one.astype(np.complex128 if one.dtype.kind == "c" else np.float64)
+            for one in (actual, expected)
+        )
         same = np.isclose(*wide, rtol=tolerance, atol=tolerance, equal_nan=True)
     else:
         same = actual == expected

@@ -14,7 +14,7 @@ ROWS = "def f(xs):\n    return $stack([$tanh(x) * 2.0 for x in xs])\n"
 def graph_of(f, *args):
     planner = f.cache_info.__self__
     run = planner.find(list(args))[0].compiled.run
-    return run if hasattr(run, "concrete") else run.run
+    return run if hasattr(run, "concrete") else getattr(run, "run", run)
 
 
 @pytest.mark.parametrize("replaced", [False, True])

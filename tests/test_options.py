@@ -143,10 +143,10 @@ def test_verify_passes_a_right_rewrite(kit):
 
 def test_verify_catches_a_broken_pass_on_every_call(kit, monkeypatch):
     monkeypatch.setattr(reductions, "_OPERATORS", dict.fromkeys(reductions._OPERATORS, "prod"))
-    f = decorated(kit, SUM, verify=True)
+    f = decorated(kit, SUM.replace("$tanh(x)", "x"), verify=True)
     for _ in range(2):
         with pytest.raises(TranspileError, match="verify.*differs"):
-            f(kit.normal(4, 3), kit.normal(3))
+            f(kit.tensor([[2], [3], [4]], "int32"), kit.tensor([5], "int32"))
 
 
 def test_verify_applies_an_update_once(kit):

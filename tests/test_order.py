@@ -53,17 +53,17 @@ def test_a_sum_equals_eager_to_the_bit(kit, request):
 def test_only_what_rounds_off_is_refused(kit, deterministic):
     text = """
         def f(xs, ks, w):
-            top, product, count = xs[0], xs[0], ks[0]
-            for x in xs:
-                top = $maximum(top, x)
+            top, total, count = ks[0], xs[0], ks[0]
+            for k in ks:
+                top = $maximum(top, k)
             for k in ks:
                 count = count + k
             for x in xs:
-                product = product * x
+                total = total + x
             scaled = [$tanh(x) * w[0] for x in xs]
             sums = [$sum(x) for x in xs]
             signs = [$matmul(x[None], w) > 0 for x in xs]
-            return top, count, product, scaled, sums, signs
+            return top, count, total, scaled, sums, signs
     """
     f = auto_graph(kit.load(text, maximum=kit.pick("ops.maximum", "tf.maximum")).f)
     args = kit.normal(4, 3), kit.tensor([1, 2, 3], np.int32), kit.normal(3, 3)

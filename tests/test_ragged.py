@@ -10,6 +10,7 @@ SHAPES = [(2, 3), (3,), (4, 3), (3,), (2, 3), (2, 3), (3,)]
 
 GROUPED = {
     "returned": "return [g / $sqrt($sum(g * g) + 1.0) for g in grads]",
+    "returned as it came": "return grads, [g * 2 for g in grads]",
     "zipped": "return tuple(p - 0.1 * g for p, g in zip(params, grads))",
     "indexed": "return [params[i] * grads[i] + 0.25 * i for i in range(len(grads))]",
     "with like tensors": "return [g * s for g, s in zip(grads, scales)]",
@@ -42,7 +43,6 @@ h = scales[0]
 for g in grads:
     h = $tanh(h + $sum(g))
 return h, [g * 2 for g in grads]""",
-    "returned as it came": "return grads, [g * 2 for g in grads]",
     "grown": "out = [g * 2 for g in grads]\nout.append(scales[0])\nreturn out",
     "backwards": "return [g * $sum(p) for g, p in zip(grads, reversed(params))]",
     "zipped with a shorter list": "return [g * p for g, p in zip(grads, params[:5])]",

@@ -11,12 +11,12 @@ import operator
 import re
 import sys
 import types
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import Any
 
-from transpile import sources
+from transpile import probes, sources
 from transpile.passes import tree
-from transpile.passes.analyse import effects
+from transpile.passes.analyse import effects, operators
 from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.facts import StandIns
 from transpile.passes.analyse.types import (
@@ -27,6 +27,7 @@ from transpile.passes.analyse.types import (
     Effect,
     Function,
     Known,
+    Method,
     Number,
     Operator,
     Partial,
@@ -127,6 +128,9 @@ class LiveFacts:
         """The functions that only a running graph calls."""
         self.live_names: set[str] = set()
         """The names in those parts of the analysed functions that can run."""
+        self.impure: set[int] = set()
+        """The lines of the calls that a trace has shown to have an effect."""
+        self.dynamic_sizes: Set[int] = frozenset()
         self._ours = building.has_fallback()
         self.scope = self._scope(function)
         named = (
@@ -239,6 +243,10 @@ class LiveFacts:
             items = signature.each(value, lambda item: self.describe(item, argument=argument))
             return sequence(tuple if isinstance(value, tuple) else list, items)
         if kind == signature.MAPPING:
+            moved = type(value) is collections.OrderedDict and [*value] != [*dict.keys(value)]
+            if moved and not argument and not self.traces:
+                cause = "MindSpore's graphs miss a `move_to_end` on an `OrderedDict`"
+                raise Refusal("F304", 0, cause, "make a new dict in the order that you want")
             return mapping(
                 (key, self.describe(item, argument=argument)) for key, item in value.items()
             )
@@ -311,7 +319,7 @@ class LiveFacts:
                 else Known(value)
             )
         if is_library(value):
-            name = effects.public_name(f"{value.__module__}.{value.__name__}")
+            name = _catalogued_name(value)
             self._classes[name] = value
             return (
                 DType(value.__name__)
@@ -374,6 +382,30 @@ class LiveFacts:
         adds = value.value.__name__ == "add_loss"
         return (Effect(effects.LOSS, "{} adds a loss to a layer"),) * adds
 
+    def _library_value(self, callee: Type) -> Any:
+        """The function, class or object behind a callee. For a tensor's method, its name."""
+        if isinstance(callee, Method):
+            return callee.name
+        if isinstance(callee, Operator) and callee.instance is not None:
+            return getattr(callee.instance.value, "__self__", callee.instance.value)
+        return self._classes.get(getattr(callee, "name", ""))
+
+    def hidden_effects(self, callee: Type, line: int) -> tuple[Effect, ...]:
+        if line in self.impure:
+            return (Effect(effects.STATE, "{} draws random numbers or updates state"),)
+        value, frameworks = self._library_value(callee), self.frameworks or {self.usual_framework}
+        if value is None or len(frameworks) != 1 or not all(frameworks):
+            return ()
+        found = sorted(backends.load(min(frameworks)).hidden_effects(value))
+        return tuple(Effect(kind, text, cause=Cause(cause)) for kind, text, cause in found)
+
+    def probe(self, callee: Type, args: list[Type], keywords: dict[str, Type]) -> Type:
+        value, frameworks = self._library_value(callee), self.frameworks or {self.usual_framework}
+        if value is None or isinstance(value, type) or len(frameworks) != 1:
+            return UNKNOWN
+        ask = probes.result_of.__wrapped__ if isinstance(callee, Operator) else probes.result_of
+        return ask(min(frameworks), value, tuple(args), tuple(keywords.items()))
+
     def items(self, value: Known) -> Type:
         held = value.value
         if not is_library(type(held)) or backends.of_class(type(held)):
@@ -421,6 +453,10 @@ class LiveFacts:
 
     def implies(self, operand: Type, *methods: str) -> None:
         for one in options_of(operand):
+            if isinstance(one, Known) and backends.of_class(cls := type(one.value)) is None:
+                if hasattr(one.value, "__dict__") and not callable(one.value):
+                    defined = (name for base in cls.__mro__[:-1] for name in vars(base))
+                    self.implied.update(name for name in defined if name in methods)
             if isinstance(one, Known) and not is_library(cls := type(one.value)):
                 self.implied |= {name for name in methods if is_patch(getattr(cls, name, None))}
 
@@ -513,6 +549,18 @@ class LiveFacts:
         return Record(
             cls, tuple((k, self.describe(defaults.get(k, MISSING))) for k in signature.fields(cls))
         )
+
+
+def _catalogued_name(value: Any) -> str:
+    """A function that was imported by itself is known to the catalogue only if it is that one."""
+    leaf = value.__name__
+    if effects.framework_of(str(value.__module__)) and (leaf == "Tensor" or leaf.islower()):
+        for home in operators.homes(leaf):
+            package, *path = home.split(".")
+            found = sys.modules.get(package)
+            if functools.reduce(lambda at, k: getattr(at, k, None), [*path, leaf], found) is value:
+                return f"{home}.{leaf}"
+    return effects.public_name(f"{value.__module__}.{leaf}")
 
 
 def _has_its_defaults(function: types.FunctionType, node: tree.Node) -> bool:

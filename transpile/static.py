@@ -7,7 +7,7 @@ A value in the source may be rebound before the function runs, so only its kind 
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -273,6 +273,7 @@ def _paired(target: Node, value: Node, flow: Flow) -> dict[Node, Type]:
 
 class SourceFacts:
     sees_values = numpy_scalars = traces = corrects = masked = False
+    dynamic_sizes: Set[int] = frozenset()
     stand_ins: Any = None
     training = True
 
@@ -385,6 +386,12 @@ class SourceFacts:
 
     def creates_weights(self, cls: Api) -> bool:
         return True
+
+    def hidden_effects(self, callee: Type, line: int) -> tuple[Effect, ...]:
+        return ()
+
+    def probe(self, callee: Type, args: list[Type], keywords: dict[str, Type]) -> Type:
+        return UNKNOWN
 
     def effects_of_call(self, value: Known) -> list[Effect]:
         return []

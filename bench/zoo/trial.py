@@ -17,6 +17,8 @@ from transpile import FallbackWarning, auto_graph
 
 class Status(enum.Enum):
     GRAPH = "Compiled, and equal to eager"
+    AS_JIT = "Compiled, and equal to plain jit only"
+    """Random weights can make a deep model magnify the rounding of fused operators."""
     NO_JIT = "Eager, and plain jit fails"
     EAGER = "Eager, though plain jit compiles"
     WRONG = "Wrong or failed"
@@ -53,7 +55,7 @@ def run(module: str, name: str, time_jit: bool) -> Iterator[Trial]:
 
     expected, _ = timed(function)
     yield (found := Trial(Status.WRONG))
-    if getattr(library, "updates_weights", lambda _: False)(name):
+    if updates := getattr(library, "updates_weights", lambda _: False)(name):
         expected += timed(function)[0]
         framework.seed()
         function, arguments = library.case(name)
@@ -70,9 +72,15 @@ def run(module: str, name: str, time_jit: bool) -> Iterator[Trial]:
     sites = fast.explain(*arguments).sites
     found.shared = [site.reason for site in sites if site.strategy == "reuse"]
     yield found
-    if time_jit or found.status is Status.NO_JIT:
+    if time_jit or found.status is not Status.GRAPH:
         found.note += " " * bool(found.note)
         yield found
-        _, found.jit_s = timed(framework.jit(function))
-        found.status = Status.EAGER if found.status is Status.NO_JIT else found.status
+        if updates:
+            framework.seed()
+            function, arguments = library.case(name)
+        plain, found.jit_s = timed(framework.jit(function))
+        if found.status is Status.NO_JIT:
+            found.status = Status.EAGER
+        elif wrong and not eager and not outputs.difference(actual, plain):
+            found.status = Status.AS_JIT
         yield found

@@ -17,6 +17,7 @@ from transpile.passes.analyse.types import (
     Number,
     Record,
     Seq,
+    Size,
     Tensor,
     Type,
     data,
@@ -58,7 +59,8 @@ def call_builtin(name: str, args: list[Type], keywords: dict[str, Type]) -> Type
     first = args[0] if args else UNKNOWN
     if name == "len":
         length = len(first.fields) if isinstance(first, Record) else length_of(first)
-        return Number(int) if length is None else Known(length)
+        unknown = Size(int) if isinstance(first, Tensor) else Number(int)
+        return unknown if length is None else Known(length)
     if name == "range":
         counted = any(isinstance(one, Tensor) for one in args)
         return fold(range, *args) or Seq(

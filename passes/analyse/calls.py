@@ -45,13 +45,13 @@ from transpile.passes.tree import Node
 
 _DEEPEST = 24
 _WALKERS = frozenset("zip enumerate reversed list tuple sum min max any all".split())
+_CONVERSIONS = [f"__{name}__" for name in "float int index array abs round tf_tensor".split()]
 _DEAR = frozenset(("matmul", "matvec", "tensordot", "dense", "norm"))
 _SEVERAL = frozenset(
     "topk top_k sort unique meshgrid svd qr eig eigh moments var_mean std_mean cummax cummin"
     " tensor_split broadcast_tensors clip_by_global_norm while_loop cond map_fn scan foldl"
     " vectorized_map".split()
 )
-_ABOUT_TENSORS = frozenset("is_tensor is_floating_point rank size numel dim ndimension".split())
 _TAPE_METHODS = ("register_hook", "retain_grad", "backward")
 _HOST_READS = frozenset("numpy asnumpy tolist eval".split())
 _CROSS_REPLICA = frozenset(("run", "merge_call"))
@@ -162,6 +162,9 @@ class Calls(Unanalysed):
             if callee.name == "form.object":
                 self._refuse(node, "{} creates an object, which can't be analysed", Cause.UNKNOWN)
             return callee.settings[0][1]
+        if isinstance(callee, Api):
+            for kind, _ in (*args, *keywords.values()):
+                self.facts.implies(kind, *_CONVERSIONS)
         if isinstance(callee, Api) and not effects.framework_of(callee.name):
             return self._standard(node, callee, args, keywords)
         if isinstance(callee, Api | Operator):
@@ -271,6 +274,9 @@ class Calls(Unanalysed):
                 self.note(node, effect.kind, effect.text, node.func, effect.cause)
         if data(keywords.get("mask", (Known(None),))[0]) is not None and self.facts.traces:
             self.note(node, effects.MASK, "{} may hand a Keras mask on", node.func)
+        listed = (kind for kind, _ in args if isinstance(kind, Seq) and not is_python(kind))
+        if effects.zeroes_lists(callee.name) and any(listed):
+            self.note(node, effects.MISREAD, effects.MISREAD_WHY)
         target = args[0][0] if args else None
         if name.startswith(("assign", "scatter", "inplace", "index_add")) and isinstance(
             target, Tensor
@@ -293,7 +299,7 @@ class Calls(Unanalysed):
         result = self._catalogued(node, callee, args, keywords)
         if result is not None:
             return result
-        self.note(node, effects.FOREIGN, "nothing is known about the cost of {}", node.func)
+        self._foreign(node, callee)
         if args and effects.elementwise_draw(callee.name):
             return _drawn(callee.name, [kind for kind, _ in args], keywords.keys())
         if name in _TRANSFORMS and isinstance(callee, Api):
@@ -301,14 +307,17 @@ class Calls(Unanalysed):
                 self.call(node, args[0][0], [], {"*": (UNKNOWN, None)})
                 self.callees.pop(node, None)
             return Operator(callee.name, effects=tuple(self.effects[node]))
-        if (
-            name in _ABOUT_TENSORS
-            and not callee.name.startswith("tensorflow")
-            or name == "is_tensor"
-        ):
+        if effects.gives_python_number(callee.name):
             return Number()
         several = name in _SEVERAL | _TRANSFORMS or passed or "lstm" in name or "gru" in name
         return UNKNOWN if several else Tensor()
+
+    def _foreign(self, node: Node, callee: Type) -> None:
+        """Record a call that isn't catalogued. Where no table has its effects, ask for them."""
+        if not any(one.kind in effects.IMPURE for one in self.effects.get(node, ())):
+            for effect in self.facts.hidden_effects(callee, node.lineno):
+                self.note(node, effect.kind, effect.text, node.func, effect.cause)
+        self.note(node, effects.FOREIGN, "nothing is known about the cost of {}", node.func)
 
     def _trains(self, layer: Operator, args: list[Argument], keywords: dict[str, Argument]) -> bool:
         """Whether a Keras object may have its effects in this call."""
@@ -415,7 +424,7 @@ class Calls(Unanalysed):
             return Tensor((), WEAK_DTYPES[kind], "number")
         if name.startswith(("assign", "scatter_")) and not name.endswith("_"):
             self.note(node, effects.STATE, "{} updates a variable", node.func, Cause.UPDATE)
-            return Tensor(x.shape, x.dtype)
+            return Tensor(x.shape, x.dtype, variable=self.facts.traces)  # it is the variable
         if name.endswith("_") and self.facts.corrects and not x.weak:
             if not x.variable:
                 return self._refuse(node, "{} changes a tensor in place", Cause.IN_PLACE)
@@ -433,14 +442,14 @@ class Calls(Unanalysed):
             return Tensor(x.shape, _CASTS[name])
         if name in ("value", "read_value") and x.variable:
             return Tensor(x.shape, x.dtype)
-        if name in _ABOUT_TENSORS:
+        if name in effects.ABOUT_TENSORS:
             return Number()
         if callee.receiver is UNKNOWN and name in ("items", "keys", "values"):
             return Seq(list, sequence(tuple, [PYTHON, UNKNOWN]) if name == "items" else UNKNOWN)
         if not x.weak and _is_misread(name, [kind for kind, _ in args], keywords.keys()):
             self.note(node, effects.MISREAD, effects.MISREAD_WHY)
         result = self._catalogued(node, callee, args, keywords)
-        effect = effects.of_library_call("mindspore.ops." + name)
+        effect = effects.of_method(name)
         if effect is not None:
             self.note(node, effect.kind, effect.text, node.func, effect.cause)
         if result is not None:
@@ -450,7 +459,7 @@ class Calls(Unanalysed):
         known = name in _TENSOR_METHODS or operators.family_of(name)
         if callee.receiver is UNKNOWN and not known:
             return self.unanalysed(node, UNKNOWN_CALL, args, keywords, callee=UNKNOWN)
-        self.note(node, effects.FOREIGN, "nothing is known about the cost of {}", node.func)
+        self._foreign(node, callee)
         return UNKNOWN if name in _SEVERAL or name in ("max", "min") else Tensor()
 
     def _user(

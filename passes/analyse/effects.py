@@ -49,6 +49,8 @@ FRAMEWORKS = {"mindspore": "mindspore"} | dict.fromkeys(
     ("tensorflow", "keras", "keras_hub"), "tensorflow"
 )
 
+ABOUT_TENSORS = frozenset("is_tensor is_floating_point rank size numel dim ndimension".split())
+
 _GRAPH_CODE = re.compile(
     r"mindspore\.(ops|mint|nn|numpy|scipy|amp|common|communication|Tensor|tensor|mutable|vmap"
     r"|grad|value_and_grad|jvp|vjp|Parameter)\b"
@@ -99,6 +101,23 @@ def may_give_no_tensor(name: str) -> bool:
     on_tensors = (Cause.CREATES, Cause.IN_PLACE)
     outside = effect is not None and effect.kind == PYTHON and effect.cause not in on_tensors
     return outside or bool(_NO_TENSOR.fullmatch(name))
+
+
+def gives_python_number(name: str) -> bool:
+    """Whether a framework's function tells of a tensor in Python. `tf.size` gives a tensor."""
+    leaf = name.rpartition(".")[2].lower()
+    return leaf == "is_tensor" or (leaf in ABOUT_TENSORS and not name.startswith("tensorflow"))
+
+
+def zeroes_lists(name: str) -> bool:
+    """Whether a function makes a constant of a list, in which a graph's tensors become zeros."""
+    joins = re.search(r"\.(\w*stack|concatenate|multi_dot)$", name)
+    return name.startswith("mindspore.numpy.") and not joins
+
+
+def of_method(name: str) -> Effect | None:
+    """The effect of a tensor's method, which is that of the function of the same name."""
+    return of_library_call("mindspore.ops." + name)
 
 
 def elementwise_draw(name: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import Any, Protocol
 
 from transpile.passes.analyse.types import Api, Effect, Function, Known, Seq, Type
@@ -59,6 +59,8 @@ class Facts(Protocol):
     stand_ins: StandIns | None
     masked: bool
     """Whether an argument or a captured tensor carries a Keras mask."""
+    dynamic_sizes: Set[int]
+    """The lines at which a trace has found a size that depends on a tensor's values."""
 
     @property
     def traces(self) -> bool:
@@ -103,6 +105,12 @@ class Facts(Protocol):
 
     def effects_of_call(self, value: Known) -> Collection[Effect]:
         """What the framework does around the user's own method, when a layer is called."""
+
+    def hidden_effects(self, callee: Type, line: int) -> Collection[Effect]:
+        """Those that the framework, or an earlier trace, shows for a call that no table has."""
+
+    def probe(self, callee: Type, args: list[Type], keywords: dict[str, Type]) -> Type:
+        """What the framework says that a call of an operator gives, or `UNKNOWN`."""
 
     def callable(self, value: Known) -> Type:
         """What runs when the object is called: a `Function`, a `Record` to fill, `UNKNOWN`,

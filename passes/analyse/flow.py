@@ -109,7 +109,7 @@ class Flow(Calls):
         scope = function.scope or function.enclosing.scope
         # A file's callees never change, so each is analysed once for all its callers.
         known = getattr(self.facts, "flows", {}) if function.enclosing is None else {}
-        in_place = self.may_be_mindspore() and not self.facts.corrects
+        in_place = self.may_update_in_place()
         key = (function, tuple(outer.items()), self.training, in_place)
         if known and key in known:
             return known[key]

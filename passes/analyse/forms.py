@@ -37,6 +37,8 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         return _take(first, args[1], data(args[2]) if len(args) > 2 else 0)
     if name == "length":
         return Number(int)
+    if name == "size":
+        return Tensor((), "int64", "number")
     if name == "span":
         return Tensor((None,), "int64", "number")
     if name == "sizes":
@@ -92,6 +94,7 @@ def call_form(name: str, args: list[Type]) -> Type | None:
             return term if start == Known(None) else shapes.elementwise([start, term])
         return UNKNOWN
     if name in (
+        "as_argument",
         "as_list",
         "as_record",
         "as_grid",

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from transpile.passes.analyse.types import UNKNOWN, Api, Known, Method, Operator, Tensor, Type, data
+from transpile.passes.dialects import DIALECTS
 
 # family: (parameters, names). A parameter that ends in `*` takes all the remaining arguments.
 _FAMILIES = {
@@ -85,8 +86,10 @@ SETTINGS = {
 }
 """What an operator class of each family takes when it is constructed."""
 
-# Namespaces where a catalogued name means something else, or takes other arguments.
-_ELSEWHERE = re.compile(r"\.(sparse|ragged|strings|sets|image|signal|raw_ops|random|losses)\.")
+_LIBRARIES = {"form": "form"} | {
+    module: library for one in DIALECTS.values() for module, library in one.functions.items()
+}
+_CLASSES = tuple(f"{package}." for one in DIALECTS.values() for package in one.classes)
 
 
 @dataclass
@@ -127,29 +130,40 @@ def short_name(dotted: str) -> str:
 
 @functools.cache
 def family_of(dotted: str) -> str | None:
-    if re.match(r"keras\.(?!(src\.)?(ops|activations)\.).*\.[a-z_]+$", dotted):
-        return None
-    return None if _ELSEWHERE.search(dotted) else _FAMILY_OF.get(short_name(dotted))
+    """Of a method's bare name, or of a function or class in a module that a dialect lists.
+
+    Elsewhere the same name may mean something else, or take other arguments.
+    """
+    module, _, leaf = dotted.rpartition(".")
+    is_class = leaf[:1].isupper() and leaf != "Tensor"
+    listed = dotted.startswith(_CLASSES) if is_class else not module or module in _LIBRARIES
+    return _FAMILY_OF.get(short_name(dotted)) if listed else None
+
+
+def homes(leaf: str) -> list[str]:
+    """The modules in which a function of this name would be a catalogued one."""
+    return [module for module in _LIBRARIES if family_of(f"{module}.{leaf}")]
 
 
 def setting_name(keyword: str) -> str:
     return _KEYWORDS.get(keyword, keyword)
 
 
-def _library(dotted: str) -> str:
-    if dotted.startswith("form."):
-        return "form"
-    if ".numpy." in dotted or ".numpy_ops." in dotted or dotted.startswith("keras."):
-        return "numpy"
-    if dotted.startswith("tensorflow."):
-        return "tf"
-    return "mint" if ".mint." in dotted else "ops"
+def _is_activation(kind: Type) -> bool:
+    """Whether a function keeps the shape, and mixes nothing but the last axis."""
+    name = kind.name if isinstance(kind, Api | Operator) else ""
+    keeps = name.startswith("keras.") and short_name(name) in ("linear", "softmax")
+    return keeps or (bool(name) and family_of(name) == "unary")
 
 
 def _is_understood(operator: Operator, family: str) -> bool:
     """An object's defaults aren't those of the function that it is named after."""
     settings = dict(operator.settings)
     if operator.name.startswith("keras") and family not in ("dense", "norm", "unary", "along"):
+        return False
+    if short_name(operator.name) == "reduce_std":  # MindSpore's gives the mean too
+        return False
+    if family == "dense" and not all(map(_is_activation, operator.children)):
         return False
     if data(settings.get("batch_dims", Known(0))) != 0:
         return False
@@ -167,16 +181,17 @@ def match(
         dotted, library, args = callee.name, "method", [(callee.receiver, receiver), *args]
     elif isinstance(callee, Api | Operator):
         dotted = callee.name
-        library = "object" if isinstance(callee, Operator) else _library(dotted)
+        module = dotted.rpartition(".")[0]
+        library = "object" if isinstance(callee, Operator) else _LIBRARIES.get(module, "")
     else:
         return None
     family = family_of(dotted)
-    if family is None or (family in ("dense", "norm") and library != "object"):
+    if family is None or not library or (family in ("dense", "norm") and library != "object"):
         return None
     if isinstance(callee, Operator) and not _is_understood(callee, family):
         return None
     call = Call(family, short_name(dotted), library, {}, {}, frozenset(keywords))
-    if (library, call.name) == ("mint", "select"):
+    if (library, call.name) == ("mint", "select") or dotted == "mindspore.numpy.split":
         return None
     if library == "method" and family in ("where", "zeros", "full", "eye", "shape"):
         return None

@@ -15,6 +15,7 @@ from transpile.passes.analyse.types import (
     Number,
     Seq,
     Shape,
+    Size,
     Tensor,
     Type,
     data,
@@ -26,6 +27,7 @@ from transpile.passes.analyse.types import (
     length_of,
     number_kind,
     sequence,
+    weaken,
 )
 
 _KEEP_INTEGERS = frozenset(
@@ -390,8 +392,8 @@ def _constant(call: Call) -> Type:
 
 def shape_of(x: Tensor) -> Type:
     if x.shape is None:
-        return Seq(tuple, Number(int))
-    return sequence(tuple, [Number(int) if size is None else Known(size) for size in x.shape])
+        return Seq(tuple, Size(int))
+    return sequence(tuple, [Size(int) if size is None else Known(size) for size in x.shape])
 
 
 def _shape(call: Call) -> Type:
@@ -419,7 +421,8 @@ def _where(call: Call) -> Type:
     values = elementwise([call.types.get("x", UNKNOWN), call.types["y"]])
     shape = broadcast([values.shape, call.tensor("condition").shape])
     if call.library == "form":
-        return call.tensor().shaped(shape)
+        first = weaken(call.types["x"])
+        return first.shaped(shape) if isinstance(first, Tensor) else Tensor(shape)
     return Tensor(shape, values.dtype)
 
 

@@ -69,6 +69,11 @@ class Changing(Number):
 
 
 @dataclass(frozen=True)
+class Size(Number):
+    """The size of an axis, which may depend on a tensor's values."""
+
+
+@dataclass(frozen=True)
 class DType(Type):
     name: str
 

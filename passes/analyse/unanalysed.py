@@ -33,6 +33,7 @@ from transpile.passes.analyse.types import (
     is_strong,
     variety,
 )
+from transpile.passes.dialects import DIALECTS
 from transpile.passes.tree import Node
 
 Argument = tuple[Type, Any]
@@ -65,8 +66,11 @@ class Unanalysed(Expressions):
     callees: dict[Node, Function]
     calls: dict[Node, Any]
 
-    def may_be_mindspore(self) -> bool:
-        return "mindspore" in (*self.facts.frameworks, self.facts.usual_framework)
+    def may_update_in_place(self) -> bool:
+        """Whether `x += y` may change `x` in the graph, though it doesn't in eager code."""
+        names = (*self.facts.frameworks, self.facts.usual_framework)
+        in_place = any(DIALECTS[name].updates_in_place for name in names if name)
+        return in_place and not self.facts.corrects
 
     def _refuse(self, node: Node, why: str, cause: Cause = Cause.OTHER) -> Type:
         self.note(node, effects.PYTHON, why, getattr(node, "func", node), cause)

@@ -1,8 +1,8 @@
-"""The neutral forms in MindSpore's words."""
+"""MindSpore: its spelling of the neutral forms, and its limits."""
 
 from __future__ import annotations
 
-from transpile.passes.emit.emitter import Emitter, is_display
+from transpile.passes.dialects.dialect import Dialect, Emitter, is_display
 from transpile.passes.tree import Node
 
 _NATIVE = {
@@ -37,8 +37,35 @@ def _native(form: str, args: list[Node]) -> str | None:
     return "rt.matmul(a, b)" if form == "safe_matmul" else _NATIVE.get(form)
 
 
-EMITTER = Emitter(
+_EMITTER = Emitter(
     modules={"ops": "mindspore.ops", "ms": "mindspore", "rt": "transpile.runtime.mindspore"},
     dtype=lambda name: "ms.bool_" if name == "bool" else f"ms.{name}",
     native=_native,
+)
+
+DIALECT = Dialect(
+    "mindspore",
+    _EMITTER,
+    functions={
+        **dict.fromkeys(("mindspore", "mindspore.ops", "mindspore.ops.functional"), "ops"),
+        **dict.fromkeys(("mindspore.mint", "mindspore.mint.nn.functional"), "mint"),
+        **dict.fromkeys(("mindspore.common", "mindspore.common.tensor"), "ops"),
+        "mindspore.numpy": "numpy",
+    },
+    classes=("mindspore.ops", "mindspore.nn"),
+    parses=True,
+    misreads=True,
+    updates_in_place=True,
+    rounds_floats=True,
+    promotes_by_rank=True,
+    indexes_by_list=True,
+    copies_shared_matrix=True,
+    inexact_reductions=True,
+    has_hypermap=True,
+    slow_turns=True,
+    drops_loops=True,
+    peels_ordered=True,
+    fragile_gradients=True,
+    tape_redraws=True,
+    transforms=("grad", "value_and_grad"),
 )

@@ -1,12 +1,13 @@
-"""The neutral forms in TensorFlow's words."""
+"""TensorFlow and Keras: their spelling of the neutral forms, and their limits."""
 
 from __future__ import annotations
 
-from transpile.passes.emit.emitter import Emitter, is_display
+from transpile.passes.dialects.dialect import Dialect, Emitter, is_display
 from transpile.passes.tree import Node
 
 _NATIVE = {
     "where": "tf.where(a, b, c)",
+    "size": "tf.shape(a, tf.int64)[b]",
     "detach": "tf.stop_gradient(a)",
     "cast": "tf.cast(a, dtype)",
     "filled": "tf.fill(a, tf.constant(b, dtype))",
@@ -31,8 +32,27 @@ def _native(form: str, args: list[Node]) -> str | None:
     return _NATIVE.get(form)
 
 
-EMITTER = Emitter(
+_EMITTER = Emitter(
     modules={"tf": "tensorflow", "rt": "transpile.runtime.tensorflow"},
     dtype=lambda name: f"tf.{name}",
     native=_native,
+)
+
+DIALECT = Dialect(
+    "tensorflow",
+    _EMITTER,
+    functions={
+        **{f"tensorflow{part}": "tf" for part in ("", ".math", ".nn", ".linalg")},
+        **dict.fromkeys(("keras.ops", "keras.ops.numpy", "keras.ops.nn"), "numpy"),
+        **dict.fromkeys(("keras.activations", "tensorflow.experimental.numpy"), "numpy"),
+    },
+    classes=("keras.layers", "keras.src.layers"),
+    hides_sizes=True,
+    converts_arrays=True,
+    scan="scan",
+    map_fn="map_fn",
+    has_xla=True,
+    trusts_vmap=True,
+    chains_blocks=True,
+    none_gradients=True,
 )

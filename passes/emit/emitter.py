@@ -1,9 +1,6 @@
-"""What the emitters share: each neutral form becomes a native call or a runtime helper's."""
+"""Each neutral form becomes a native call or a runtime helper's."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import gast
 
@@ -13,19 +10,9 @@ from transpile.passes.job import Job
 from transpile.passes.tree import Node
 
 
-@dataclass(frozen=True)
-class Emitter:
-    modules: dict[str, str]
-    """The name that templates give each module, and its dotted name."""
-    dtype: Callable[[str], str]
-    """The template for a dtype."""
-    native: Callable[[str, list[Node]], str | None]
-    """The template for a form, in which `a`, `b` and `c` are its arguments, and `more` all but the
-    first. None leaves the form to the helper of the same name."""
-
-
-def emit(job: Job, emitter: Emitter) -> dict[str, str]:
+def emit(job: Job) -> dict[str, str]:
     """Rewrite the function and its prelude in place. Gives the imports that they now need."""
+    emitter = job.dialect.emitter
     imports: dict[str, str] = {}
     aliases: dict[str, str] = {}
     taken = {
@@ -77,7 +64,3 @@ def import_line(name: str, dotted: str) -> str:
     package, _, module = dotted.rpartition(".")
     start = f"from {package} import {module}" if package else f"import {module}"
     return start if module == name else f"{start} as {name}"
-
-
-def is_display(node: Node) -> bool:
-    return isinstance(node, gast.List | gast.Tuple)

@@ -184,7 +184,7 @@ class _Expander:
             if isinstance(node, gast.BoolOp) and self._is_plain_logic(node):
                 return True
             if any(map(self.flow.tests_tensor, deciding)):
-                return not self.job.is_kept(node) or self.job.framework == "tensorflow"
+                return not self.job.is_kept(node) or not self.job.dialect.parses
             return any(map(self._needs, rest))
         if isinstance(node, gast.Call):
             name = self._builtin(node)

@@ -74,11 +74,11 @@ def _statement(job: Job, node: Node) -> Block | None:
         # MindSpore's graphs update a tensor in place, where its eager mode makes a new one.
         unsure = (
             kind is UNKNOWN
-            and job.framework == "mindspore"
+            and job.dialect.updates_in_place
             and not isinstance(flow.type(node.value), Seq)
         )
         in_place = getattr(kind, "weak", "") == "array"
-        in_place |= getattr(kind, "variable", False) and job.framework != "mindspore"
+        in_place |= getattr(kind, "variable", False) and not job.dialect.updates_in_place
         in_place |= job.target.device == "ascend" and isinstance(kind, Tensor)
         if (isinstance(kind, Tensor | Mixed) or is_number(kind) or unsure) and not in_place:
             if not flow.effects_in(node.target, ("random", "state")):
@@ -116,6 +116,9 @@ def _expressions(job: Job, root: Node) -> bool:
                 other = tree.literal(flow.type(node).value, node)  # type: ignore[attr-defined]
         elif isinstance(node, gast.Compare) and len(node.ops) > 1 and flow.tests_tensor(node):
             other = _unchained(job, node)
+        elif _is_test_of_flag(job, node):
+            same = flow.type(node.comparators[0]) == Known(type(node.ops[0]) is gast.Is)
+            other = tree.expression("x" if same else "not x", node, x=node.left)
         elif _is_flat_search(job, node):
             template = f"x.reshape(-1).{flow.calls[node].name}(0)"
             other = tree.expression(template, node, x=flow.calls[node].nodes["x"])
@@ -148,17 +151,26 @@ def _expressions(job: Job, root: Node) -> bool:
     return changed
 
 
+def _is_test_of_flag(job: Job, node: Node) -> bool:
+    """`flag is True`, which would never hold once a graph keeps the flag as a tensor."""
+    if type(node) is not gast.Compare or not isinstance(node.ops[0], gast.Is | gast.IsNot):
+        return False
+    flag, other = job.flow.type(node.left), [*map(job.flow.type, node.comparators)]
+    in_python = is_number(flag) or getattr(flag, "weak", "") == "number"
+    return in_python and number_kind(flag) is bool and other in ([Known(True)], [Known(False)])
+
+
 def _is_flat_search(job: Job, node: Node) -> bool:
     """`x.argmax()` searches all of `x` in MindSpore's eager mode, and one axis of it in a graph."""
     call = job.flow.calls.get(node)
-    if job.framework != "mindspore" or call is None or call.family != "arg":
+    if not job.dialect.misreads or call is None or call.family != "arg":
         return False
     return call.library == "method" and "axis" not in call.types
 
 
 def _is_matrix_swap(job: Job, node: Node) -> bool:
     """`x.transpose(0, 1)` swaps axes in MindSpore's eager mode, and permutes them in a graph."""
-    if job.framework != "mindspore" or tree.method_call(node)[1] != "transpose" or node.keywords:
+    if not job.dialect.misreads or tree.method_call(node)[1] != "transpose" or node.keywords:
         return False
     x, axes = job.flow.type(node.func.value), [job.flow.type(one) for one in node.args]
     matrix = isinstance(x, Tensor) and not x.weak and (x.shape is None or len(x.shape) == 2)
@@ -168,7 +180,7 @@ def _is_matrix_swap(job: Job, node: Node) -> bool:
 def _is_positional_extreme(job: Job, node: Node) -> bool:
     """`x.max(0)` gives the positions too in MindSpore's eager mode, and in a graph only by name."""
     call = job.flow.calls.get(node)
-    if job.framework != "mindspore" or call is None or call.library != "method":
+    if not job.dialect.misreads or call is None or call.library != "method":
         return False
     by_name = not call.keywords - {"keepdim"} and 0 < len(node.args) <= 2
     return call.name in ("max", "min") and by_name and is_number(job.flow.type(node.args[0]))

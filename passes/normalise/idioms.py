@@ -48,7 +48,7 @@ def _call(job: Job, node: Node) -> Node | None:
         return _applied(job, node, callee)
     if type(callee) is not Api or node.keywords or tree.contains(args, gast.Starred):
         return None
-    if callee.name == "builtins.type" and len(args) == 1 and job.framework == "mindspore":
+    if callee.name == "builtins.type" and len(args) == 1 and job.dialect.misreads:
         if all(map(instance_of, options_of(job.flow.type(args[0])))):
             return tree.expression("x.__class__", node, x=args[0])
     elif callee.name == "builtins.callable" and len(args) == 1 and tree.is_path(args[0]):
@@ -128,7 +128,7 @@ def _generator(at: Node, item: Node, clauses: list[tuple[Node, Node]]) -> Node:
 def _identity(job: Job, node: Node) -> Node | None:
     """MindSpore's `is` and `in` may be wrong for layers, and its `==` is Python's."""
     own = job.flow.effects.get(node, ())
-    if job.framework != "mindspore" or not any(one.kind == effects.MISREAD for one in own):
+    if not job.dialect.misreads or not any(one.kind == effects.MISREAD for one in own):
         return None
     sides = [job.flow.type(side) for side in (node.left, *node.comparators)]
     if len(sides) > 2:
@@ -162,6 +162,6 @@ def _equals_only_itself(kind: object) -> bool:
 
 def refuse_misread(job: Job) -> None:
     found = job.flow.effects_in(job.function.body, (effects.MISREAD,))
-    if found and job.framework == "mindspore":
-        fix = "use `==` between layers, an operator with a named axis, or a partial's own function"
+    if found and job.dialect.misreads:
+        fix = "use `==` between layers, a named axis, a partial's own function, or a stacked list"
         raise Refusal("F304", found[0].line, found[0].why, fix)

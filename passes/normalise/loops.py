@@ -72,7 +72,7 @@ def choose(job: Job) -> None:
             job.report(loop, "L202", "kept", job.unshared[sites.key_of(loop)])
         elif shared:
             job.keep(loop, f"a nested function reads `{min(shared)}`, which the loop sets")
-        elif job.framework == "mindspore" and "super" in tree.reads(loop.body):
+        elif job.dialect.parses and "super" in tree.reads(loop.body):
             job.keep(loop, "MindSpore can't call `super()` from the function that a round becomes")
         elif tree.contains(loop.body, (gast.With, gast.Raise, gast.Delete)):
             job.keep(loop, "its body holds a `with`, `raise` or `del` statement")

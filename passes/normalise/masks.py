@@ -14,7 +14,7 @@ from transpile.passes.job import Job
 
 def run(job: Job) -> None:
     flow = job.flow
-    if job.framework != "mindspore" or not (job.target.gradient or flow.differentiates):
+    if not job.dialect.fragile_gradients or not (job.target.gradient or flow.differentiates):
         return
     for block, node in job.statements(gast.Assign):
         target = node.targets[0]

@@ -50,7 +50,7 @@ def _holds_record(kind: Type) -> bool:
 
 def run(job: Job) -> None:
     flow = job.flow
-    if job.framework != "mindspore":
+    if not job.dialect.fragile_gradients:
         return
     for effect in flow.effects_in(job.function, (effects.RECORD,)):
         if effect.subject not in flow.types or not job.has_boundary or job.target.door == "file":

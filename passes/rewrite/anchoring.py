@@ -21,7 +21,7 @@ from transpile.passes.normalise import exits
 
 
 def run(job: Job) -> None:
-    if job.framework != "mindspore":
+    if not job.dialect.drops_loops:
         return
     inner: set[tree.Node] = set()
     for block, outer in job.statements(gast.stmt):

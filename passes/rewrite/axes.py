@@ -31,8 +31,11 @@ from transpile.passes.sites import Baked
 from transpile.passes.tree import Block, Node
 
 _NO_VMAP = "MindSpore's vmap needs fixed shapes"
-_UNSAFE = {"tensorflow": effects.SIZE, "mindspore": effects.LENGTH}
-"""For a dynamic axis, TensorFlow's `shape` holds None, and MindSpore's `len` gives garbage."""
+
+
+def _unsafe(job: Job) -> str:
+    """The kind of read that doesn't give the size of a dynamic axis."""
+    return effects.SIZE if job.dialect.hides_sizes else effects.LENGTH
 
 
 def run(job: Job) -> None:
@@ -41,7 +44,7 @@ def run(job: Job) -> None:
     if job.target.replays:
         _refuse_unrolling(job)
     for block, loop in job.loops():
-        if job.framework == "mindspore" and not ladder.state_of(job, loop):
+        if not job.dialect.trusts_vmap and not ladder.state_of(job, loop):
             if job.flow.trip_count(loop) is None or _has_open_tensor(job, loop):
                 job.plan.failed.setdefault(sites.key_of(loop), {}).setdefault("vmap", _NO_VMAP)
         if job.flow.trip_count(loop) is None:
@@ -71,7 +74,7 @@ def _refuse_unrolling(job: Job) -> None:
     for node in tree.walk(job.function.body):
         if not _is_own_read(job, node):
             for one in flow.effects.get(node, ()):
-                if one.kind == _UNSAFE[job.framework]:
+                if one.kind == _unsafe(job):
                     raise Baked(one.line, f"in a callee that isn't inlined, {one.why}")
 
 
@@ -162,7 +165,7 @@ def sizes(job: Job) -> None:
         return
     flow = job.flow
     for node in list(tree.walk(job.function.body))[::-1]:
-        noted = any(one.kind == _UNSAFE[job.framework] for one in flow.effects.get(node, ()))
+        noted = any(one.kind == _unsafe(job) for one in flow.effects.get(node, ()))
         if noted and _is_own_read(job, node):
             read = "RT.sizes(x)" if isinstance(node, gast.Attribute) else "RT.length(x)"
             tree.become(node, tree.expression(read, node, x=tree.children(node)[-1]))

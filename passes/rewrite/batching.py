@@ -27,6 +27,7 @@ from transpile.passes.analyse.types import (
     is_number,
     is_python,
 )
+from transpile.passes.job import Job
 from transpile.passes.normalise import loops
 from transpile.passes.tree import Node
 
@@ -58,11 +59,11 @@ def promotes_by_rank(flow: Flow, operands: Sequence[Node], varies: Callable[[Nod
 
 class Batcher:
     def __init__(
-        self, flow: Flow, count: int | None, batched: Collection[str], dynamic: bool = False
+        self, job: Job, count: int | None, batched: Collection[str], dynamic: bool = False
     ) -> None:
         """If `dynamic`, a size of None is that of a dynamic axis, and the same in every round."""
-        self.flow, self.count, self.batched, self.dynamic = flow, count, set(batched), dynamic
-        self._is_mindspore = "mindspore" in (*flow.frameworks, *flow.facts.frameworks)
+        self.flow, self.dialect = job.flow, job.dialect
+        self.count, self.batched, self.dynamic = count, set(batched), dynamic
 
     def varies(self, node: Node) -> bool:
         return not self.batched.isdisjoint(tree.reads(node)) and not is_python(self.flow.type(node))
@@ -167,7 +168,7 @@ class Batcher:
 
     def _elementwise(self, node: Node, operands: Sequence[Node]) -> Node:
         rank = len(self.sizes(node))
-        if self._is_mindspore and promotes_by_rank(self.flow, operands, self.varies):
+        if self.dialect.promotes_by_rank and promotes_by_rank(self.flow, operands, self.varies):
             raise NoRule(node)
         return self._rebuilt(node, {one: self._aligned(one, rank) for one in operands})
 
@@ -217,7 +218,7 @@ class Batcher:
                 value = self._form("expand_dims", node, value, axis + 1)
             return value
         value, keys = self.batch(node.value), [*map(self.batch, parts)]
-        if self._is_mindspore:
+        if self.dialect.fragile_gradients:
             value = self._without_steps(node, value, keys)
         key = tree.pack([gast.Slice(None, None, None), *keys], node)
         return tree.locate(gast.Subscript(value, key, gast.Load()), node)
@@ -425,7 +426,7 @@ class Batcher:
         self, node: Node, rows: Node, sizes: Sizes, matrix: Node, width: int | None
     ) -> Node:
         """Batched rows times one matrix, which MindSpore would otherwise copy for each round."""
-        if not self._is_mindspore or None in (*sizes, width):
+        if not self.dialect.copies_shared_matrix or None in (*sizes, width):
             return self._form("matmul", node, rows, matrix)
         flat = self._form("reshape", node, rows, (-1, sizes[-1]))
         product = self._form("matmul", node, flat, matrix)
@@ -443,7 +444,7 @@ class Batcher:
         n, result = self.count, self.sizes(node)
         left, right = self.sizes(x), self.sizes(y)
         if not self.varies(y) and len(right) == 2 and not flip_x and (keep or not flip_y):
-            if self._is_mindspore and left[1:] and not flip_y:
+            if self.dialect.copies_shared_matrix and left[1:] and not flip_y:
                 return self._flat_product(node, self.batch(x), left, self.batch(y), right[1])
             if keep:
                 return self._rebuilt(node, {x: self.batch(x)})

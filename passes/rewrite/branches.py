@@ -17,7 +17,7 @@ import gast
 
 from transpile.passes import sites, tree
 from transpile.passes.analyse import effects
-from transpile.passes.analyse.flow import is_bound
+from transpile.passes.analyse.flow import Flow, is_bound
 from transpile.passes.analyse.types import (
     UNKNOWN,
     UNSET,
@@ -77,6 +77,12 @@ def as_tensor(name: str, kind: Type, wanted: Type, at: Node) -> Block:
     return tree.statements("x = RT.number(x, dtype)", at, x=name, dtype=dtype)
 
 
+def is_alias(flow: Flow, kind: Type) -> bool:
+    """Whether a value may be a weight that is updated later, where a graph would hold a copy."""
+    found = flow.effects_in(flow.function, (effects.STATE,))
+    return getattr(kind, "variable", False) and bool(found)
+
+
 def ranks_differ(kinds: list[Type]) -> bool:
     shapes = (getattr(kind, "shape", None) for kind in kinds)
     return len({len(shape) for shape in shapes if shape is not None}) > 1
@@ -100,7 +106,7 @@ class _Branch:
                 job.report(node, "B200", "kept", "its condition is a Python value")
             return False
         kept = job.is_kept(node)
-        if kept and (kind is UNKNOWN or job.framework == "mindspore"):
+        if kept and (kind is UNKNOWN or job.dialect.parses):
             if sites.key_of(node) not in job.plan.kept or kind is UNKNOWN:
                 return False
         problem = self._problem()
@@ -127,7 +133,7 @@ class _Branch:
                 job.use(node, "B102", rung, hazard or "only the arm that is taken runs")
         else:
             note = "both arms are pure and cheap"
-            if job.framework == "tensorflow" and self._reads_weight():
+            if job.dialect.none_gradients and self._reads_weight():
                 note += "; a weight that only the other arm uses gets a zero gradient, not None"
             job.use(node, "B101", rung, note)
             if settled:
@@ -148,6 +154,8 @@ class _Branch:
             after = flow.after[node]
             if not is_bound(after, name):
                 return f"only one arm of a branch on a tensor sets `{name}`"
+            if is_alias(flow, after[name]):
+                return f"whether `{name}` is a weight, which may be updated, depends on a tensor"
             if name in self.live.captured:
                 return f"a nested function reads `{name}`, which a branch on a tensor sets"
             kinds = [(end or {})[name] for end in flow.arms[node]]
@@ -166,7 +174,7 @@ class _Branch:
     def _is_taped_by_mindspore(self) -> bool:
         """Some of its gradients are wrong in shape where the rank is dynamic, and fail late."""
         target = self.job.target
-        return self.job.framework == "mindspore" and target.door == "call" and target.gradient
+        return self.job.dialect.fragile_gradients and target.door == "call" and target.gradient
 
     def _settle_numbers(self) -> bool:
         changed = False
@@ -271,7 +279,7 @@ class _Branch:
     def _mask(self, arm: Block, side: str, taken: str, out: Block) -> dict[str, str]:
         """Add the statements that mask the arm's inputs, and give their names."""
         job, names = self.job, dict[str, str]()
-        if not (job.target.gradient or job.flow.differentiates) or _is_linear(job, arm):
+        if not (job.target.gradient or job.flow.differentiates) or is_linear(job, arm):
             return names
         pair = "x, RT.filled((), 1, dtype)" if side == "if" else "RT.filled((), 1, dtype), x"
         template = f"m = RT.where(c, {pair})"
@@ -315,7 +323,7 @@ def inputs(job: Job, branch: Node, arm: Block) -> list[Node]:
     return found
 
 
-def _is_linear(job: Job, arm: Block) -> bool:
+def is_linear(job: Job, arm: Block) -> bool:
     """Whether a zero gradient stays zero through the arm, whatever its inputs are."""
     for node in tree.walk(arm):
         if isinstance(node, gast.Call) and tree.form(node) not in ("number", "filled", "truth"):

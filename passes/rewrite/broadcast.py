@@ -12,8 +12,17 @@ from collections.abc import Collection
 import gast
 
 from transpile.passes import tree
+from transpile.passes.analyse import probes
 from transpile.passes.analyse.flow import appended
-from transpile.passes.analyse.types import Known, Tensor, Type, data, is_stackable, sizes_of
+from transpile.passes.analyse.types import (
+    Known,
+    Tensor,
+    Type,
+    data,
+    is_stackable,
+    number_kind,
+    sizes_of,
+)
 from transpile.passes.job import Job
 from transpile.passes.normalise import loops
 from transpile.passes.rewrite.batching import Batcher, NoRule
@@ -27,10 +36,16 @@ def can_stack(kind: Type) -> bool:
 
 def supports(job: Job, node: Node, batched: Collection[str]) -> bool:
     try:
-        Batcher(job.flow, 2, batched).batch(node)
+        Batcher(job, 2, batched).batch(node)
     except NoRule:
         return False
-    return True
+    return dispute(job, node) is None
+
+
+def dispute(job: Job, code: Node | Block) -> str | None:
+    """Inside MindSpore's compiler no operator may run, and a file has no framework to ask."""
+    node = probes.disputed(job.flow, code) if job.target.door == "call" else None
+    return node and f"{tree.quote(node)} doesn't give what an operator of its name usually does"
 
 
 def whole_tensor_code(job: Job, loop: Node) -> Block | None:
@@ -43,7 +58,7 @@ def whole_tensor_code(job: Job, loop: Node) -> Block | None:
     if not one_length or not (ranked or all(map(can_stack, kinds))):
         return None
     pairs = [pair for pair in pairs if pair[0] in tree.reads(loop.body)]
-    batcher = Batcher(flow, count, [name for name, _ in pairs], job.dynamic)
+    batcher = Batcher(job, count, [name for name, _ in pairs], job.dynamic)
     out: Block = []
     aliases = {}
     for name, source in pairs:
@@ -114,7 +129,9 @@ def _native_reduction(job: Job, node: Node, item: Type) -> None:
     kind, start, terms = node.args[0].value, node.args[1], node.args[2]
     first = job.flow.type(start)
     whole = tree.expression(f"RT.reduce_{kind}(t, 0)", node, t=terms)
-    alike = isinstance(item, Tensor) and item.dtype is not None
+    floats = getattr(item, "floating", False)
+    exact = floats or not (job.dialect.inexact_reductions or number_kind(first) is float)
+    alike = isinstance(item, Tensor) and item.dtype is not None and exact
     if kind in ("any", "all"):
         template = "RT.either(a, b)" if kind == "any" else "RT.both(a, b)"
     elif kind in ("sum", "prod") and alike and getattr(first, "dtype", item.dtype) == item.dtype:  # type: ignore[attr-defined]

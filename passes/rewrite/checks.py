@@ -13,7 +13,7 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse import effects
-from transpile.passes.analyse.types import is_weak
+from transpile.passes.analyse.types import Api, is_weak
 from transpile.passes.job import Job
 from transpile.passes.sites import Obstacle
 
@@ -35,8 +35,34 @@ def _guard_divisions(job: Job) -> None:
                     job.changed()
 
 
+def _guard_conversions(job: Job) -> None:
+    """Python raises on `int` of NaN or inf, where a cast gives some number."""
+    flow = job.flow
+    if job.target.door != "call" or not job.target.prologue or not job.target.replays:
+        return
+    for block, statement in job.statements((gast.Assign, gast.Expr, gast.Return, gast.If)):
+        own = [child for child in tree.children(statement) if isinstance(child, gast.expr)]
+        for node in tree.walk(own):
+            if type(node) is gast.Call and flow.type(node.func) == Api("builtins.int"):
+                kind = flow.type(node.args[0]) if node.args else None
+                lazy = tree.contains(
+                    own, (gast.IfExp, gast.BoolOp, gast.Lambda, *tree.COMPREHENSIONS)
+                )
+                if getattr(kind, "floating", False) and not lazy and _may_run_twice(job):
+                    check = tree.statement(
+                        "assert x * 0 == 0", statement, x=tree.clone(node.args[0])
+                    )
+                    block.insert(block.index(statement), check)
+                    job.changed()
+
+
+def _may_run_twice(job: Job) -> bool:
+    return not job.flow.effects_in(job.function, (effects.STATE, effects.RANDOM))
+
+
 def run(job: Job) -> None:
     _guard_divisions(job)
+    _guard_conversions(job)
     found = [pair for pair in job.statements(gast.Assert) if job.flow.tests_tensor(pair[1].test)]
     for block, node in found:
         flag = flag_of(job, node)

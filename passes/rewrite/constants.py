@@ -13,7 +13,7 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse import effects
+from transpile.passes.analyse import arrays, effects
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Api,
@@ -25,6 +25,8 @@ from transpile.passes.analyse.types import (
     Type,
     data,
     is_python,
+    is_weak,
+    sizes_of,
     variety,
 )
 from transpile.passes.job import Captured, Job
@@ -39,6 +41,17 @@ def _holds_tensors(kind: Type) -> bool:
             _holds_tensors(k) or is_python(k) for k in inner
         )
     return isinstance(kind, Tensor) and not kind.variable
+
+
+def _part_of_array(job: Job, node: Node) -> int | slice | str | None:
+    """The key of `data[3]` or `store["gain"]`, so that a call needn't copy a large array."""
+    if type(node) is not gast.Subscript or type(node.ctx) is not gast.Load:
+        return None
+    whole, key = job.flow.type(node.value), data(job.flow.type(node.slice))
+    if isinstance(whole, Seq | Mapping):
+        return key if type(key) in (int, str) and arrays.shapes_in(whole) else None
+    large = arrays.is_large(whole) and is_weak(whole) and type(key) in (int, slice)
+    return key if large and sizes_of(job.flow.type(node)) and job.target.prologue else None
 
 
 def capture(job: Job) -> None:
@@ -56,19 +69,25 @@ def capture(job: Job) -> None:
     rebound = set(tree.stores(job.function.body))
 
     def change(node: Node) -> Node | None:
-        if not tree.is_path(node) or not _holds_tensors(flow.type(node)):
+        sized = arrays.measured(node)
+        if arrays.is_large(flow.type(sized)):
+            if tree.is_path(sized if _part_of_array(job, sized) is None else sized.value):
+                return node
+        part = _part_of_array(job, node)
+        root, path = node if part is None else node.value, list[str]()
+        if not tree.is_path(root) or not _holds_tensors(flow.type(node)):
             return None
-        root, path = node, list[str]()
         while isinstance(root, gast.Attribute):
             if not isinstance(flow.type(root.value), Known | Operator):
                 return None
             root, path = root.value, [root.attr, *path]
         if root not in outer or root.id in rebound or (root.id in job.arguments and not path):
             return None
-        key = (root.id, *path)
+        key = (root.id, *path, repr(part))
         if key not in found:
-            found[key] = job.fresh(path[-1].strip("_")) if path else root.id
-            job.captured.append(Captured(found[key], root.id, tuple(path)))
+            stem = [root.id, *path][-1].strip("_")
+            found[key] = job.fresh(stem) if path or part is not None else root.id
+            job.captured.append(Captured(found[key], root.id, tuple(path), part))
             job.arguments[found[key]] = flow.type(node)
             job.function.args.args.append(gast.Name(found[key], gast.Param(), None, None))
         return tree.name(found[key], node)

@@ -26,7 +26,7 @@ _FIX = "take the gradient inside the decorated function"
 
 
 def _is_taped(job: Job) -> bool:
-    return job.framework == "mindspore" and job.target.taped
+    return job.dialect.tape_redraws and job.target.taped
 
 
 def _repeated(node: Node) -> Block:

@@ -157,7 +157,7 @@ class Footprint:
         shared = [side for side in sides if tree.reads(side).isdisjoint(self._own)]
         ranks = [len(getattr(self.flow.type(side), "shape", None) or ()) for side in sides]
         flat = max(ranks) <= 2 or (shared == sides[1:] and ranks[1] == 2)
-        if self.job.framework != "mindspore" or not shared or (flat and self._by_rules):
+        if not self.job.dialect.copies_shared_matrix or not shared or (flat and self._by_rules):
             return 0
         return self.size(self.flow.type(shared[0]))
 

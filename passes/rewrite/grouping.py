@@ -169,7 +169,7 @@ class _Family:
     def _can_split(self, loop: Node) -> bool:
         """Whether the rounds may run in another order."""
         job, key = self.job, sites.key_of(loop)
-        if job.framework == "mindspore" and job.plan.forced(key) == "hypermap":
+        if job.dialect.has_hypermap and job.plan.forced(key) == "hypermap":
             return False
         if not job.plan.failed.get(key, {}).keys().isdisjoint(ladder.ROLLED):
             return False

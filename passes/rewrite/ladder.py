@@ -54,9 +54,9 @@ def state_of(job: Job, loop: Node) -> list[str]:
 
 
 def _rolled_name(job: Job, loop: Node, stateless: bool) -> str:
-    if job.framework == "mindspore" or isinstance(loop, gast.While):
+    if isinstance(loop, gast.While):
         return "while"
-    return "map_fn" if stateless else "scan"
+    return job.dialect.map_fn if stateless else job.dialect.scan
 
 
 def is_uneven(job: Job, loop: Node) -> bool:
@@ -80,7 +80,7 @@ def _is_faster_unrolled(job: Job, loop: Node) -> bool:
         return False
     risky = job.flow.effects_in(job.function.body, effects.ANY - {effects.COSTLY})
     plain = job.target.gradient or job.flow.differentiates or bool(risky)
-    return job.framework == "mindspore" or plain or job.target.deterministic
+    return not job.dialect.has_xla or plain or job.target.deterministic
 
 
 def _carried(job: Job, block: Block, loop: Node) -> None:
@@ -133,7 +133,7 @@ def _unbatchable(job: Job, loop: Node) -> str | None:
     """Why the rounds can't all run at once."""
     flow = job.flow
     kinds = {effects.RANDOM, effects.STATE}
-    if job.framework == "mindspore" or job.target.door != "call":
+    if not job.dialect.trusts_vmap or job.target.door != "call":
         kinds.add(effects.FOREIGN)  # MindSpore's vmap unrolls what it can't batch, in silence
     found = flow.effects_in(loop.body, kinds)
     if found:
@@ -148,7 +148,8 @@ def _unbatchable(job: Job, loop: Node) -> str | None:
         isinstance(n.ctx, gast.Store) and not isinstance(flow.type(n.value), Seq) for n in targets
     ):
         return "its body writes into a tensor"
-    return ordering.obstacle(job, loop.body, set(tree.stores(loop)))
+    reordered = ordering.obstacle(job, loop.body, set(tree.stores(loop)))
+    return reordered or broadcast.dispute(job, loop.body)
 
 
 def _beyond_vmap(job: Job, loop: Node) -> str | None:
@@ -162,9 +163,9 @@ def _beyond_vmap(job: Job, loop: Node) -> str | None:
         or tree.form(node) in ("item", "detach")
         or getattr(flow.calls.get(node), "name", "") in ("tensor_dot", "tensordot", "stop_gradient")
     ]
-    if opaque and job.framework == "mindspore":
+    if opaque and not job.dialect.trusts_vmap:
         return f"vmap may unroll {tree.quote(opaque[0].func)}, or get it wrong"
-    if job.framework == "mindspore":
+    if job.dialect.promotes_by_rank:
         own = set(tree.stores(loop))
         for node in tree.walk(loop.body):
             operands = tree.children(node) if type(node) in (gast.BinOp, gast.Call) else ()
@@ -185,14 +186,14 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
             return job.keep(loop, f"it walks weights, and {ordered[0].why}")
     obstacle = _unbatchable(job, loop)
     rolled = _rolled_name(job, loop, stateless=True)
-    hypermap = ["hypermap"] if job.framework == "mindspore" and not ordered else []
+    hypermap = ["hypermap"] if job.dialect.has_hypermap and not ordered else []
     reason = obstacle or "its rounds are independent"
     if is_uneven(job, loop):
         job.uneven.update(collected(loop))
         columns = [kind.items for kind in walked if isinstance(kind, Seq) and kind.items]
         groups = not columns or len(set(zip(*columns))) < min(map(len, columns))
         ladder = hypermap or (
-            ["vmap"] if job.framework == "tensorflow" and groups and not obstacle else []
+            ["vmap"] if not job.dialect.has_hypermap and groups and not obstacle else []
         )
         reason = "its tensors differ in shape or dtype" + (
             "" if hypermap else ", so like ones are grouped"
@@ -239,7 +240,7 @@ def _take_cheapest(
         return _replace(job, block, loop, code)
     job.outlined[loop] = rung
     unsure = rung == "vmap" and not (needs.exact or is_uneven(job, loop) or is_taped(job))
-    if unsure and job.framework == "tensorflow" and job.target.door == "call":
+    if unsure and job.dialect.trusts_vmap and job.target.door == "call":
         job.limits[loop] = needs.rounds  # a trace of one round shows the shapes
     return None
 

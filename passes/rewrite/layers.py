@@ -55,10 +55,11 @@ def _type_of(job: Job, path: Node, outer: set[Node]) -> Type:
 
 
 def _is_transform(job: Job, call: Node, argument: Node) -> bool:
-    """Whether this is MindSpore's `grad(argument, ...)`."""
+    """Whether this is the framework's `grad(argument, ...)`."""
     callee = job.flow.type(call.func)
     name = callee.name if isinstance(callee, Api) else ""
-    return name.startswith("mindspore") and name.endswith("grad") and call.args[:1] == [argument]
+    known = effects.framework_of(name) and name.rpartition(".")[2] in job.dialect.transforms
+    return bool(known) and call.args[:1] == [argument]
 
 
 def _is_object(kind: Type) -> bool:
@@ -137,7 +138,7 @@ def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node])
             one.id = twin
         return True
     tree.become(node, stand_ins)
-    job.reused[sites.key_of(loop)] = job.framework == "tensorflow" and walked is loop.iter
+    job.reused[sites.key_of(loop)] = job.dialect.chains_blocks and walked is loop.iter
     return True
 
 

@@ -18,6 +18,7 @@ from transpile.passes.analyse import effects
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Api,
+    Known,
     Method,
     Mixed,
     Seq,
@@ -33,7 +34,7 @@ from transpile.passes.analyse.types import (
 )
 from transpile.passes.job import Job
 from transpile.passes.rewrite.stacking import is_returned
-from transpile.passes.tree import Block, Node
+from transpile.passes.tree import Node
 
 _CONVERSIONS = ("builtins.int", "builtins.float", "builtins.bool")
 MEETINGS = ("binary", "compare", "where", "clip")
@@ -77,7 +78,6 @@ class _Fixer:
     def __init__(self, job: Job) -> None:
         self.job, self.flow = job, job.flow
         self.parents = tree.parents(job.function)
-        self.holders: dict[Node, Block] = {n: b for b, n in tree.each_statement(job.function.body)}
         self.edits: list[Callable[..., object]] = []
         self.items = {n for _, loop in job.loops(tree.LOOPS) for n in tree.stores(loop)}
 
@@ -146,7 +146,7 @@ class _Fixer:
                 return self._index(node, kind, parent)
             # NumPy takes a list for a set of rows, and TensorFlow for one index on each axis.
             listed = any(isinstance(flow.type(one), Seq) for one in tree.index_parts(parent))
-            return not (listed and isinstance(kind, Tensor) and job.framework == "tensorflow")
+            return not (listed and isinstance(kind, Tensor) and not job.dialect.indexes_by_list)
         if isinstance(parent, gast.Call):
             return self._argument(node, kind, parent)
         if not isinstance(kind, Tensor):
@@ -193,7 +193,7 @@ class _Fixer:
         if isinstance(parent, gast.Compare) and not isinstance(
             flow.type(parent), Tensor | type(UNKNOWN)
         ):
-            return isinstance(parent.ops[0], gast.Is | gast.IsNot) and is_number(flow.type(parent))
+            return isinstance(parent.ops[0], gast.Is | gast.IsNot) and beside == Known(None)
         if beside is UNKNOWN and kind.dtype == "int64" and self._is_limit(parent, other):
             for side in (node, other):  # float64 holds the count, and whatever kind the limit is
                 self.wrap(side, 'RT.number(_, "float64")')
@@ -238,12 +238,12 @@ class _Fixer:
             if not (is_strong(beside) or vouched) or isinstance(beside, Mixed):
                 continue
             dtype = getattr(beside, "dtype", None)
-            if kind.weak == "array" and self.job.framework == "mindspore":
+            if kind.weak == "array" and not self.job.dialect.converts_arrays:
                 dtype = kind.dtype  # MindSpore converts an array as it is, and then promotes
             elif dtype is not None and (dtype == "bool" or kind.floating and "float" not in dtype):
                 dtype = None
             if (dtype, kind.dtype, kind.weak) == ("float64", "float64", "number"):
-                if self.job.framework == "mindspore":  # whose eager code rounds a Python float so
+                if self.job.dialect.rounds_floats:  # whose eager code rounds a Python float so
                     self.wrap(node, 'RT.cast(_, "float32")')
             if dtype is not None:
                 self.wrap(node, "RT.cast(_, dtype)", dtype=tree.literal(dtype))
@@ -255,14 +255,16 @@ class _Fixer:
         return False
 
     def _like(self, node: Node, other: Node) -> None:
-        statement = other
-        while statement not in self.holders:
-            statement = self.parents[statement]
+        # An earlier edit may have moved the operand into a statement of its own.
+        parents, statement = tree.parents(self.job.function), node
+        holders = {one: block for block, one in tree.each_statement(self.job.function.body)}
+        while statement not in holders:
+            statement = parents[statement]
         simple = isinstance(statement, gast.Assign) and not tree.contains(
             statement, (gast.IfExp, gast.BoolOp)
         )
         if simple and not tree.is_path(other) and not tree.contains(statement, tree.COMPREHENSIONS):
-            holder, block = self.job.fresh("operand"), self.holders[statement]
+            holder, block = self.job.fresh("operand"), holders[statement]
             block.insert(block.index(statement), tree.assign(holder, tree.detach(other), other))
             tree.become(other, tree.name(holder, other))
         tree.wrap(node, "RT.like(_)")
@@ -302,7 +304,11 @@ class _Fixer:
             others = [n for p, n in known.nodes.items() if n is not node and p != "condition"]
             return self._meet(node, kind, others)
         if kind.weak == "array":
-            return isinstance(callee, Api) and effects.framework_of(callee.name) == "tensorflow"
+            return bool(
+                self.job.dialect.converts_arrays
+                and isinstance(callee, Api)
+                and effects.framework_of(callee.name)
+            )
         if known is None:
             return False
         return (known.family, known.nodes.get("x") is node) in (

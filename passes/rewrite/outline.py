@@ -62,7 +62,7 @@ def _repays_doubling(job: Job, loop: Node) -> bool:
 
     A turn of MindSpore's `while` takes as long as a handful of small operators do.
     """
-    if job.framework != "mindspore" or job.plan.optimize == "first_call" or job.target.gradient:
+    if not job.dialect.slow_turns or job.plan.optimize == "first_call" or job.target.gradient:
         return False
     count = job.flow.trip_count(loop) if isinstance(loop, gast.For) else None
     if not count or count < _LONG or count % 2 or exits.stop_flag(loop):
@@ -89,14 +89,14 @@ class _Outline:
             return
         self.state, self.carried = ladder.state_of(job, node), job.live.carried(node)
         # MindSpore runs an ordered loop's first round apart, and a seeded copy repeats its draws.
-        ordering = (effects.STATE, *[effects.RANDOM] * (job.framework != "mindspore"))
+        ordering = (effects.STATE, *[effects.RANDOM] * (not job.dialect.peels_ordered))
         self.ordered = bool(job.flow.effects_in(node, ordering))
-        unsure = job.framework == "mindspore" and job.target.door == "file"  # of a tape outside
+        unsure = job.dialect.tape_redraws and job.target.door == "file"  # of a tape outside
         self.draws = unsure and bool(job.flow.effects_in(node, (effects.RANDOM,)))
-        if self.rung == "while" and job.framework == "mindspore" and job.target.gradient:
+        if self.rung == "while" and job.dialect.fragile_gradients and job.target.gradient:
             self._detach_flags()
         self.doubled = self.rung == "while" and _repays_doubling(job, node)
-        if self.rung == "vmap" and job.framework == "mindspore":
+        if self.rung == "vmap" and not job.dialect.trusts_vmap:
             self._lower_for_vmap()
 
     def apply(self) -> None:
@@ -110,7 +110,7 @@ class _Outline:
     def _branch(self) -> Block | None:
         job, node = self.job, self.node
         unset = bool(job.unset.intersection(self.parameters))
-        if self.rung == "cond" and job.framework == "mindspore" and not unset:
+        if self.rung == "cond" and job.dialect.parses and not unset:
             for name in self.outputs if job.target.casts else ():  # the arms' dtypes must agree
                 for arm in (node.body, node.orelse):
                     arm += tree.statements("x = RT.widened(x)", node, x=name)

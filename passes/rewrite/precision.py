@@ -19,7 +19,7 @@ from transpile.passes.tree import Node
 
 
 def run(job: Job) -> None:
-    if job.framework != "mindspore" or not job.jitted:
+    if not job.dialect.rounds_floats or not job.jitted:
         return
     flow, parents = job.flow, tree.parents(job.function)
 

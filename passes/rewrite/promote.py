@@ -62,7 +62,7 @@ def fill_unset(job: Job) -> None:
 
 def declare(job: Job) -> None:
     """MindSpore won't let code read a variable that only a loop before it has set."""
-    if job.framework != "mindspore":
+    if not job.dialect.parses:
         return
     flow, changed = job.flow, False
     for block, loop in job.statements(gast.For):

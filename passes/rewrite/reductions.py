@@ -63,7 +63,7 @@ def _obstacle(job: Job, loop: Node, found: list[Match]) -> str | None:
 def _is_rolled_anyway(job: Job, loop: Node) -> bool:
     if job.target.door == "file" or ladder.is_uneven(job, loop):
         return False
-    if job.framework == "mindspore":
+    if not job.dialect.trusts_vmap:
         return bool(job.flow.effects_in(loop.body, (effects.FOREIGN,)))
     return "vmap" in job.plan.failed.get(sites.key_of(loop), ())
 
@@ -86,7 +86,8 @@ def _match(job: Job, loop: Node, node: Node) -> Match | None:
         return _through_inner_reduction(job, loop, node)
     call = flow.calls.get(node.value) if op is None else None
     kind = _OPERATORS.get(type(op)) or _FORMS.get(tree.form(node.value) or "")
-    if call is not None and call.library != "method" and not node.value.keywords:
+    # NumPy's and Keras' functions promote their operands, and the operators of `reduce` don't.
+    if call is not None and call.library not in ("method", "numpy") and not node.value.keywords:
         kind = _CALLS.get(call.name)
     if kind is None or len(sides) != 2:
         return None
@@ -113,6 +114,9 @@ def _match(job: Job, loop: Node, node: Node) -> Match | None:
             isinstance(start, Mixed) or is_strong(start) or is_number(start) or start is UNKNOWN
         ):
             return None
+        inexact = kind == "prod" or (kind != "sum" and job.dialect.inexact_reductions)
+        if inexact and ordering.rounds_off(item):
+            return None  # another order may overflow, or treat NaN in another way
         if negated and not (isinstance(item, Tensor) and item.floating):
             return None
     return node, name, kind, tree.expression("-x", term, x=term) if negated else term

@@ -39,7 +39,9 @@ def run(job: Job) -> None:
 def _computes(job: Job, node: Node) -> bool:
     if not isinstance(node, gast.Call | gast.BinOp) or not is_strong(job.flow.type(node)):
         return False
-    return tree.form(node) != "filled" and not job.flow.effects_in(node, _UNMOVABLE)
+    # In a file, and in a block's own function, nothing confirms that an unknown call is pure.
+    unmovable = _UNMOVABLE | (set() if job.target.door == "call" else {effects.FOREIGN})
+    return tree.form(node) != "filled" and not job.flow.effects_in(node, unmovable)
 
 
 def _move(

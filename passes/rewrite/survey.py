@@ -7,7 +7,7 @@ from collections.abc import Callable
 import gast
 
 from transpile.passes import sites, tree
-from transpile.passes.analyse import aliases, effects
+from transpile.passes.analyse import aliases, arrays, effects
 from transpile.passes.analyse.causes import DOUBTS, UNANALYSED, WRITES, Cause
 from transpile.passes.analyse.types import (
     Effect,
@@ -22,6 +22,7 @@ from transpile.passes.analyse.types import (
     variety,
 )
 from transpile.passes.job import Job
+from transpile.passes.normalise import sizes
 from transpile.passes.sites import Baked, Obstacle, Refusal
 
 _HANDFUL = 4
@@ -60,7 +61,7 @@ def python_effects(job: Job) -> None:
         job.jitted, job.effect = False, found[0]
         if any(one.cause in WRITES and not _is_store(one.subject) for one in found):
             raise refusal_for(found[0])  # the facts may be wrong
-    if job.framework == "mindspore":
+    if job.dialect.parses:
         refuse_shifting_closures(job)
     check_result(job)
     if job.written and job.jitted:
@@ -137,10 +138,24 @@ def _refuse_open_values(job: Job) -> None:
             raise Baked(effect.line, f"{effect.why}, and may need the size")
 
 
+def _note_trust(job: Job) -> None:
+    """The trace is to confirm that these statements have no effect."""
+    for _, statement in job.statements(gast.stmt):
+        own = [one for one in tree.children(statement) if isinstance(one, gast.expr)]
+        found = [one for node in tree.walk(own) for one in job.flow.effects.get(node, ())]
+        if not any(one.kind in effects.IMPURE for one in found):
+            lines = {one.line for one in found if one.kind == effects.FOREIGN}
+            job.trusted.setdefault(statement.lineno, set()).update(lines)
+
+
 def graph_traits(job: Job) -> None:
     flow, body = job.flow, job.function.body
     job.graph_effects = flow.effects_in(body, (effects.RANDOM, effects.STATE))
     job.traits = {one.kind for node in tree.walk(body) for one in flow.effects.get(node, ())}
+    job.tests_sizes = job.dialect.hides_sizes and not job.dynamic and sizes.are_tested(flow)
+    job.large_reads = arrays.shapes_read(flow)
+    if job.facts.traces and (job.rolled or job.checked):
+        _note_trust(job)
     if job.dynamic or job.slots:
         _refuse_open_values(job)
     unrolled = any(

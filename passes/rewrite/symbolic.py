@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import gast
 
-from transpile.passes import tree
+from transpile.passes import sites, tree
 from transpile.passes.analyse.types import UNKNOWN, Api, Known, Seq, Tensor, is_python
 from transpile.passes.job import Job
 from transpile.passes.tree import Node
@@ -17,13 +17,16 @@ _WALKERS = frozenset("enumerate reversed list tuple sum min max any all".split()
 
 
 def run(job: Job) -> None:
-    if job.framework != "tensorflow":
+    if job.dialect.parses:
         return
     flow, changed = job.flow, False
+    kept = [loop for _, loop in job.statements(gast.For) if sites.key_of(loop) in job.plan.unrolled]
+    unrolled = {node for loop in kept for node in tree.walk(loop.iter)}
     for node in list(tree.walk(job.function.body))[::-1]:
         for walked in _walked(node):
             kind = flow.type(walked)
-            if isinstance(kind, Tensor) and kind.shape:
+            unsure = walked in unrolled and tree.is_path(walked) and not is_python(kind)
+            if (isinstance(kind, Tensor) and kind.shape) or (unsure and not isinstance(kind, Seq)):
                 tree.wrap(walked, "RT.rows(_)")
                 changed = True
         if isinstance(node, gast.Call) and flow.type(node.func) == Api("builtins.len"):

@@ -137,7 +137,7 @@ def own_version() -> str:
     digest = hashlib.sha256()
     runtime = os.path.dirname(os.path.dirname(__file__))
     package = os.path.dirname(runtime)
-    walks = [os.walk(runtime), os.walk(os.path.join(package, "passes"))]
+    walks = [os.walk(runtime), *(os.walk(os.path.join(package, k)) for k in ("passes", "compile"))]
     folders = [next(os.walk(package)), *sorted(one for walk in walks for one in walk)]
     for folder, _, names in folders:
         for name in sorted(names):

@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable, Set
 from typing import Any, Protocol
 
 from transpile.runtime import building, settings, signature
-from transpile.runtime.backends import Backend, Recipe
+from transpile.runtime.backends import Backend, Observed, Recipe
 from transpile.runtime.disk import code
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
@@ -77,6 +77,10 @@ class Start:
         """What the caller keeps beside the graph. It may add to this until the first run."""
         self.files: list[str] = []
 
+    @property
+    def is_open(self) -> bool:
+        return self._store is not None
+
     def notes(self) -> list[str]:
         refused = [f"not kept on disk: {self.refusal}"] if self.refusal else []
         return [LOADED] if self.loaded else refused
@@ -106,7 +110,7 @@ class Start:
             self.refusal = _reason(error)
             return backend.build(recipe)
         self.files = key.files
-        attempt = _Attempt(self, self._store, archive, key, name)
+        attempt = _Attempt(self, self._store, archive, key, name, recipe.observed)
         path = keyed.body.__code__.co_filename
         record = self._store.read(name)
         if record is not None and "error" in record.header:
@@ -131,6 +135,7 @@ class _Attempt:
     archive: Archive
     key: Key
     name: str
+    observed: Observed
 
     def load(self, record: Record, recipe: Recipe) -> Callable[..., Any] | None:
         if "refusal" in record.header:
@@ -144,6 +149,8 @@ class _Attempt:
             self._refuse(f"it failed to load ({summary(error.__cause__ or error)})")
             return None
         self.start.loaded, self.start.extra = True, record.header["extra"]
+        self.observed.xla, acts = record.header["observed"]
+        self.observed.effects.update([("", 0)] * acts)
         self._polish_later(record)
         return graph
 
@@ -154,6 +161,7 @@ class _Attempt:
             self._refuse(_reason(error))
             return
         record.header["extra"] = self.start.extra
+        record.header["observed"] = self.observed.xla, bool(self.observed.effects)
         self.store.write(self.name, record)
         self._polish_later(record)
 
@@ -229,7 +237,7 @@ def _described(recipe: Recipe, backend: Backend) -> list[Any]:
     numbers = {k for k, one in enumerate(recipe.args) if type(one) in (int, float)}
     unread = numbers and numbers & code.unread(recipe.body.__code__)
     args = [None if k in unread else one for k, one in enumerate(recipe.args)]
-    return [*(vars(recipe) | {"inputs": inputs, "args": args}).items()]
+    return [*(vars(recipe) | {"inputs": inputs, "args": args, "observed": None}).items()]
 
 
 def _reason(error: Exception) -> str:

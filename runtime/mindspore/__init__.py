@@ -35,6 +35,7 @@ from transpile.runtime.mindspore.values import (
 from transpile.runtime.mindspore.widening import widened
 from transpile.runtime.plain import UNSET, column
 from transpile.runtime.results import (
+    as_argument,
     as_grid,
     as_list,
     as_record,
@@ -49,6 +50,7 @@ jit = decorator("mindspore")
 __all__ = [
     "UNSET",
     "aligned",
+    "as_argument",
     "as_grid",
     "as_list",
     "as_number",

@@ -1,8 +1,8 @@
 """Keep a MindSpore graph on disk as MindIR, in which the weights have become inputs.
 
-A later process compiles a function that calls that graph with the live weights. Parsing and type
-inference, which are most of a compile, find little to do. MindSpore's own cache can't serve: it
-finds a graph by its turn in the process, in a folder that is fixed at the first compile.
+A later process compiles a function that calls that graph with the live weights. MindSpore's own
+cache can't serve: it finds a graph by its turn in the process, in a folder that is fixed at the
+first compile.
 """
 
 from __future__ import annotations
@@ -14,21 +14,20 @@ from typing import Any
 import mindspore as ms
 from mindspore import _c_expression as core
 from mindspore import nn, ops
-from mindspore.train.mind_ir_pb2 import AttributeProto, ModelProto
+from mindspore.train.mind_ir_pb2 import AttributeProto
 
-from transpile.runtime import errors, modules, results
-from transpile.runtime.backends import Input, Recipe
+from transpile.runtime import errors, results
+from transpile.runtime.backends import Recipe
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
 from transpile.runtime.disk.store import Record
-from transpile.runtime.mindspore import graphs, layers
+from transpile.runtime.mindspore import graphs, layers, mindir
 
 HOOKS = frozenset(("construct", "bprop"))
 
 _CONTEXT = ("mode", "device_target", "deterministic", "jit_syntax_level", "max_call_depth")
 _FLAGS = frozenset(("_func_graph_flags", "_flags", "_phase"))
 _MEMOS = frozenset(("grad_fn", "fn", "weights_id", "grad_position", "pynative_", "vmap_fn"))
-_IN_PYTHON = ("PyExecute", "PyInterpret", "PyFunc", "Custom", "HookBackward", "CellBackwardHook")
 _OUTWARD = {
     "side_effect_hidden": "draws random numbers",
     "seed": "draws random numbers",
@@ -52,7 +51,7 @@ def state() -> Any:
 
 def summary(value: Any) -> Any:
     if isinstance(value, ms.Parameter):
-        return value.name, value.shape, str(value.dtype), value.requires_grad
+        return value.name, value.shape, str(value.dtype), value.requires_grad, len(value.hooks())
     return str(value) if isinstance(value, ms.Type | core.MixedPrecisionType) else None
 
 
@@ -76,49 +75,37 @@ def check_names(names: Set[str]) -> None:
 
 
 def save(graph: Any, result: Any, key: Key) -> Record:
-    executor, outline = graph.jitted._graph_executor, _outline(result)
+    executor = graph.jitted._graph_executor
+    _check_result(result)
     try:
-        model = ModelProto.FromString(executor.get_func_graph_proto(graph.phase, "mind_ir", True))
+        model = mindir.model_of(executor, graph.phase)
     except RuntimeError as error:
         raise Uncacheable(f"MindIR can't express it ({errors.summary(error)})") from None
     _check_operators(model)
     live, weights = executor.get_params(graph.phase), []
-    for parameter in model.graph.parameter:
-        name = parameter.name.partition(":")[2]
+    for name in mindir.lift_weights(model):
         if id(live.get(name)) not in key.numbers:
             raise Uncacheable(f"it isn't known how the code reaches the weight `{name}`")
         weights.append(key.numbers[id(live[name])])
-        parameter.ClearField("raw_data")
-        model.graph.input.add(name=parameter.name).tensor.append(parameter)
-    del model.graph.parameter[:]
-    header = {"framework": "mindspore", "weights": weights, "result": outline}
+    header = {"framework": "mindspore", "weights": weights, "result": mindir.outline_of(result)}
     return Record(header, model.SerializeToString())
 
 
-def _outline(value: Any) -> Any:
-    """Where a result has lists, which MindIR turns into tuples. None if it has none."""
+def _check_result(value: Any) -> None:
     if results.mark_of(value) == results.STASHED:
         raise Uncacheable("it returns Python data, which MindIR doesn't keep")
     if type(value) in (tuple, list):
-        items = [*map(_outline, value)]
-        return [type(value) is list, *items] if type(value) is list or any(items) else None
-    if not isinstance(value, ms.Tensor | int):
+        for item in value:
+            _check_result(item)
+    elif not isinstance(value, ms.Tensor | int):
         what = "None" if value is None else f"a `{type(value).__name__}`"
         raise Uncacheable(f"it returns {what}, which MindIR doesn't keep")
-    return None
-
-
-def _rebuilt(outline: Any, source: str) -> str:
-    if outline is None:
-        return source
-    items = "".join(f"{_rebuilt(one, f'{source}[{k}]')}, " for k, one in enumerate(outline[1:]))
-    return f"[{items}]" if outline[0] else f"({items})"
 
 
 def _check_operators(model: Any) -> None:
     for primitive in model.primitives:
         name = primitive.op_type
-        if name in _IN_PYTHON:
+        if name in mindir.IN_PYTHON:
             raise Uncacheable(f"its graph calls back into Python, through `{name}`")
         if name.startswith("Sequence") or name in ("TensorToList", "ListAppend"):
             raise Uncacheable(f"`{name}` handles a sequence whose length isn't fixed")
@@ -130,24 +117,8 @@ def _check_operators(model: Any) -> None:
 
 
 def load(record: Record, recipe: Recipe, key: Key) -> Callable[..., Any]:
-    with modules.scratch(record.graph, ".mindir") as path:
-        namespace = {"graph": core.load_mindir(path)}
-    if namespace["graph"] is None:
-        raise ValueError("MindSpore can't read the MindIR that it wrote")
-    inputs = [f"input_{k}" for k in range(len(recipe.inputs))]
-    weights = {f"weight_{k}": key.objects[k] for k in record.header["weights"]}
-    source = (
-        f"def stored({', '.join(inputs)}):\n"
-        f"    result = graph({', '.join([*inputs, *weights])})\n"
-        f"    return {_rebuilt(record.header['result'], 'result')}\n"
-    )
-    module = modules.load_for_build("stored", source, namespace | weights)
-    args = [Input(k) for k in range(len(inputs))]
-    return graphs.build(
-        Recipe(
-            module.stored, args, {}, recipe.inputs, recipe.context, open_shapes=recipe.open_shapes
-        )
-    )
+    weights = [key.objects[k] for k in record.header["weights"]]
+    return graphs.build(mindir.calling(record.graph, weights, record.header["result"], recipe))
 
 
 def polish(record: Record) -> Record:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
 import os
 import sys
-from collections.abc import Callable, Hashable, Sequence, Set
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from typing import Any
 
 import mindspore as ms
@@ -18,6 +19,7 @@ from transpile.runtime import determinism
 from transpile.runtime import settings as process
 from transpile.runtime.backends import Context
 from transpile.runtime.mindspore.corrections import copying_methods
+from transpile.runtime.mindspore.effects import of_callee as hidden_effects
 from transpile.runtime.mindspore.graphs import build
 from transpile.runtime.mindspore.layers import IDLE, anatomy, layer, settings, sublayers, weight_key
 from transpile.runtime.mindspore.pinning import Pinned as pin
@@ -29,6 +31,7 @@ __all__ = [
     "anatomy",
     "build",
     "copying_methods",
+    "hidden_effects",
     "layer",
     "pin",
     "settings",
@@ -110,7 +113,9 @@ def stack(tensors: Sequence[Any]) -> Any:
 
 
 def unstack(tensor: Any) -> Sequence[Any]:
-    return ops.unstack(tensor) if tensor.shape[0] else ()
+    if not tensor.size:  # on which the kernel fails
+        return [zeros(tensor.shape[1:], tensor.dtype) for _ in range(tensor.shape[0])]
+    return ops.unstack(tensor)
 
 
 def hold(tensor: Any, weight: Any) -> Any:
@@ -130,6 +135,16 @@ def has_losses(value: Any) -> bool:
 
 def ambient(names: Set[str]) -> None:
     """A graph reads none of MindSpore's own state."""
+
+
+@contextlib.contextmanager
+def probing() -> Iterator[Callable[..., Any]]:
+    with ms._no_grad():
+        yield lambda shape, dtype: Tensor(np.ones(shape, dtype))
+
+
+def storage(tensor: Any, whole: bool = False) -> Hashable:
+    return None if whole and not tensor.is_contiguous() else tensor.untyped_storage().data_ptr()
 
 
 def converted(body: Callable[..., Any]) -> Callable[..., Any]:

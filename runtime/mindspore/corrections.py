@@ -4,7 +4,8 @@
     with ms._no_grad():       →
         goal = teacher(x)            goal = detached(teacher(x))
 
-A graph would update `y` in place, and can't hold the `with`. The text keeps its line numbers.
+A graph would update `y` in place, and can't hold the `with`. It would also drop the surplus of
+`a, b = x`, and give garbage for `len` of a dynamic axis. The text keeps its line numbers.
 """
 
 from __future__ import annotations
@@ -20,12 +21,12 @@ from mindspore import ops
 from mindspore.graph._parse.parser import Parser
 
 from transpile.runtime.functions import is_library
-from transpile.runtime.mindspore.values import detached
+from transpile.runtime.mindspore.values import detached, length, unpacked
 
 Edit = tuple[int, int, str]
 """Where a piece of text starts and ends, and what takes its place."""
 
-_DETACHED = "transpile_detached__"
+_DETACHED, _LENGTH, _UNPACKED = "transpile_detached__", "transpile_len__", "transpile_unpacked__"
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//"}
 _OPERATORS |= {ast.Mod: "%"}
 _ARITHMETIC = ("add_", "sub_", "mul_", "div_", "exp_")
@@ -43,9 +44,11 @@ def parse(parser: Any) -> Any:
     for start, end, new in edits:
         text = text[:start] + new + text[end:]
     if edits:
-        parser.global_namespace.dicts += ({_DETACHED: detached},)
+        parser.global_namespace.dicts += (
+            {_DETACHED: detached, _LENGTH: length, _UNPACKED: unpacked},
+        )
         tokens = asttokens.ASTTokens(text, parse=True)
-        _Unblock().visit(tokens.tree)
+        _Unblock().visit(tokens.tree)  # type: ignore[arg-type]
     return tokens, tokens.tree
 
 
@@ -85,6 +88,11 @@ def _edits(tokens: Any, function: Any) -> Iterator[Edit]:
         elif isinstance(node, ast.Attribute) and node.attr in _copying:
             end = _span(tokens, node)[1]
             yield end - 1, end, ""
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "len":
+            if _may_be_tensor(node.args, function):
+                yield *_span(tokens, node.func), _LENGTH
+        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple | ast.List):
+            yield from _unpack(tokens, node.targets[0].elts, node.value)
         elif isinstance(node, ast.With) and len(node.items) == 1:
             if _is_no_grad(manager := node.items[0].context_expr, function):
                 start, end = (
@@ -105,6 +113,21 @@ def _update(tokens: Any, node: Any) -> Iterator[Edit]:
     if hasattr(node.target, "id") and type(node.op) in _OPERATORS and not listed:
         sign, end = tokens.next_token(node.target.last_token), _span(tokens, node)[1]
         yield sign.startpos, sign.endpos, f"= {node.target.id} {_OPERATORS[type(node.op)]} ("
+        yield end, end, ")"
+
+
+def _may_be_tensor(args: list[Any], function: Any) -> bool:
+    """Whether this is the built-in `len`, of something other than a shape or a list of layers."""
+    code = function.__code__
+    hidden = "len" in (*function.__globals__, *code.co_varnames, *code.co_freevars)
+    return len(args) == 1 and not hidden and not isinstance(args[0], ast.Attribute)
+
+
+def _unpack(tokens: Any, targets: list[Any], value: ast.AST) -> Iterator[Edit]:
+    starred = any(isinstance(one, ast.Starred) for one in targets)
+    if not starred and not isinstance(value, ast.Tuple | ast.List):
+        start, end = _span(tokens, value)
+        yield start, start, f"{_UNPACKED}({len(targets)}, "
         yield end, end, ")"
 
 

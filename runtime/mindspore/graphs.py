@@ -19,14 +19,18 @@ from mindspore.graph.api import (
     ms_compile_cache,
 )
 
-from transpile.runtime import building, modules
+from transpile.runtime import building, modules, results
 from transpile.runtime import signature as structure
 from transpile.runtime.backends import Input, Recipe
-from transpile.runtime.errors import BuildError, TranspileError
-from transpile.runtime.mindspore import noise, redraws, scheduling, shortcuts
+from transpile.runtime.errors import BuildError, TranspileError, summary
+from transpile.runtime.mindspore import mindir, noise, redraws, scheduling, seeds, shortcuts
+from transpile.runtime.mindspore.staging import Abstract, decides, holds
 from transpile.runtime.mindspore.values import differentiable
 
+_WRITING = results.WRITING
+
 _dead: list[str] = []
+_outlines: list[Any] = []
 
 
 def build(recipe: Recipe) -> Callable[..., Any]:
@@ -38,15 +42,77 @@ def build(recipe: Recipe) -> Callable[..., Any]:
     try:
         if recipe.context.second_order:
             raise TypeError("MindSpore can't differentiate a compiled graph twice")
-        return _Graph(recipe)
+        graph = _Graph(recipe)
+        _note_rounded_weights(graph, recipe)
+        return _with_own_seeds(graph, recipe) if recipe.draws else graph
     except Exception as error:
         raise BuildError from error
 
 
-def entry_module(recipe: Recipe) -> types.ModuleType:
+def _note_rounded_weights(graph: _Graph, recipe: Recipe) -> None:
+    """A weight that is read and updated gets copied, and no CPU kernel copies float64."""
+    if recipe.pure or ms.get_context("device_target") != "CPU":
+        return
+    executor = graph.jitted._graph_executor
+    wide = [name for name, w in executor.get_params(graph.phase).items() if w.dtype == ms.float64]
+    if wide and mindir.mentions(executor, graph.phase, "TensorMove"):
+        cause = f"may round the float64 weight {wide[0]!r} to float32, as any graph does on a CPU"
+        fix = "pass the value in and return the new one, in place of updating a weight"
+        recipe.observed.caveats.append((cause, fix))
+
+
+def _with_own_seeds(graph: _Graph, recipe: Recipe) -> _Graph:
+    """The graph, or a copy in which no two random operators draw alike: see `seeds.py`."""
+    period, executor = seeds.period(), graph.jitted._graph_executor
+    recipe.observed.seeds_hold = lambda: seeds.period() == period
+    if not graph.seeded:
+        return graph
+    if not mindir.mentions(executor, graph.phase, *seeds.MARKS):
+        recipe.observed.seeds_hold = None
+        return graph
+    try:
+        model = mindir.model_of(executor, graph.phase)
+        if seeds.separate(model):
+            if recipe.context.gradient:
+                raise ValueError(
+                    "a seeded operator is called twice, under a tape outside the graph"
+                )
+            for one in model.primitives:
+                if one.op_type in mindir.IN_PYTHON:
+                    raise ValueError(f"it calls back into Python, through `{one.op_type}`")
+            live = executor.get_params(graph.phase)
+            weights = [live[name] for name in mindir.lift_weights(model)]
+            return _Graph(mindir.calling(model.SerializeToString(), weights, graph.outline, recipe))
+    except Exception as error:
+        why = summary(error).removeprefix("ValueError: ")
+        fix = "take the gradient inside the function, or use one Dropout for each call"
+        recipe.observed.caveats.append((f"may draw the same random numbers twice: {why}", fix))
+    return graph
+
+
+@decides
+def _has_tensor(result: Any) -> bool:
+    return holds(result, Abstract)
+
+
+def _anchored(result: Any) -> Any:
+    """A call of a loaded graph whose result is constant would be dropped, with its updates."""
+    if _has_tensor(result):
+        return result
+    return _WRITING, (ops.rand((1,)),), result
+
+
+@decides
+def _note_result(result: Any) -> bool:
+    _outlines.append(mindir.outline_of(result))
+    return True
+
+
+def entry_module(recipe: Recipe, portable: bool = False) -> types.ModuleType:
     """A module whose `entry` takes the tensors one by one.
 
     Tensors in a list argument would be constants, and each new value of them another compile.
+    A `portable` one returns only what MindIR keeps.
     """
     namespace: dict[str, Any] = {"body": recipe.body}
 
@@ -73,9 +139,15 @@ def entry_module(recipe: Recipe) -> types.ModuleType:
     given += [f"**{source(recipe.kwargs)}"] if recipe.kwargs else []
     parameters = ", ".join(f"input_{k}" for k in range(len(recipe.inputs)))
     call = f"body({', '.join(given)})"
-    if recipe.context.gradient:
+    if recipe.context.gradient or portable:
         namespace["differentiable"], call = differentiable, f"differentiable({call})"
-    text = f"def entry({parameters}):\n    return {call}\n"
+    lines = (
+        [f"result = anchored({call})", "note(result)", "return result"]
+        if portable
+        else [f"return {call}"]
+    )
+    text = "\n    ".join([f"def entry({parameters}):", *lines]) + "\n"
+    namespace |= {"anchored": _anchored, "note": _note_result}
     return modules.load_for_build("entry", text, namespace)
 
 
@@ -97,7 +169,8 @@ def _signature(recipe: Recipe) -> tuple[Any, ...] | None:
 
 class _Graph:
     def __init__(self, recipe: Recipe) -> None:
-        module = entry_module(recipe)
+        self.seeded = recipe.draws and seeds.are_set()
+        module = entry_module(recipe, portable=self.seeded)
         # What the lax syntax hands to Python at run time has a gradient of zero.
         options = {"jit_level": "O0", "options": "{}"} | recipe.options
         strict = options.pop("fullgraph", False) or recipe.context.gradient or recipe.strict_syntax
@@ -110,8 +183,10 @@ class _Graph:
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
-        with building.LOCK, shortcuts.taken(), noise.held():
+        with building.LOCK, shortcuts.taken(not recipe.pure, self.seeded), noise.held():
+            _outlines.clear()
             self.phase = self.jitted.compile("entry", *recipe.inputs)
+            self.outline = _outlines[-1] if _outlines else None
         if recipe.context.gradient and not recipe.pure:
             redraws.check(self.jitted._graph_executor, self.phase)
         for name in [name for name in vars(module) if name.startswith(("body", "value_"))]:

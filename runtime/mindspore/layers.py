@@ -98,6 +98,8 @@ def _anatomy(cls: Any) -> Anatomy | None:
 
 
 def weight_key(weight: Any) -> Any:
+    if weight.hooks():
+        return None
     return type(weight), weight.shape, weight.dtype, weight.requires_grad
 
 

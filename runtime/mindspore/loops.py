@@ -26,6 +26,7 @@ Step = Callable[..., Any]
 
 _LARGEST_BUFFER = 2 << 20
 _BLOCKS = 16
+_EMPTY = "MindSpore's kernels fail on rows that have no elements"
 _COUNTS = (int, type(None))
 
 _gather, _scatter = ops.Gather(), ops.TensorScatterUpdate()
@@ -48,6 +49,10 @@ def _length(source: Any) -> int:
     return source.shape[0] if is_tensor(source) else len(source)
 
 
+def _has_empty_rows(source: Any) -> bool:
+    return 0 in (source.shape[1:] if is_tensor(source) else getattr(source[0], "shape", ()))
+
+
 @decides
 def _rolled_count(sources: Sequence[Any], length: Any) -> int:
     """The trip count, -1 if it is dynamic, or 0 if the sources can't be stacked."""
@@ -55,6 +60,8 @@ def _rolled_count(sources: Sequence[Any], length: Any) -> int:
         return 0
     if not all((is_ranked(one) and one.shape) or are_like(one) for one in sources):
         return int(building.give_up("the loop walks something other than like tensors"))
+    if any(map(_has_empty_rows, sources)):
+        return int(building.give_up(_EMPTY))
     if length is not None and type(length) is not int:
         return int(building.give_up("the trip count isn't fixed"))
     if length is not None and length <= 0:
@@ -81,6 +88,8 @@ def _stacked(source: Any, count: int) -> Any:
 @decides
 def _are_tensors(values: Any, dynamic: bool = False) -> bool:
     known = all(map(is_ranked if dynamic else is_fixed, values))
+    if known and any(0 in one.shape for one in values):
+        return building.give_up(_EMPTY)
     return known or building.give_up("a round gives something other than a tensor of fixed shape")
 
 
@@ -123,6 +132,8 @@ def _hyper_count(sources: Sequence[Any]) -> int:
     """The trip count, or 0 if HyperMap would descend into an element."""
     if not in_graph() or not all(is_fixed(one) or isinstance(one, list | tuple) for one in sources):
         return 0
+    if any(is_tensor(one) and _has_empty_rows(one) for one in sources):
+        return int(building.give_up(_EMPTY))
     items = [item for one in sources if not is_tensor(one) for item in one]
     if not all(is_tensor(item) or type(item) in (bool, int) for item in items):
         return int(building.give_up("an element is neither a tensor nor an integer"))
@@ -284,6 +295,8 @@ def _is_usual(state: Any, sources: Any, length: Any, acts: bool, casts: bool) ->
         return False
     if not all(map(is_fixed, (*state, *sources))) or not all(one.shape for one in sources):
         return False
+    if any(map(_has_empty_rows, sources)):
+        return False
     counts = {*map(_length, sources), *([] if length is None else [length])}
     return len(counts) == 1 and counts.pop() > 0 and not surroundings.obstacle(draws=False)
 
@@ -298,6 +311,8 @@ def _usual_loop(
     if not (alike(state, after) and all(map(is_fixed, items))) or _block_size(
         sources, items, count
     ):
+        return None, None, None
+    if any(0 in one.shape for one in items):
         return None, None, None
     if 4 * count * sum(math.prod(one.shape) for one in items) > _LARGEST_BUFFER:
         return None, None, None  # these buffers would be constants of the graph

@@ -36,6 +36,8 @@ class Pinned:
         ]
         self.addresses: list[int] | None = None
         self.counted = False
+        self.trained = [one for one in weights if updates and one.requires_grad]
+        self.hooks = [*map(Tensor.hooks, self.trained)]
 
     def __call__(self, *inputs: Any) -> Any:
         result = self._with_buffers(inputs) if self.buffered else self.run(*inputs)
@@ -58,6 +60,10 @@ class Pinned:
                         if self.updates:
                             memory.copy_(buffer)
                         weight.assign_value(memory)
+
+    def has_its_hooks(self) -> bool:
+        """A gradient that is taken inside the graph calls those that it was compiled with."""
+        return [*map(Tensor.hooks, self.trained)] == self.hooks
 
     def holds(self) -> bool:
         """Whether the graph still reads its weights."""

@@ -10,15 +10,15 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from transpile.runtime.mindspore import mindir
+
 _MARKS = frozenset(("side_effect_hidden", "seed", "Seed0"))
 _NAMES = re.compile("Dropout|Rand")
 
 
 def check(executor: Any, phase: str) -> None:
     """Raises unless every draw of a compiled graph is at its top level."""
-    from mindspore.train.mind_ir_pb2 import ModelProto
-
-    model = ModelProto.FromString(executor.get_func_graph_proto(phase, "mind_ir", True))
+    model = mindir.model_of(executor, phase)
     inner = {node.op_type for function in model.functions for node in function.node}
     for primitive in model.primitives:
         marked = not _MARKS.isdisjoint(attribute.name for attribute in primitive.attribute)

@@ -2,7 +2,7 @@
 
 It compiles those checks as it does any code, for each operator that takes an axis or a shape. That
 is most of the time that a small graph takes, and on a plain number they only hand it back.
-One of its functions, and its parser, are corrected in the same way.
+Some of its functions, and its parser, are corrected in the same way.
 """
 
 from __future__ import annotations
@@ -11,11 +11,14 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mindspore import ops
+from mindspore import Parameter, nn, ops
 from mindspore.ops import tensor_method
 from mindspore.ops._utils import arg_dtype_cast, arg_handler
+from mindspore.ops.composite.multitype_ops import _compile_utils as compile_utils
+from mindspore.ops.function import clip_func, nn_func
 
-from transpile.runtime.mindspore import corrections
+from transpile.runtime.mindspore import corrections, padding, seeds
+from transpile.runtime.mindspore.staging import python
 
 
 class _Shortcut(ops.PrimitiveWithInfer):
@@ -65,22 +68,74 @@ def _transpose(x: Any, *axes: Any) -> Any:
     return _permute(x, *axes)
 
 
+_clip = clip_func._ClipByGlobalNorm.construct
+
+
+def _clip_by_global_norm(self: Any, x: Any) -> Any:
+    """Eager code gives a tuple for a list too."""
+    if isinstance(x, list):
+        return _clip(self, tuple(x))
+    return _clip(self, x)
+
+
+_by_slice, _by_tuple = compile_utils.tensor_index_by_slice, compile_utils.tensor_index_by_tuple
+
+
+def _loaded(data: Any) -> Any:
+    """A slice of a weight doesn't wait for the writes before it. Any other operator does."""
+    if isinstance(data, Parameter):
+        return ops.reshape(data, data.shape)
+    return data
+
+
+def _index_by_slice(data: Any, index: Any) -> Any:
+    return _by_slice(_loaded(data), index)
+
+
+def _index_by_tuple(data: Any, index: Any) -> Any:
+    return _by_tuple(_loaded(data), index)
+
+
+_AFTER_WRITES = [
+    (compile_utils, "tensor_index_by_slice", _index_by_slice),
+    (compile_utils, "tensor_index_by_tuple", _index_by_tuple),
+]
+
+
+@python
+def _next_seeds() -> Any:
+    return seeds.for_dropout()
+
+
+def _dropout(self: Any, x: Any) -> Any:
+    """A layer keeps the seeds of the time when it was made, so each new graph would repeat it."""
+    if not self.training or self.keep_prob == 1 or self.p == 0:
+        return x
+    first, second = _next_seeds()
+    keep = self.keep_prob if self.p is None else 1.0 - self.p
+    return ops.Dropout(keep, first, second)(x)[0]
+
+
+_SEEDED = [(nn.Dropout, "construct", _dropout)]
 _SHORTCUTS = [
     (arg_handler, "_normalize_int_sequence", _as_integers),
     (arg_dtype_cast, "do_type_cast", _do_type_cast),
     (tensor_method, "deprecated_tensor_transpose", _transpose),
+    (clip_func._ClipByGlobalNorm, "construct", _clip_by_global_norm),
+    (nn_func, "PadV3", padding.pad_v3),
     (corrections.Parser, "parse", corrections.parse),
 ]
 
 
 @contextlib.contextmanager
-def taken() -> Iterator[None]:
+def taken(writes: bool = True, seeded: bool = False) -> Iterator[None]:
     """For the compile of one of our graphs. Nobody else's finds MindSpore changed."""
-    usual = [getattr(module, name) for module, name, _ in _SHORTCUTS]
-    for module, name, shortcut in _SHORTCUTS:
+    patches: list[Any] = [*_SHORTCUTS, *_AFTER_WRITES * writes, *_SEEDED * seeded]
+    usual = [getattr(module, name) for module, name, _ in patches]
+    for module, name, shortcut in patches:
         setattr(module, name, shortcut)
     try:
         yield
     finally:
-        for (module, name, _), one in zip(_SHORTCUTS, usual):
+        for (module, name, _), one in zip(patches, usual):
             setattr(module, name, one)

@@ -202,6 +202,8 @@ def _combine(kind: str, a: Any, b: Any) -> Any:
 
 
 def _whole(kind: str, terms: Any) -> Any:
+    if kind == "sum" and not _is_float(terms):  # `ReduceSum` would add them as floats
+        return ops.cumsum(terms, 0, terms.dtype)[-1]
     if kind == "sum":
         return ops.ReduceSum()(terms, 0)
     if kind == "prod":
@@ -222,6 +224,8 @@ def _reduces_whole(kind: str, terms: Any) -> bool:
     dtype = (terms if is_tensor(terms) else terms[0]).dtype
     if settings.current.deterministic and kind in ("sum", "prod"):
         return dtype in ms.dtype.int_type + ms.dtype.uint_type
+    if kind in ("max", "min") and dtype in ms.dtype.float_type:
+        return False  # `amax` and `maximum` differ on NaN
     return kind in ("any", "all") or dtype != ms.bool_
 
 

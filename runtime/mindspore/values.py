@@ -9,7 +9,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from transpile.runtime import results
+from transpile.runtime import building, results
 from transpile.runtime.mindspore import widening
 from transpile.runtime.mindspore.staging import decides, is_tensor, python
 
@@ -123,6 +123,28 @@ def detached(value: Any) -> Any:
     """The value with no gradient, if it is or holds a tensor."""
     if _holds_tensor(value):
         return ops.stop_gradient(value)
+    return value
+
+
+def length(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.shape[0]
+    return len(value)
+
+
+@decides
+def _has_items(count: int, value: Any) -> bool:
+    sizes = (
+        value.shape if is_tensor(value) else [len(value)] if type(value) in (list, tuple) else []
+    )
+    if sizes and sizes[0] != count:
+        raise building.ConditionFailed(f"a value that is unpacked may not have {count} items")
+    return True
+
+
+def unpacked(count: int, value: Any) -> Any:
+    """The value, which is about to be given that many names."""
+    _has_items(count, value)
     return value
 
 

@@ -2,7 +2,15 @@
 
 from transpile.runtime.emitted import decorator
 from transpile.runtime.plain import UNSET, column
-from transpile.runtime.results import as_grid, as_list, as_tuple, checked, regrouped, writing
+from transpile.runtime.results import (
+    as_argument,
+    as_grid,
+    as_list,
+    as_tuple,
+    checked,
+    regrouped,
+    writing,
+)
 from transpile.runtime.tensorflow.branches import cond, select
 from transpile.runtime.tensorflow.footprint import within
 from transpile.runtime.tensorflow.loops import map_fn, repeat, scan
@@ -40,6 +48,7 @@ jit = decorator("tensorflow")
 __all__ = [
     "UNSET",
     "aligned",
+    "as_argument",
     "as_grid",
     "as_list",
     "as_number",

@@ -26,6 +26,7 @@ from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
 from transpile.runtime.disk.store import Record
 from transpile.runtime.tensorflow import layers, libraries, reuse, tracing
+from transpile.runtime.tensorflow.seeds import Seeds
 
 HOOKS = frozenset(("call", "__tf_tensor__"))
 
@@ -102,6 +103,8 @@ def save(graph: Any, result: Any, key: Key) -> Record:
     outputs = graph.concrete.structured_outputs
     if graph.trace.masks or not all(isinstance(one, tf.Tensor) for one in outputs):
         raise Uncacheable("it returns a Keras mask, or a ragged tensor or the like")
+    if graph.seeds.streams:
+        raise Uncacheable("its random operators have seeds that no other graph may have")
     library = libraries.of(graph.concrete)
     handles = {id(one.handle): k for k, one in enumerate(key.objects) if _is_variable(one)}
 
@@ -123,6 +126,7 @@ def save(graph: Any, result: Any, key: Key) -> Record:
         "framework": "tensorflow",
         "captured": [*map(captured, graph.concrete.captured_inputs)],
         "result": values.encode(graph.trace.template, key),
+        "draws": graph.seeds.draws,
         "rough": libraries.can_optimise(library),
     }
     return Record(header, library.SerializeToString())
@@ -145,6 +149,7 @@ class _Stored:
     def __init__(self, record: Record, recipe: Recipe, key: Key) -> None:
         header, library = record.header, FunctionDefLibrary.FromString(record.graph)
         self.passed = [k for k, one in enumerate(recipe.inputs) if isinstance(one, tf.Tensor)]
+        recipe.observed.seeds_hold = Seeds().holds if header["draws"] else None
         self.template = values.decode(header["result"], key)
         self.captured = [_captured(kind, what, key) for kind, what in header["captured"]]
         self.variables = [*filter(_is_variable, key.objects)]

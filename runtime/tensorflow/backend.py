@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence, Set
+import contextlib
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from typing import Any
 
 import tensorflow as tf
@@ -14,7 +15,7 @@ from tensorflow.python.ops import summary_ops_v2
 
 from transpile.runtime import determinism
 from transpile.runtime import settings as process
-from transpile.runtime.backends import Context
+from transpile.runtime.backends import Context, LayerEffect
 from transpile.runtime.tensorflow import precision
 from transpile.runtime.tensorflow.graphs import build, is_paused
 from transpile.runtime.tensorflow.layers import (
@@ -121,6 +122,21 @@ def _summary_state(_: Any) -> tuple[Any, ...]:
     """A summary goes to the writer that is the default while it is traced."""
     state = summary_ops_v2._summary_state
     return state.writer, state.step, state.is_recording
+
+
+def hidden_effects(callee: Any) -> Iterable[LayerEffect]:
+    """The trace shows them all: see `watcher.py`."""
+    return ()
+
+
+@contextlib.contextmanager
+def probing() -> Iterator[Callable[..., Any]]:
+    with record.stop_recording(), tf.__internal__.FuncGraph("probe").as_default():
+        yield lambda shape, dtype: tf.raw_ops.Placeholder(dtype=dtype, shape=shape)
+
+
+def storage(tensor: Any, whole: bool = False) -> Hashable:
+    return id(tensor)
 
 
 def converted(body: Callable[..., Any]) -> Callable[..., Any]:

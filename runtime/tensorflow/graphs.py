@@ -16,8 +16,9 @@ from transpile.runtime import building
 from transpile.runtime.backends import Recipe
 from transpile.runtime.errors import BuildError, NeedsAutoGraph
 from transpile.runtime.replicas import Inline
-from transpile.runtime.tensorflow import hygiene
+from transpile.runtime.tensorflow import hygiene, xla
 from transpile.runtime.tensorflow.tracing import Trace, under_a_tape
+from transpile.runtime.tensorflow.watcher import Watcher
 
 _WAITED = "`merge_call` called while defining a new graph"
 """How TensorFlow refuses a replica that would wait for the others. It does so before waiting."""
@@ -42,14 +43,29 @@ def build(recipe: Recipe) -> Callable[..., Any]:
 class _Graph:
     def __init__(self, recipe: Recipe) -> None:
         # A tape outside a compiled loop can't take its gradient.
-        options = {"jit_compile": (recipe.xla and not recipe.context.gradient) or None}
-        options |= recipe.options
-        self.xla = bool(options["jit_compile"])
-        self.trace, self.layers = Trace(recipe, **options), recipe.layers
+        unasked = recipe.xla and not recipe.context.gradient and "jit_compile" not in recipe.options
+        try:
+            self._trace(recipe, unasked)
+        except xla.Unfit:
+            self._trace(recipe, False)
+        self.layers = recipe.layers
         self.concrete = self.trace.concrete
         self.ran = False
         taped = recipe.context.gradient and not recipe.context.nested
         self.run = under_a_tape(self.concrete) if taped else self.concrete._call_flat
+
+    def _trace(self, recipe: Recipe, for_xla: bool) -> None:
+        options, watcher = (
+            {"jit_compile": for_xla or None} | recipe.options,
+            Watcher(recipe, for_xla),
+        )
+        with watcher.watching():
+            self.trace = Trace(recipe, **options)
+        self.xla = recipe.observed.xla = bool(options["jit_compile"])
+        self.seeds = seeds = watcher.seeds
+        if seeds.draws:  # in another graph, each call of it would be a copy with the same seeds
+            once = recipe.context.nested and seeds.streams
+            recipe.observed.seeds_hold = (lambda: False) if once else seeds.holds
 
     def __call__(self, *inputs: Any) -> Any:
         tensors = self.trace.arguments(inputs)

@@ -228,5 +228,11 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
         raise building.ConditionFailed(
             "the carried values change in shape or type from round to round"
         )
-    (state,) = tf.while_loop(lambda state: truth(test(*state)), lambda s: (advance(s),), (state,))
+
+    def body(_: Any, state: Any) -> Any:
+        state = advance(state)
+        return truth(test(*state)), state
+
+    # The test is a carried flag, since XLA miscounts the rounds of some tests on an integer.
+    _, state = tf.while_loop(lambda going, _: going, body, (truth(going), state))
     return plain.whole(state)

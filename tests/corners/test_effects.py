@@ -14,7 +14,7 @@ def test_an_augmentation_layer_draws_anew_in_each_round(same):
     def run(f):
         return len({view.numpy().tobytes() for view in f(rand(2, 2, 3))})
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_calling_a_metric_updates_it_in_each_round(same):
@@ -27,7 +27,7 @@ def test_calling_a_metric_updates_it_in_each_round(same):
     def run(f):
         return f(rand(3, 3)), mean.result()
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_running_maximum_gives_a_tied_gradient_to_the_first(same):
@@ -47,7 +47,7 @@ def test_a_running_maximum_gives_a_tied_gradient_to_the_first(same):
             best = f(xs)
         return tf.convert_to_tensor(tape.gradient(best, xs))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_carried_name_that_starts_as_a_variable_sees_its_updates(same):
@@ -64,7 +64,7 @@ def test_a_carried_name_that_starts_as_a_variable_sees_its_updates(same):
     def run(f):
         return f(rand(3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_batch_norm_trains_when_training_is_given_by_position(same):
@@ -78,7 +78,7 @@ def test_batch_norm_trains_when_training_is_given_by_position(same):
     def run(f):
         return f(rand(3, 3, 3)), norm.moving_mean
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_decided_branch_may_return_a_comprehension_before_another_return(same):
@@ -91,7 +91,7 @@ def test_a_decided_branch_may_return_a_comprehension_before_another_return(same)
     def run(f):
         return f([rand(3, seed=k) for k in range(3)])
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_returned_array_is_new_on_every_call(same):
@@ -103,7 +103,7 @@ def test_a_returned_array_is_new_on_every_call(same):
         f(rand(3, 3))[1][0] = 5
         return f(rand(3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_one_tensor_passed_twice_is_itself(same):
@@ -115,4 +115,4 @@ def test_one_tensor_passed_twice_is_itself(same):
         x = rand(3, 3)
         return f(x, x), f(x, rand(3, 3, seed=1))
     """
-    same(source)
+    same(source, runs="eagerly")

@@ -25,7 +25,7 @@ def test_a_method_of_a_dataclass_argument_sees_a_changed_global(same):
         GAIN = 3.0
         return before, f(rand(3, 3), Config(1.0))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_dataclass_argument_keeps_attributes_that_are_not_fields(same):
@@ -45,7 +45,7 @@ def test_a_dataclass_argument_keeps_attributes_that_are_not_fields(same):
         config.scale = 3.0
         return f(rand(3, 3), config)
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_method_replaced_on_the_instance_is_noticed(same):
@@ -64,7 +64,7 @@ def test_a_method_replaced_on_the_instance_is_noticed(same):
         block.activate = tf.nn.relu
         return before, f(rand(3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_an_attribute_read_by_a_computed_name_is_watched(same):
@@ -82,7 +82,7 @@ def test_an_attribute_read_by_a_computed_name_is_watched(same):
         weights.style = 5.0
         return before, f(rand(3, 3), "style")
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_an_attribute_of_a_function_is_watched(same):
@@ -100,7 +100,7 @@ def test_an_attribute_of_a_function_is_watched(same):
         scaled.factor = 3.0
         return before, f(rand(3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_the_settings_of_a_keras_loss_are_watched(same):
@@ -115,7 +115,7 @@ def test_the_settings_of_a_keras_loss_are_watched(same):
         loss.reduction = "sum"
         return before, f(rand(3, 3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_file_notices_a_change_in_a_deque(same):
@@ -134,7 +134,7 @@ def test_a_file_notices_a_change_in_a_deque(same):
         scales.append(7.0)
         return before, f(rand(3, 3))
     """
-    same(source, door="file")
+    same(source, door="file", runs="graph")
 
 
 def test_a_file_adds_into_an_array_argument_in_place(same):
@@ -148,7 +148,7 @@ def test_a_file_adds_into_an_array_argument_in_place(same):
         total = np.zeros(3, "float32")
         return f(total, [np.ones(3, "float32")] * 3), total
     """
-    same(source, door="file")
+    same(source, door="file", runs="untouched")
 
 
 def test_a_file_indexes_a_dict_with_integer_keys(same):
@@ -159,7 +159,7 @@ def test_a_file_indexes_a_dict_with_integer_keys(same):
     def run(f):
         return f({0: rand(3), 1: rand(3, seed=1)})
     """
-    same(source, door="file")
+    same(source, door="file", runs="graph")
 
 
 def test_a_file_calls_an_objects_method_that_is_named_like_a_tensors(same):
@@ -177,7 +177,7 @@ def test_a_file_calls_an_objects_method_that_is_named_like_a_tensors(same):
     def run(f):
         return f(rand(3, 3), Meter())
     """
-    same(source, door="file")
+    same(source, door="file", runs="eagerly")
 
 
 def test_a_numpy_integer_argument_stays_one(same):
@@ -188,4 +188,4 @@ def test_a_numpy_integer_argument_stays_one(same):
     def run(f):
         return f(rand(3, 3), np.int64(3))
     """
-    same(source)
+    same(source, runs="eagerly")

@@ -11,7 +11,7 @@ def test_keras_concatenate_joins_along_the_last_axis(same):
     def run(f):
         return f(rand(3, 3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_permute_layer_keeps_its_own_order(same):
@@ -25,7 +25,7 @@ def test_a_permute_layer_keeps_its_own_order(same):
     def run(f):
         return f(rand(3, 3, 3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_two_appends_to_one_list_in_a_round_interleave(same):
@@ -40,7 +40,7 @@ def test_two_appends_to_one_list_in_a_round_interleave(same):
     def run(f):
         return f(rand(3, 3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_check_whose_result_is_unused_still_raises(same):
@@ -58,7 +58,7 @@ def test_a_check_whose_result_is_unused_still_raises(same):
         except tf.errors.InvalidArgumentError:
             return "raised"
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_an_assert_operator_in_a_rolled_loop_still_raises(same):
@@ -76,7 +76,7 @@ def test_an_assert_operator_in_a_rolled_loop_still_raises(same):
         except tf.errors.InvalidArgumentError:
             return "raised"
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_keras_mask_on_an_argument_reaches_the_layer(same):
@@ -102,7 +102,7 @@ def test_a_keras_mask_on_an_argument_reaches_the_layer(same):
     def run(f):
         return f(embed(tf.constant([[0, 1]])))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_tape_inside_differentiates_by_collected_states(same):
@@ -120,7 +120,7 @@ def test_a_tape_inside_differentiates_by_collected_states(same):
     def run(f):
         return f(rand(3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_layer_that_holds_a_table(tf_kit):

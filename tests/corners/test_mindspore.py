@@ -15,7 +15,7 @@ def test_a_softmax_cell_keeps_its_axis(same):
     def run(f):
         return f(rand(3, 3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_the_max_method_with_an_axis_gives_what_eager_gives(same):
@@ -26,7 +26,7 @@ def test_the_max_method_with_an_axis_gives_what_eager_gives(same):
     def run(f):
         return f(rand(3, 3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_mint_select_takes_a_slice_and_is_not_where(same):
@@ -37,7 +37,7 @@ def test_mint_select_takes_a_slice_and_is_not_where(same):
     def run(f):
         return f(rand(3, 3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_minus_equals_on_a_parameter_rebinds_the_name_only(same):
@@ -52,7 +52,7 @@ def test_minus_equals_on_a_parameter_rebinds_the_name_only(same):
     def run(f):
         return f(rand(3, 3)), weights
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_file_keeps_each_value_of_a_running_sum(same):
@@ -68,7 +68,7 @@ def test_a_file_keeps_each_value_of_a_running_sum(same):
     def run(f):
         return f(rand(3, 3, 3))
     """
-    same(source, door="file")
+    same(source, door="file", runs="graph")
 
 
 def test_assign_add_into_a_tensor_argument_adds_every_round(same):
@@ -82,7 +82,7 @@ def test_assign_add_into_a_tensor_argument_adds_every_round(same):
         total = rand(3)
         return f(total, rand(3, 3)), total
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_collected_parameter_shows_its_last_value(same):
@@ -99,7 +99,7 @@ def test_a_collected_parameter_shows_its_last_value(same):
     def run(f):
         return f(rand(3, 3)), weight
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_library_function_named_like_a_list_method_changes_nothing(same):
@@ -110,7 +110,7 @@ def test_a_library_function_named_like_a_list_method_changes_nothing(same):
     def run(f):
         return f(rand(3, 3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_argmax_without_an_axis_gives_one_position_in_each_round(same):
@@ -121,7 +121,7 @@ def test_argmax_without_an_axis_gives_one_position_in_each_round(same):
     def run(f):
         return f(rand(3, 3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_log_softmax_cell_keeps_its_axis(same):
@@ -134,7 +134,7 @@ def test_a_log_softmax_cell_keeps_its_axis(same):
     def run(f):
         return f(rand(3, 3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_the_gradient_of_a_branch_whose_arms_differ_in_rank(same):
@@ -149,7 +149,7 @@ def test_the_gradient_of_a_branch_whose_arms_differ_in_rank(same):
     def run(f):
         return ms.grad(lambda x, w: f(x, w).sum(), (0, 1))(rand(3), rand(3, 3))
     """
-    same(source)
+    same(source, runs="eagerly")
 
 
 @pytest.mark.parametrize("inlined", [True, False])
@@ -178,7 +178,7 @@ def test_a_method_that_a_graph_reads_differently(same, value, inlined):
     def run(f):
         return f(rand(3, 3))
     """
-    same(source)
+    same(source, runs="eagerly" if "max(" in value or "sum(" in value else "graph")
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_a_method_of_an_array_is_numpys(same, value):
     def run(f):
         return f(rand(3, 3, 3), rand(3, 3, seed=1).asnumpy())
     """
-    same(source)
+    same(source, runs="eagerly")
 
 
 @pytest.mark.parametrize("door", ["decorator", "file"])
@@ -205,4 +205,4 @@ def test_a_scalar_tensor_does_not_widen_a_row(same, value, door):
     def run(f):
         return f(rand(3, 3).half(), rand(3), rand(1)[0])
     """
-    same(source, door)
+    same(source, door, runs="graph")

@@ -15,7 +15,7 @@ def test_a_named_zip_is_used_up_by_its_first_loop(same):
     def run(f):
         return f(rand(3, 3))
     """
-    same(source)
+    same(source, runs="eagerly")
 
 
 def test_a_file_walks_a_named_zip(same):
@@ -27,7 +27,7 @@ def test_a_file_walks_a_named_zip(same):
     def run(f):
         return f(rand(3, 3))
     """
-    same(source, door="file")
+    same(source, door="file", runs="eagerly")
 
 
 def test_a_named_generator_is_lazy_and_runs_once(same):
@@ -41,7 +41,7 @@ def test_a_named_generator_is_lazy_and_runs_once(same):
     def run(f):
         return f(rand(3, 3))
     """
-    same(source)
+    same(source, runs="eagerly")
 
 
 def test_a_returned_object_holds_no_symbolic_tensors(same):
@@ -52,7 +52,7 @@ def test_a_returned_object_holds_no_symbolic_tensors(same):
     def run(f):
         return list(f({"a": rand(3), "b": rand(3, seed=1)}))
     """
-    same(source)
+    same(source, runs="eagerly")
 
 
 def test_a_returned_tensor_array_can_be_read(same):
@@ -66,7 +66,7 @@ def test_a_returned_tensor_array_can_be_read(same):
     def run(f):
         return f(rand(3, 3)).stack()
     """
-    same(source)
+    same(source, runs="eagerly")
 
 
 def test_collected_variables_stay_variables(same):
@@ -79,7 +79,7 @@ def test_collected_variables_stay_variables(same):
     def run(f):
         return [isinstance(w, tf.Variable) for w in f(rand(3))[0]]
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_dividing_by_a_count_of_zero_raises(same):
@@ -97,7 +97,7 @@ def test_dividing_by_a_count_of_zero_raises(same):
         except ZeroDivisionError:
             return "raised"
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_the_settings_of_an_optimizer_are_watched(same):
@@ -116,7 +116,7 @@ def test_the_settings_of_an_optimizer_are_watched(same):
         optimizer.clipvalue = 0.01
         return before, f(rand(3, 3))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_an_inner_tape_sees_that_two_arguments_are_one_tensor(same):
@@ -131,7 +131,7 @@ def test_an_inner_tape_sees_that_two_arguments_are_one_tensor(same):
         x = rand(3)
         return f(x, x)
     """
-    same(source)
+    same(source, runs="graph")
 
 
 def test_a_list_picks_rows_of_an_array(same):
@@ -142,7 +142,7 @@ def test_a_list_picks_rows_of_an_array(same):
     def run(f):
         return f(rand(3, 3), rand(3, 3, seed=1).numpy())
     """
-    same(source)
+    same(source, runs="eagerly")
 
 
 @pytest.mark.parametrize("taped", [False, True])
@@ -158,7 +158,7 @@ def test_an_operator_that_gives_no_single_tensor(same, value, taped):
         with tf.GradientTape() if {taped} else tf.name_scope("plain"):
             return f(rand(3, 3, 4))
     """
-    same(source)
+    same(source, runs="graph")
 
 
 @pytest.mark.parametrize("door", ["decorator", "file"])
@@ -174,4 +174,4 @@ def test_a_recurrence_collects_results_whose_shapes_follow_its_values(same, door
     def run(f):
         return f(rand(6, 5))
     """
-    same(source, door)
+    same(source, door, runs="graph")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -13,7 +15,8 @@ from transpile.compile.generate import Generated
 from transpile.compile.readers import Readers
 from transpile.compile.warm import Warm
 from transpile.live import LiveFacts
-from transpile.passes.analyse import effects
+from transpile.passes.analyse import arrays, effects
+from transpile.passes.analyse.causes import Cause
 from transpile.passes.job import Target
 from transpile.passes.sites import Baked, Obstacle, Refusal
 from transpile.report import Report
@@ -29,6 +32,8 @@ from transpile.variation import Choice
 
 if TYPE_CHECKING:
     from transpile.planner import Planner
+
+_OPAQUE = (Cause.UNKNOWN, Cause.REPLICAS)
 
 
 @dataclass
@@ -173,6 +178,7 @@ class CallBuilder:
             records=job.records,
             distinct=inquires and job.framework == "tensorflow",
         )
+        compiled.returns_arguments = job.returns_arguments
         compiled.prologue = readers.prologue(backend)
         try:
             computed = compiled.prologue(values) if compiled.prologue else []
@@ -197,12 +203,14 @@ class CallBuilder:
         entry, job, gradient = self.entry, attempt.job, self.target.gradient
         generated, skipped = attempt.generated, attempt.skipped
         entry.compiled, entry.fetch = self._compiled, self._fetch
+        if not skipped and not any(one.cause in _OPAQUE for one in job.graph_effects):
+            entry.watch.is_read = functools.partial(_is_read, job.large_reads)
         entry.watch.add([generated.function, *self.values, *attempt.reuse.roots], baked=True)
-        attempt.xla &= job.framework == "tensorflow" and not gradient
+        attempt.xla &= attempt.observed.xla
         report = Report(
             generated.source, True, self.warm.sites(attempt.sites()), notes=attempt.notes()
         )
-        report.notes.extend(["compiled with XLA"] * bool(attempt.xla or self.options.jit_compile))
+        report.notes.extend(["compiled with XLA"] * attempt.observed.xla)
         report.notes.extend(self.precision.notes(self.outcome))
         for problem in self.precision.problems(self.outcome):
             self.planner.warn(problem)
@@ -214,7 +222,12 @@ class CallBuilder:
             report.notes.extend(waits.notes(entry.compiled))
         entry.details = Details(report, generated, driver, warm=self.warm)
         wipes_tape = gradient and job.framework == "mindspore"  # as any error there does
-        entry.harmless = not (job.graph_effects or job.doubts or wipes_tape)
+        acts = job.graph_effects or job.doubts or attempt.observed.effects
+        entry.harmless = not (acts or wipes_tape)
+
+
+def _is_read(large_reads: set[Any], shape: Any) -> bool:
+    return math.prod(shape) < arrays.LARGE or tuple(shape) in large_reads
 
 
 def _refuse_slots_of_blocks(slots: set[Slot], blocks: list[Any], inside: Watch) -> None:

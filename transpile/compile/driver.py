@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from transpile import sources
-from transpile.compile import blame, oversight
+from transpile.compile import blame, oversight, surprises
 from transpile.compile.generate import Generated, as_written, generate, placed
 from transpile.compile.stand_ins import Reuse
 from transpile.live import LiveFacts
@@ -24,6 +24,7 @@ from transpile.passes.analyse import effects
 from transpile.passes.analyse.flow import Env
 from transpile.passes.job import Job, Target
 from transpile.passes.sites import Plan, Refusal, Site
+from transpile.runtime.backends import Observed
 from transpile.runtime.errors import BuildError, EffectSeen, NeedsAutoGraph, summary
 from transpile.runtime.guards import Watch
 
@@ -61,6 +62,7 @@ class Attempt:
     """Whether its build is watched for Python effects."""
     skipped: Refusal | None = None
     """Why no rewrite is in it."""
+    observed: Observed = field(default_factory=Observed)
 
     @property
     def job(self) -> Job:
@@ -138,9 +140,17 @@ class Driver:
         attempt.monitored = monitor is not None
         try:
             with monitor or contextlib.nullcontext():
-                return build(attempt)
+                built = build(attempt)
         except EffectSeen as seen:
             raise oversight.refusal_for(seen, attempt.generated) from None
+        except BuildError:
+            if attempt.observed.unknown_sizes and self._learns():
+                return False
+            raise
+        return not self._learns() and built
+
+    def _learns(self) -> bool:
+        return surprises.learn(self.request.facts, self.attempt.generated, self.attempt.observed)
 
     def _step_down(self, error: BuildError) -> None:
         attempt = self.attempt

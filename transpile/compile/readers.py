@@ -8,6 +8,7 @@ from typing import Any
 
 from transpile.compile.generate import Generated
 from transpile.live import LiveScope
+from transpile.passes.job import Captured
 from transpile.runtime.backends import Backend
 
 Reader = Callable[[Sequence[Any]], Any]
@@ -39,10 +40,13 @@ class Readers:
 
     def captured(self) -> Callable[[Sequence[Any]], list[Any]]:
         """The tensors from globals, closure cells and attributes."""
-        readers = [(self._reader(one.root), one.attributes) for one in self.generated.job.captured]
-        return lambda values: [
-            functools.reduce(getattr, path, read(values)) for read, path in readers
-        ]
+        readers = [(self._reader(one.root), one) for one in self.generated.job.captured]
+
+        def fetch(root: Any, one: Captured) -> Any:
+            whole = functools.reduce(getattr, one.attributes, root)
+            return whole if one.key is None else whole[one.key]
+
+        return lambda values: [fetch(read(values), one) for read, one in readers]
 
     def prologue(self, backend: Backend) -> Callable[[Sequence[Any]], list[Any]] | None:
         """The tensors that stand for Python's numbers."""

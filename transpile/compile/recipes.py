@@ -33,6 +33,9 @@ def complete(
     recipe.options = request.options.for_jit(job.framework)
     recipe.xla, recipe.pure = attempt.xla, not (job.graph_effects or job.doubts)
     recipe.runs_replicas = any(one.cause == Cause.REPLICAS for one in job.graph_effects)
+    recipe.draws = bool(unanalysed or attempt.skipped or effects.RANDOM in job.traits)
+    recipe.differentiated |= job.differentiates
+    recipe.tests_sizes, attempt.observed = job.tests_sizes, recipe.observed
     recipe.records_as_tuples = attempt.skipped is None
     # What MindSpore hands to Python at run time has a gradient of zero.
     recipe.strict_syntax = bool(unanalysed or attempt.skipped) and job.differentiates

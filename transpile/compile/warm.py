@@ -39,7 +39,8 @@ class Warm:
         own = placed(generated.job.sites.values())
         self._shares = bool(reuse.made)
         lines = [(site.line, site.column) for site in own if self._shares]
-        also = *self._chosen, generated.source, reuse.repeats.read_only, lines
+        guarded = reuse.repeats.watch.plain_values() if self._start.is_open else []
+        also = *self._chosen, generated.source, reuse.repeats.read_only, lines, guarded
         graph = self._start.build(backend, recipe, also, reuse.made, uncast)
         self._files = [*(site.file for site in own), *self._start.files]
         extra = self._start.extra

@@ -118,7 +118,7 @@ class Builder:
             raise CannotExport(*_CHECK) if job.dynamic else _NeedsReplay
         wrappers = [one for one in self.watch.wrappers if unwrap(one) is not self.function]
         self.precision.check(job, wrappers)
-        self._notes = ["compiled with XLA"] * attempt.xla
+        self._notes: list[str] = []
         with building.mode(building.STRICT):
             if self.variant is not None:
                 self._build_variant(attempt, self.variant)
@@ -138,7 +138,7 @@ class Builder:
         self.built = self.form.build(graph, self.request)
         for problem in self.precision.problems(outcome):
             raise CannotExport(problem.cause, problem.fix)
-        self._notes += self.precision.notes(outcome)
+        self._notes += ["compiled with XLA"] * attempt.observed.xla + self.precision.notes(outcome)
 
     def _ports(self) -> list[Port]:
         return self.variant.ports if self.variant else []

@@ -10,6 +10,7 @@ from tests.generator.families import (
     exits,
     independent,
     indexing,
+    meanings,
     near_misses,
     nested,
     python,
@@ -36,6 +37,7 @@ FAMILIES = {
         comprehensions,
         callees,
         python,
+        meanings,
         near_misses,
     )
 }
