@@ -69,7 +69,7 @@ def capture(job: Job) -> None:
     rebound = set(tree.stores(job.function.body))
 
     def change(node: Node) -> Node | None:
-        sized = arrays.measured(node)
+        sized: Node = arrays.measured(node)
         if arrays.is_large(flow.type(sized)):
             if tree.is_path(sized if _part_of_array(job, sized) is None else sized.value):
                 return node
