@@ -23,7 +23,7 @@ import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from transpile.commands.workers import cores
+from transpile.cli.workers import cores
 
 ROOT = Path(__file__).parent.parent
 CORPORA = ("mindspore", "tensorflow", "keras", "stdlib")

@@ -17,10 +17,10 @@ from bench.outputs import difference, to_host
 from bench.workloads import Function, long_function
 from transpile import auto_graph
 from transpile.compile.generate import generate
-from transpile.live import LiveFacts
+from transpile.frontend.live import LiveFacts
 from transpile.passes.job import Target
 from transpile.passes.sites import Plan
-from transpile.runtime import backends, building
+from transpile.runtime import backends, build_context
 
 TURNS, CALLS_A_TURN, TRANSPILES, CHANGING_CALLS = 60, 50, 9, 100
 
@@ -65,7 +65,7 @@ def transpiling(name: str, function: Any, args: list[Any]) -> float:
         facts = LiveFacts(function, training=False)
         kinds = map(facts.describe, args)
         arguments = dict(zip(inspect.signature(function).parameters, kinds))
-        with building.scope():
+        with build_context.scope():
             generate(function, arguments, facts, Target(name, "call", gradient=False), Plan())
 
     return statistics.median(_seconds(once, 1) for _ in range(TRANSPILES))

@@ -6,11 +6,28 @@ from collections.abc import Callable, Collection
 
 import gast
 
-from transpile.passes import as_written, sites, tree
+from transpile.passes import sites, tree
 from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env
+from transpile.passes.blocks import layers
+from transpile.passes.branches import selects
 from transpile.passes.emit import bindings, emitter
 from transpile.passes.job import Job, Target
+from transpile.passes.loops import (
+    axes,
+    collections,
+    dropped,
+    filters,
+    grouping,
+    items,
+    keep_alive,
+    outline,
+    random_ops,
+    reductions,
+    schedule,
+    split,
+    strategies,
+)
 from transpile.passes.normalise import (
     exits,
     expand,
@@ -23,45 +40,30 @@ from transpile.passes.normalise import (
     syntax,
     weights,
 )
-from transpile.passes.rewrite import (
-    anchoring,
-    axes,
-    branches,
+from transpile.passes.sites import Baked, Obstacle, Plan, Refusal
+from transpile.passes.survey import as_written, whole_function
+from transpile.passes.tree import Node
+from transpile.passes.values import (
     checks,
-    collections,
     constants,
-    draws,
-    dropped,
-    filters,
-    grouping,
     inputs,
-    items,
-    ladder,
-    layers,
     numbers,
-    outline,
     precision,
     promote,
-    reductions,
-    schedule,
-    split,
     stacking,
-    survey,
     symbolic,
     tidy,
 )
-from transpile.passes.sites import Baked, Obstacle, Plan, Refusal
-from transpile.passes.tree import Node
 
 PASSES: tuple[Callable[[Job], None], ...] = (
     inputs.screen,
     syntax.run,
-    survey.framework,
+    whole_function.framework,
     constants.hoist,
     expand.run,
-    survey.framework,
+    whole_function.framework,
     sizes.run,
-    survey.python_effects,
+    whole_function.python_effects,
     idioms.refuse_misread,
     returned.run,
     records.run,
@@ -70,9 +72,9 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     constants.hoist,
     constants.capture,
     constants.forward_aliases,
-    draws.ahead,
+    random_ops.ahead,
     loops.choose,
-    draws.refuse_others,
+    random_ops.refuse_others,
     exits.returns,
     collections.reversals,
     loops.run,
@@ -95,16 +97,16 @@ PASSES: tuple[Callable[[Job], None], ...] = (
     stacking.parameters,
     axes.run,
     split.run,
-    branches.run,
-    ladder.run,
+    selects.run,
+    strategies.run,
     tidy.run,
     promote.declare,
     axes.sizes,
     symbolic.run,
     precision.run,
-    survey.graph_traits,
+    whole_function.graph_traits,
     as_written.note_autograph,
-    anchoring.run,
+    keep_alive.run,
     outline.run,
     layers.chains,
     bindings.check,

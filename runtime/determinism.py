@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 
-from transpile.runtime import backends, building, settings
+from transpile.runtime import backends, build_context, settings
 from transpile.runtime.errors import Problem, TranspileError
 
 _asked: dict[str, bool] = {}
@@ -13,7 +13,7 @@ _asked: dict[str, bool] = {}
 
 def switch(on: bool) -> None:
     """Turning it off leaves a framework on that the user's own code had turned on."""
-    with building.LOCK:
+    with build_context.LOCK:
         if on:
             for name in backends.imported():
                 ensure(name)
@@ -28,7 +28,7 @@ def switch(on: bool) -> None:
 def ensure(name: str) -> None:
     """A backend calls this before every graph, for a framework that was imported after `switch`."""
     if name not in _asked:
-        with building.LOCK:
+        with build_context.LOCK:
             if name not in _asked:
                 _asked[name] = _tell(name, True)
 

@@ -15,7 +15,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from transpile.runtime import building
+from transpile.runtime import build_context
 
 _numbers = itertools.count(1)
 _folders: dict[int, str] = {}
@@ -64,7 +64,7 @@ def load(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:
 def load_for_build(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:
     """A module that is listed only until the graph is built, so that it keeps nothing alive."""
     module = load(stem, source, namespace)
-    building.afterwards(functools.partial(_unload, module))
+    build_context.afterwards(functools.partial(_unload, module))
     return module
 
 

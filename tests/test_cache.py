@@ -18,7 +18,7 @@ from transpile import auto_graph, transpile_source
 from transpile.passes.emit import printer
 from transpile.runtime import backends, settings
 from transpile.runtime.backends import Context, Input, Recipe
-from transpile.runtime.disk import code, start
+from transpile.runtime.disk import code, lookup
 from transpile.runtime.disk.key import Key
 from transpile.runtime.errors import BuildError
 
@@ -54,7 +54,7 @@ MODEL = """
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setattr(settings, "current", settings.Settings())
-    monkeypatch.setattr(start, "_unpolished", {})
+    monkeypatch.setattr(lookup, "_unpolished", {})
     monkeypatch.delenv("TRANSPILE_CACHE_DIR", raising=False)
     transpile.configure(cache_dir=tmp_path / "cache")
     return tmp_path / "cache"
@@ -82,7 +82,7 @@ def is_loaded(function, *args):
     report = function.explain(*args)
     assert report.compiled and not function.cache_info().eager_calls
     assert not any("not kept" in note for note in report.notes), report.notes
-    return start.LOADED in report.notes
+    return lookup.LOADED in report.notes
 
 
 def test_nothing_is_kept_unless_a_folder_is_set(kit, cache):
@@ -98,7 +98,7 @@ def test_second_load_builds_nothing(kit, door, builds):
         f = kit.through(door, MAP).f
         oracle.assert_same(f(*args), kit.load(MAP).f(*args))
         kit.assert_compiled(f)
-        start.polish()
+        lookup.polish()
     assert builds == ["f"]
 
 
@@ -209,13 +209,13 @@ def test_function_put_into_a_library_is_part_of_the_key(kit, monkeypatch):
 def test_open_axis_serves_other_sizes(kit):
     backend, body = backends.load(kit.framework), load(kit, "def f(x):\n    return x * 2\n").f
     for size, warm in ((3, False), (5, True)):
-        begun, x = start.Start(), kit.normal(size, 2)
+        begun, x = lookup.Start(), kit.normal(size, 2)
         recipe = Recipe(body, [Input(0)], {}, [x], Context(), open_shapes={0: (None, 2)})
         graph = begun.build(backend, recipe)
         for one in (x, kit.normal(7, 2)):
             oracle.assert_same(graph(one), one * 2)
         assert begun.loaded == warm
-        start.polish()
+        lookup.polish()
 
 
 def test_number_that_is_an_input_is_not_in_the_key(kit):
@@ -286,7 +286,7 @@ def test_weights_come_from_the_live_model(kit, cache):
         (stored,) = (cache / "graphs").iterdir()
         assert all(oracle.to_numpy(one).tobytes() not in stored.read_bytes() for one in values)
         if turn:
-            start.polish()
+            lookup.polish()
     assert sites[0][1] == "reuse" and len(set(sites)) == 1
 
 
@@ -307,8 +307,8 @@ def test_tied_weights_are_another_graph_and_updates_reach_the_live_ones(kit):
         f, before = auto_graph(module.f, strict=True), oracle.to_numpy(module.b).item()
         assert [oracle.to_numpy(one).item() for one in f(x)] == [before, after * 2]
         assert oracle.to_numpy(module.a).item() == first + 2
-        assert (start.LOADED in f.explain(x).notes) == warm
-        start.polish()
+        assert (lookup.LOADED in f.explain(x).notes) == warm
+        lookup.polish()
 
 
 def test_results_keep_their_containers(kit):
@@ -335,7 +335,7 @@ def test_loop_that_carries_state_comes_back(kit):
     for warm in (False, True):
         f = auto_graph(load(kit, text).f)
         assert is_loaded(f, kit.normal(30, 3), kit.normal(3)) == warm
-        start.polish()
+        lookup.polish()
 
 
 def test_precision_comes_back_with_its_casts_and_notes(kit):
@@ -345,7 +345,7 @@ def test_precision_comes_back_with_its_casts_and_notes(kit):
         f = auto_graph(load(kit, text.replace("2", scale)).f, precision=precision, strict=True)
         seen.append((oracle.to_numpy(f(x)), f.explain(x).notes))
     (cold, notes), (warm, more), (doubled, _), (exact, _) = seen
-    assert more == [*notes, start.LOADED] and not any(start.LOADED in one for _, one in seen[2:])
+    assert more == [*notes, lookup.LOADED] and not any(lookup.LOADED in one for _, one in seen[2:])
     assert (warm == cold).all() and (doubled == 2 * cold).all() and (exact != cold).any()
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from tests import lite_parsers
 from tests.conftest import ROOT
 from transpile.check import codes, configurations
-from transpile.lite import checker
-from transpile.lite.reading import Reading
+from transpile.export.lite import checker
+from transpile.export.lite.reading import Reading
 
 INIT, BUILD, CONTEXT = "[acl_init_options]\n", "[acl_build_options]\n", "[ascend_context]\n"
 SESSION, GRAPH = "[ge_session_options]\n", "[ge_graph_options]\n"

@@ -9,7 +9,9 @@ import warnings
 import pytest
 
 from tests.oracle import assert_same
-from transpile import auto_graph, devices, transpile_source, tuning
+from transpile import auto_graph, transpile_source
+from transpile.cli import tuning
+from transpile.compile import devices
 from transpile.passes.costs import GROWING, UNROLLED, Cost, Table, Work
 
 MAP = "def f(xs):\n    return [$tanh(x) * 2.0 for x in xs]\n"

@@ -7,7 +7,8 @@ import pytest
 
 from bench import memory
 from tests.oracle import FRAMEWORKS, assert_same
-from transpile import auto_graph, devices
+from transpile import auto_graph
+from transpile.compile import devices
 from transpile.passes.costs import Cost
 
 # A round of 64 x 64 floats takes 16 KiB for each tensor that it holds.

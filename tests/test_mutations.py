@@ -8,7 +8,8 @@ import pytest
 
 from tests.generator.check import Failure, NearTie, check
 from tests.generator.families import FAMILIES
-from transpile.passes.rewrite import batching, branches, ladder, reductions
+from transpile.passes.branches import selects
+from transpile.passes.loops import batching, reductions, strategies
 
 ATTEMPTS = 12
 
@@ -22,7 +23,7 @@ def reduce_over_the_rounds(patch, framework):
 
 def leave_arms_unmasked(patch, framework):
     runtime = importlib.import_module(f"transpile.runtime.{framework}.branches")
-    patch.setattr(branches._Branch, "_mask", lambda *_: {})
+    patch.setattr(selects._Branch, "_mask", lambda *_: {})
     patch.setattr(runtime, "_masked", _unmasked)
 
 
@@ -35,7 +36,7 @@ def multiply_the_terms_of_a_sum(patch, framework):
 
 
 def overlook_carried_state(patch, framework):
-    patch.setattr(ladder, "state_of", lambda job, loop: [])
+    patch.setattr(strategies, "state_of", lambda job, loop: [])
 
 
 def first_failure(programs):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.oracle import assert_same, to_numpy
 from transpile import TranspileError, auto_graph, transpile_source
-from transpile.passes.rewrite import batching, reductions
+from transpile.passes.loops import batching, reductions
 
 MAP = '''
     def f(xs, w):

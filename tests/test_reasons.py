@@ -8,8 +8,10 @@ import pytest
 
 from tests import oracle
 from transpile import auto_graph
-from transpile.runtime import boundary, changes, history, storms
-from transpile.runtime.storms import RecompileWarning
+from transpile.runtime.call import boundary
+from transpile.runtime.diagnostics import history, recompiles
+from transpile.runtime.diagnostics.recompiles import RecompileWarning
+from transpile.runtime.objects import changes
 
 PROGRAM = """
     SCALE = 2
@@ -196,7 +198,7 @@ def test_a_storm_warns_once(kit, door):
     module = kit.through(door, SMALL)
 
     def calls():
-        for step in range(2 * storms.BURST + 2):
+        for step in range(2 * recompiles.BURST + 2):
             module.f(kit.normal(2, 3), step + 0.5)
 
     (warning,) = storm_warnings(calls)
@@ -214,14 +216,14 @@ def test_what_is_no_storm(tf_kit):
     tiny = tf_kit.through("decorator", "def f(x, lr):\n    return x * lr").f
 
     def calls():
-        for rows in range(2, storms.BURST + 4):
+        for rows in range(2, recompiles.BURST + 4):
             x = tf_kit.normal(rows, 3)
             tiny(x, 0.5)
             f.explain(x, 0.25)
-        for rows in range(2, storms.BURST + 4):
+        for rows in range(2, recompiles.BURST + 4):
             x = tf_kit.normal(rows, 4)
-            for _ in range(storms.WITHIN // 4):
+            for _ in range(recompiles.WITHIN // 4):
                 f(x, 0.5)
 
     assert not storm_warnings(calls)
-    assert f.cache_info().compiles == 2 * (storms.BURST + 2)
+    assert f.cache_info().compiles == 2 * (recompiles.BURST + 2)

@@ -10,7 +10,8 @@ import pytest
 import transpile
 from tests import oracle
 from tests.conftest import ROOT
-from transpile import auto_graph, devices
+from transpile import auto_graph
+from transpile.compile import devices
 from transpile.runtime.disk.store import Store
 
 RELEASED = ROOT / "tests" / "released"

@@ -10,8 +10,8 @@ import pytest
 from bench import corpus
 from tests.oracle import assert_same, load
 from transpile import TranspileError, transpile_source
-from transpile.commands import documents
-from transpile.rewriting import limits, parsing
+from transpile.cli import documents
+from transpile.frontend import limits, parsing
 
 LOOP = """\
 def f(xs, w):

@@ -5,11 +5,11 @@ import importlib
 TYPE_CHECKING = False  # importing `typing` for this would slow every start of the command line
 if TYPE_CHECKING:
     from transpile.decorator import auto_graph
-    from transpile.files import transpile_source
+    from transpile.runtime.diagnostics.recompiles import RecompileWarning
     from transpile.runtime.disk.store import CacheWarning
     from transpile.runtime.errors import FallbackWarning, TranspileError
     from transpile.runtime.settings import configure
-    from transpile.runtime.storms import RecompileWarning
+    from transpile.source.files import transpile_source
 
 __all__ = [
     "CacheWarning",
@@ -25,11 +25,11 @@ __all__ = [
 _HOMES = {
     "CacheWarning": "runtime.disk.store",
     "FallbackWarning": "runtime.errors",
-    "RecompileWarning": "runtime.storms",
+    "RecompileWarning": "runtime.diagnostics.recompiles",
     "TranspileError": "runtime.errors",
     "auto_graph": "decorator",
     "configure": "runtime.settings",
-    "transpile_source": "files",
+    "transpile_source": "source.files",
 }
 
 

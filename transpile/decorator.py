@@ -8,12 +8,15 @@ import inspect
 import types
 from typing import TYPE_CHECKING, Any
 
-from transpile import ahead, declared
 from transpile import options as settings
-from transpile.planner import Planner
-from transpile.runtime import anchors, backends, callers, wrappers
+from transpile.compile import declared, precompiling
+from transpile.compile.planner import Planner
+from transpile.runtime import backends
+from transpile.runtime.call import wrappers
+from transpile.runtime.diagnostics import callers
 from transpile.runtime.errors import TranspileError
-from transpile.runtime.functions import is_library, jit_options, unwrap
+from transpile.runtime.objects import ownership
+from transpile.runtime.objects.functions import is_library, jit_options, unwrap
 
 if TYPE_CHECKING:
     from transpile.export.result import Exported
@@ -76,10 +79,10 @@ def _install(model: Any, attributes: dict[str, Any], name: str, options: setting
         twin = memo.get(id(vars(model)))
         return None if twin is None else _install(memo[id(model)], twin, name, options)
 
-    anchor = attributes.pop(anchors.KEPT, None) or anchors.Anchor()
+    anchor = attributes.pop(ownership.KEPT, None) or ownership.Anchor()
     anchor.on_copy = on_copy
     # It goes last, so that it is copied after the method that it replaces.
-    attributes[anchors.KEPT] = anchor
+    attributes[ownership.KEPT] = anchor
     return anchor
 
 
@@ -138,7 +141,7 @@ def _wrap(
         return {
             "eager": types.MethodType(original, *bound) if bound else original,
             "explain": explain,
-            "precompile": functools.partial(ahead.precompile, planner, *bound),
+            "precompile": functools.partial(precompiling.precompile, planner, *bound),
             "export": export,
             "cache_info": planner.cache_info,
         }

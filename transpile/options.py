@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from transpile.passes.sites import STRATEGIES
-from transpile.runtime import shapes, sizes
+from transpile.runtime import sizes
 from transpile.runtime.backends import NAMES
+from transpile.runtime.call import shapes
+from transpile.runtime.call.shapes import Shapes
 from transpile.runtime.errors import TranspileError
-from transpile.runtime.shapes import Shapes
 
 _CHOICES: dict[str, Sequence[Any]] = {
     "framework": (None, *NAMES),

@@ -39,7 +39,7 @@ class Report:
 
     def _repr_html_(self) -> str:
         """What a notebook shows: the source beside the generated code."""
-        from transpile import view
+        from transpile.display import view
 
         return view.notebook(self)
 

@@ -1,4 +1,4 @@
-"""The types that the neutral forms give. `runtime/plain.py` defines what they do."""
+"""The types that the neutral forms give. `runtime/forms/plain.py` defines what they do."""
 
 from __future__ import annotations
 

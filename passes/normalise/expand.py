@@ -23,9 +23,9 @@ from transpile.passes.analyse.types import (
     is_strong,
     number_kind,
 )
+from transpile.passes.blocks import layers
 from transpile.passes.job import Job
 from transpile.passes.normalise import fold, idioms, inline, iterators, syntax, unroll
-from transpile.passes.rewrite import layers
 from transpile.passes.tree import Block, Node
 
 _MOST_SWEEPS = 200

@@ -25,9 +25,9 @@ from transpile.passes.analyse.types import (
     variety,
 )
 from transpile.passes.job import Job
-from transpile.passes.rewrite.stacking import is_returned
 from transpile.passes.sites import Obstacle, Refusal
 from transpile.passes.tree import Node
+from transpile.passes.values.stacking import is_returned
 
 _FIX = "use a plain tuple here"
 

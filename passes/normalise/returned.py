@@ -13,7 +13,7 @@ import gast
 from transpile.passes import tree
 from transpile.passes.analyse.types import Mapping, Record, Seq
 from transpile.passes.job import Job
-from transpile.passes.rewrite.stacking import is_returned
+from transpile.passes.values.stacking import is_returned
 
 
 def run(job: Job) -> None:

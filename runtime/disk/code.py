@@ -11,7 +11,7 @@ import sys
 import types
 from typing import Any, NamedTuple
 
-from transpile.runtime.functions import codes, is_library
+from transpile.runtime.objects.functions import codes, is_library
 
 _STEADY = frozenset(
     """

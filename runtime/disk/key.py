@@ -22,13 +22,14 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from transpile.runtime import backends, signature
+from transpile.runtime import backends
 from transpile.runtime.disk import code
 from transpile.runtime.disk.code import Uncacheable
-from transpile.runtime.functions import ORIGINAL, is_library, unwrap
+from transpile.runtime.objects import signature
+from transpile.runtime.objects.functions import ORIGINAL, is_library, unwrap
 
 if TYPE_CHECKING:
-    from transpile.runtime.disk.start import Archive
+    from transpile.runtime.disk.lookup import Archive
 
 _DATA = frozenset((bool, int, float, complex, str, bytes, range, type(None), type(...)))
 _ANY_NAME = frozenset("__dict__ __getattribute__ attrgetter dir getattr hasattr vars".split())

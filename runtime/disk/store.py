@@ -17,7 +17,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from transpile.runtime import callers
+from transpile.runtime.diagnostics import callers
 
 VERSION = 1
 

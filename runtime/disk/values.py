@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from transpile.runtime import signature
 from transpile.runtime.backends import Input
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
+from transpile.runtime.objects import signature
 
 
 def encode(value: Any, key: Key) -> Any:

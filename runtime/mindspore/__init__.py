@@ -1,6 +1,17 @@
-"""The names that generated MindSpore code uses. `runtime/plain.py` defines what the forms do."""
+"""The names that generated MindSpore code uses. `forms/plain.py` defines what each form does."""
 
-from transpile.runtime.emitted import decorator
+from transpile.runtime.call.emitted import decorator
+from transpile.runtime.forms.plain import UNSET, column
+from transpile.runtime.forms.results import (
+    as_argument,
+    as_grid,
+    as_list,
+    as_record,
+    as_tuple,
+    checked,
+    regrouped,
+    writing,
+)
 from transpile.runtime.mindspore.branches import cond, select
 from transpile.runtime.mindspore.loops import hypermap, repeat, scan
 from transpile.runtime.mindspore.loops import map_rounds as map
@@ -33,17 +44,6 @@ from transpile.runtime.mindspore.values import (
     truth,
 )
 from transpile.runtime.mindspore.widening import widened
-from transpile.runtime.plain import UNSET, column
-from transpile.runtime.results import (
-    as_argument,
-    as_grid,
-    as_list,
-    as_record,
-    as_tuple,
-    checked,
-    regrouped,
-    writing,
-)
 
 jit = decorator("mindspore")
 

@@ -16,11 +16,12 @@ from mindspore import _c_expression as core
 from mindspore import nn, ops
 from mindspore.train.mind_ir_pb2 import AttributeProto
 
-from transpile.runtime import errors, results
+from transpile.runtime import errors
 from transpile.runtime.backends import Recipe
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
 from transpile.runtime.disk.store import Record
+from transpile.runtime.forms import results
 from transpile.runtime.mindspore import graphs, layers, mindir
 
 HOOKS = frozenset(("construct", "bprop"))

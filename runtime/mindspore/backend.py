@@ -18,12 +18,12 @@ from mindspore.graph.api import _pynative_executor
 from transpile.runtime import determinism
 from transpile.runtime import settings as process
 from transpile.runtime.backends import Context
-from transpile.runtime.mindspore.corrections import copying_methods
 from transpile.runtime.mindspore.effects import of_callee as hidden_effects
 from transpile.runtime.mindspore.graphs import build
 from transpile.runtime.mindspore.layers import IDLE, anatomy, layer, settings, sublayers, weight_key
 from transpile.runtime.mindspore.pinning import Pinned as pin
-from transpile.runtime.mindspore.reuse import stand_in, stand_ins
+from transpile.runtime.mindspore.shared_blocks import stand_in, stand_ins
+from transpile.runtime.mindspore.source_fixes import copying_methods
 from transpile.runtime.mindspore.staging import Abstract
 
 __all__ = [

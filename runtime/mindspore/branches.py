@@ -9,7 +9,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from transpile.runtime import building, plain
+from transpile.runtime import build_context
+from transpile.runtime.forms import plain
 from transpile.runtime.mindspore import widening
 from transpile.runtime.mindspore.stacks import is_fixed, is_ranked, look
 from transpile.runtime.mindspore.staging import Abstract, decides, in_graph, is_tensor
@@ -42,7 +43,7 @@ def _zeros(model: Any) -> Any:
     if isinstance(model, list | tuple):
         return type(model)(map(_zeros, model))
     if not is_fixed(model):
-        raise building.ConditionFailed("a variable that only one arm sets has no fixed shape")
+        raise build_context.ConditionFailed("a variable that only one arm sets has no fixed shape")
     return Tensor(np.zeros(model.shape), model.dtype)
 
 
@@ -88,7 +89,7 @@ def _agree(yes: Any, no: Any) -> bool:
     flat = not isinstance(yes, list | dict) and all(
         map(is_tensor, yes if type(yes) is tuple else [yes])
     )
-    return (flat and alike(yes, no, is_fixed)) or building.give_up(
+    return (flat and alike(yes, no, is_fixed)) or build_context.give_up(
         "the arms differ in shape or dtype"
     )
 

@@ -17,7 +17,7 @@ from mindspore.graph._parse import standard_method
 from mindspore.ops import tensor_method
 
 from transpile.runtime.backends import LayerEffect
-from transpile.runtime.functions import codes, is_library, names_behind
+from transpile.runtime.objects.functions import codes, is_library, names_behind
 
 _RANDOM = LayerEffect("random", "{} draws random numbers")
 _STATE = LayerEffect("state", "{} may update state")

@@ -19,13 +19,14 @@ from mindspore.graph.api import (
     ms_compile_cache,
 )
 
-from transpile.runtime import building, modules, results
-from transpile.runtime import signature as structure
+from transpile.runtime import build_context, modules
 from transpile.runtime.backends import Input, Recipe
 from transpile.runtime.errors import BuildError, TranspileError, summary
-from transpile.runtime.mindspore import mindir, noise, redraws, scheduling, seeds, shortcuts
+from transpile.runtime.forms import results
+from transpile.runtime.mindspore import logs, mindir, patches, scheduling, seeds, taped_random
 from transpile.runtime.mindspore.staging import Abstract, decides, holds
 from transpile.runtime.mindspore.values import differentiable
+from transpile.runtime.objects import signature as structure
 
 _WRITING = results.WRITING
 
@@ -183,12 +184,12 @@ class _Graph:
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
-        with building.LOCK, shortcuts.taken(not recipe.pure, self.seeded), noise.held():
+        with build_context.LOCK, patches.taken(not recipe.pure, self.seeded), logs.held():
             _outlines.clear()
             self.phase = self.jitted.compile("entry", *recipe.inputs)
             self.outline = _outlines[-1] if _outlines else None
         if recipe.context.gradient and not recipe.pure:
-            redraws.check(self.jitted._graph_executor, self.phase)
+            taped_random.check(self.jitted._graph_executor, self.phase)
         for name in [name for name in vars(module) if name.startswith(("body", "value_"))]:
             delattr(module, name)  # MindSpore keeps `entry`, which mustn't keep the model
         self.release = weakref.finalize(self, _dead.append, self.phase)
@@ -198,7 +199,7 @@ class _Graph:
 
     def __call__(self, *inputs: Any) -> Any:
         """MindSpore has one current graph for the process, so two threads would swap theirs."""
-        with building.LOCK:
+        with build_context.LOCK:
             return self._run(inputs)
 
     def _passed(self, inputs: tuple[Any, ...]) -> Any:

@@ -7,10 +7,10 @@ from typing import Any
 
 from mindspore import Parameter, nn, ops
 
-from transpile.runtime.anchors import KEPT
 from transpile.runtime.backends import Anatomy, Layer, LayerEffect
-from transpile.runtime.functions import is_library, jit_options, unwrap
-from transpile.runtime.reach import settings_of
+from transpile.runtime.objects.functions import is_library, jit_options, unwrap
+from transpile.runtime.objects.ownership import KEPT
+from transpile.runtime.objects.scan import settings_of
 
 _HOOKS = tuple(f"_{way}{when}_hook" for way in ("forward", "backward") for when in ("", "_pre"))
 _SETTINGS = [(name, name) for name in ("axis", "transpose_a", "transpose_b", "batch_dims")]

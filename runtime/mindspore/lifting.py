@@ -21,9 +21,9 @@ import mindspore as ms
 from mindspore import nn
 
 from transpile.runtime import modules
-from transpile.runtime.functions import is_library, unwrap
 from transpile.runtime.mindspore import layers
-from transpile.runtime.repeats import CannotShare
+from transpile.runtime.objects.functions import is_library, unwrap
+from transpile.runtime.objects.repeated import CannotShare
 
 HANDED_ON = "weights__"
 """The first parameter of every lifted function."""

@@ -13,10 +13,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from transpile.runtime import building, plain
-from transpile.runtime.mindspore import surroundings, whiles, widening
+from transpile.runtime import build_context
+from transpile.runtime.forms import plain
+from transpile.runtime.mindspore import outer_graph, while_loops, widening
 from transpile.runtime.mindspore.branches import alike, has_unset, is_symbolic
-from transpile.runtime.mindspore.shelf import FUNCTIONS
+from transpile.runtime.mindspore.function_table import FUNCTIONS
 from transpile.runtime.mindspore.sizes import aligned, any_dynamic, count_of, rows_at
 from transpile.runtime.mindspore.stacks import are_like, is_fixed, is_ranked, look, rows
 from transpile.runtime.mindspore.staging import decides, in_graph, is_tensor, python
@@ -59,16 +60,16 @@ def _rolled_count(sources: Sequence[Any], length: Any) -> int:
     if not in_graph():
         return 0
     if not all((is_ranked(one) and one.shape) or are_like(one) for one in sources):
-        return int(building.give_up("the loop walks something other than like tensors"))
+        return int(build_context.give_up("the loop walks something other than like tensors"))
     if any(map(_has_empty_rows, sources)):
-        return int(building.give_up(_EMPTY))
+        return int(build_context.give_up(_EMPTY))
     if length is not None and type(length) is not int:
-        return int(building.give_up("the trip count isn't fixed"))
+        return int(build_context.give_up("the trip count isn't fixed"))
     if length is not None and length <= 0:
         return 0
     lengths = [*map(_length, sources), *([] if length is None else [length])]
     if min(lengths) < 0 and length is not None:
-        return int(building.give_up("the trip count isn't fixed"))
+        return int(build_context.give_up("the trip count isn't fixed"))
     return 0 if 0 in lengths else min(lengths)
 
 
@@ -89,8 +90,10 @@ def _stacked(source: Any, count: int) -> Any:
 def _are_tensors(values: Any, dynamic: bool = False) -> bool:
     known = all(map(is_ranked if dynamic else is_fixed, values))
     if known and any(0 in one.shape for one in values):
-        return building.give_up(_EMPTY)
-    return known or building.give_up("a round gives something other than a tensor of fixed shape")
+        return build_context.give_up(_EMPTY)
+    return known or build_context.give_up(
+        "a round gives something other than a tensor of fixed shape"
+    )
 
 
 @decides
@@ -98,7 +101,7 @@ def _is_batch(result: Any, model: Any, count: int) -> bool:
     """Some of vmap's rules give a wrong shape, and raise nothing."""
     pairs = zip(result, model) if isinstance(model, tuple) else [(result, model)]
     right = all(look(rows) == ((count, *row.shape), row.dtype) for rows, row in pairs)
-    return right or building.give_up("vmap's result isn't a stack of the rounds' results")
+    return right or build_context.give_up("vmap's result isn't a stack of the rounds' results")
 
 
 @decides
@@ -133,10 +136,10 @@ def _hyper_count(sources: Sequence[Any]) -> int:
     if not in_graph() or not all(is_fixed(one) or isinstance(one, list | tuple) for one in sources):
         return 0
     if any(is_tensor(one) and _has_empty_rows(one) for one in sources):
-        return int(building.give_up(_EMPTY))
+        return int(build_context.give_up(_EMPTY))
     items = [item for one in sources if not is_tensor(one) for item in one]
     if not all(is_tensor(item) or type(item) in (bool, int) for item in items):
-        return int(building.give_up("an element is neither a tensor nor an integer"))
+        return int(build_context.give_up("an element is neither a tensor nor an integer"))
     return min(_length(one) for one in sources)
 
 
@@ -184,7 +187,7 @@ def _loop(
 ) -> Any:
     """Run the rounds in `span`, and give the state and `size` rows of each output."""
     buffers = _buffers(models, size)
-    loop = getattr(FUNCTIONS, whiles.counted(state, tensors, buffers, stop, False))
+    loop = getattr(FUNCTIONS, while_loops.counted(state, tensors, buffers, stop, False))
     return loop(step, state, tensors, buffers, plain.whole(state + models), span[0], span[1])
 
 
@@ -239,16 +242,16 @@ def _roll(
 
 @decides
 def _is_strict() -> bool:
-    return building.current() == building.STRICT
+    return build_context.current() == build_context.STRICT
 
 
 @decides
 def _sets_its_variables(state: Any, sources: Sequence[Any], length: Any) -> bool:
     """A graph would fail only as it ran, with another error than eager code's, and may hang."""
-    if building.has_fallback() and has_unset(state):
+    if build_context.has_fallback() and has_unset(state):
         counts = [_length(one) for one in sources if isinstance(one, Sized) or is_tensor(one)]
         if 0 in counts or (type(length) is int and length <= 0):
-            raise building.ConditionFailed("a loop has no rounds to set a variable in")
+            raise build_context.ConditionFailed("a loop has no rounds to set a variable in")
     return True
 
 
@@ -280,8 +283,8 @@ def scan(
 
 @decides
 def _may_roll(draws: bool) -> bool:
-    why = surroundings.obstacle(draws) if in_graph() else None
-    return why is None or building.give_up(why)
+    why = outer_graph.obstacle(draws) if in_graph() else None
+    return why is None or build_context.give_up(why)
 
 
 def _first_row(tensor: Any) -> Any:
@@ -298,7 +301,7 @@ def _is_usual(state: Any, sources: Any, length: Any, acts: bool, casts: bool) ->
     if any(map(_has_empty_rows, sources)):
         return False
     counts = {*map(_length, sources), *([] if length is None else [length])}
-    return len(counts) == 1 and counts.pop() > 0 and not surroundings.obstacle(draws=False)
+    return len(counts) == 1 and counts.pop() > 0 and not outer_graph.obstacle(draws=False)
 
 
 @decides
@@ -318,7 +321,11 @@ def _usual_loop(
         return None, None, None  # these buffers would be constants of the graph
     buffers = tuple(Tensor(np.zeros((count, *one.shape)), one.dtype) for one in items)
     unroll = 1 if count % unroll or stop is not None else unroll
-    return whiles.counted(state, sources, buffers, stop, True, unroll), buffers, _counter(count)
+    return (
+        while_loops.counted(state, sources, buffers, stop, True, unroll),
+        buffers,
+        _counter(count),
+    )
 
 
 def _scan(
@@ -354,7 +361,7 @@ def _scan(
 
 @decides
 def _is_eager() -> bool:
-    return not in_graph() and building.current() != building.PLAIN
+    return not in_graph() and build_context.current() != build_context.PLAIN
 
 
 def repeat(test: Step, step: Step, state: Any) -> Any:
@@ -367,5 +374,5 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
         # A round that is sure to run may change the state's types.
         return repeat(test, step, plain.parts(step(*state), len(state)))
     step, state = widening.loop(step, state)
-    loop = getattr(FUNCTIONS, whiles.open_ended(state))
+    loop = getattr(FUNCTIONS, while_loops.open_ended(state))
     return plain.whole(loop(test, step, state, plain.whole(state), truth(going)))

@@ -13,9 +13,10 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from transpile.runtime import building, results
-from transpile.runtime.mindspore import shelf
-from transpile.runtime.mindspore.shelf import FUNCTIONS
+from transpile.runtime import build_context
+from transpile.runtime.forms import results
+from transpile.runtime.mindspore import function_table
+from transpile.runtime.mindspore.function_table import FUNCTIONS
 from transpile.runtime.mindspore.stacks import rows
 from transpile.runtime.mindspore.staging import decides
 
@@ -28,7 +29,7 @@ _numbers = itertools.count()
 @decides
 def _shelve(key: int, bound: tuple[Any, ...], args: tuple[Any, ...], kwargs: Any) -> str:
     function = _specialisers[key]((*bound, *args), dict(kwargs))
-    return shelf.put(types.MethodType(function, *bound) if bound else function)
+    return function_table.put(types.MethodType(function, *bound) if bound else function)
 
 
 @decides
@@ -91,5 +92,5 @@ def after_weights(specialise: Specialise) -> Any:
         return getattr(FUNCTIONS, _shelve(key, (), args, kwargs))(weights, *args, **kwargs)
 
     vars(function)["specialise"] = specialise
-    building.afterwards(vars(function).clear)
+    build_context.afterwards(vars(function).clear)
     return function

@@ -15,7 +15,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from transpile.runtime import building
+from transpile.runtime import build_context
 
 _SMALL = 4096
 """A weight with more elements may move once, as when a checkpoint is loaded, and get no buffer."""
@@ -46,7 +46,7 @@ class Pinned:
         return result
 
     def _with_buffers(self, inputs: Sequence[Any]) -> Any:
-        with building.LOCK:
+        with build_context.LOCK:
             with ms._no_grad():
                 own = [Tensor(weight) for weight, _ in self.buffered]  # each shares its memory
                 for (weight, buffer), memory in zip(self.buffered, own):

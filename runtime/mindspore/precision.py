@@ -16,11 +16,11 @@ from mindspore import Tensor, nn, ops
 from mindspore._c_expression.amp import AmpLevel, create_amp_strategy
 from mindspore.train.amp import AMP_AUTO_BLACK_LIST
 
-from transpile.runtime import building, modules
+from transpile.runtime import build_context, modules
 from transpile.runtime.backends import Context, Input, Recipe
 from transpile.runtime.errors import BuildError
-from transpile.runtime.functions import unwrap
-from transpile.runtime.mindspore import graphs, shelf, widening
+from transpile.runtime.mindspore import function_table, graphs, widening
+from transpile.runtime.objects.functions import unwrap
 from transpile.runtime.precision import Outcome, Policy, families
 
 PRODUCTS = families("""
@@ -100,12 +100,16 @@ def apply(recipe: Recipe, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
     if args and isinstance(args[0], nn.Cell) and body.__code__.co_varnames[0] == "self":
         body, recipe.args = types.MethodType(body, args[0]), args[1:]
     # By name, since MindSpore keeps the wrapper, which mustn't keep the model.
-    namespace = {"FUNCTIONS": shelf.FUNCTIONS, "name": shelf.put(body), "widened": widening.widened}
+    namespace = {
+        "FUNCTIONS": function_table.FUNCTIONS,
+        "name": function_table.put(body),
+        "widened": widening.widened,
+    }
     module = modules.load_for_build("precision", _SOURCE, namespace)
     module.with_precision.amp_strategy = _strategy(policy)
     recipe.body = module.with_precision
     for attributes in (vars(unwrap(wrapper)) for wrapper in wrappers):
         if "amp_strategy" in attributes:  # `ms.jit` leaves the strategy of its first call there
             saved = {"amp_strategy": attributes.pop("amp_strategy")}
-            building.afterwards(functools.partial(attributes.update, saved))
+            build_context.afterwards(functools.partial(attributes.update, saved))
     return Outcome()

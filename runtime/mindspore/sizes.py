@@ -8,7 +8,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from transpile.runtime import building
+from transpile.runtime import build_context
 from transpile.runtime.mindspore.staging import Opaque, decides, is_tensor
 
 _range, _as_tensor, _gather_nd = ops.Range(), ops.ScalarToTensor(), ops.GatherNd()
@@ -25,7 +25,7 @@ def any_dynamic(value: Any) -> bool:
 @decides
 def _fixed_span(bounds: Sequence[Any]) -> Any:
     if any(isinstance(bound, Opaque) for bound in bounds[2:]):
-        raise building.ConditionFailed("the step of a range depends on a dynamic axis")
+        raise build_context.ConditionFailed("the step of a range depends on a dynamic axis")
     fixed = not any(isinstance(bound, Opaque) for bound in bounds)
     return fixed and Tensor(list(range(*bounds)), ms.int64)
 
@@ -45,7 +45,7 @@ def _fixed_count(sources: Sequence[Any]) -> int:
     """The trip count, or 0 if it is dynamic."""
     lengths = [one.shape[0] if is_tensor(one) else len(one) for one in sources]
     if 0 in lengths:
-        raise building.ConditionFailed("a loop has no rounds")
+        raise build_context.ConditionFailed("a loop has no rounds")
     return max(0, min(lengths))
 
 

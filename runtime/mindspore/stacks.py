@@ -12,7 +12,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from transpile.runtime import building, plain, positions, settings
+from transpile.runtime import build_context, settings
+from transpile.runtime.forms import plain, positions
 from transpile.runtime.mindspore.sizes import any_dynamic, pick
 from transpile.runtime.mindspore.staging import decides, is_tensor
 from transpile.runtime.mindspore.values import both, either
@@ -88,7 +89,7 @@ def _positions(source: Any, keys: Sequence[Any], axis: int) -> Any:
     """A tensor of the positions, True if that is all of them in order, or False."""
     fixed = is_tensor(source) and source.shape[axis] >= 0
     found = positions.of(keys, source.shape[axis]) if fixed else None
-    if is_tensor(source) and not fixed and building.current() == building.STRICT:
+    if is_tensor(source) and not fixed and build_context.current() == build_context.STRICT:
         found = positions.on_any_axis(keys)
         return found is not None and Tensor(found)
     if found is None:

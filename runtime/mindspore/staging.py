@@ -14,7 +14,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import ops
 
-from transpile.runtime import building
+from transpile.runtime import build_context
 
 _inferring: list[bool] = []
 _failure: list[str] = []
@@ -38,7 +38,7 @@ def is_tensor(value: Any) -> bool:
 
 def in_graph() -> bool:
     """For a `python` function: whether a graph called it, and its helpers are to roll and batch."""
-    return bool(_inferring) and building.current() != building.PLAIN
+    return bool(_inferring) and build_context.current() != build_context.PLAIN
 
 
 def _value(shape: Any, dtype: Any, value: Any) -> Any:
@@ -72,14 +72,14 @@ class _BuildTime(ops.PrimitiveWithInfer):
     def __infer__(self, *args: Any) -> dict[str, Any]:
         values = [_value(arg["shape"], arg["dtype"], arg["value"]) for arg in args]
         if not self.sees_tensors and holds(values, Abstract | Opaque):
-            if holds(values, Opaque) and building.current() == building.STRICT:
+            if holds(values, Opaque) and build_context.current() == build_context.STRICT:
                 _failure[:] = ["Python needs the size of a dynamic axis"]
                 return {"dtype": None, "shape": None, "value": None, "fn": (_fail,)}
             return {"dtype": None, "shape": None, "value": None, "fn": (self.fn,)}
         _inferring.append(True)
         try:
             return {"dtype": None, "shape": None, "value": self.fn(*values)}
-        except building.ConditionFailed as error:
+        except build_context.ConditionFailed as error:
             # Raised from here it would name no line. Raised by the graph, it names the whole stack.
             _failure[:] = [str(error)]
             return {"dtype": None, "shape": None, "value": None, "fn": (_fail,)}

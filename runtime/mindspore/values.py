@@ -9,7 +9,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from transpile.runtime import building, results
+from transpile.runtime import build_context
+from transpile.runtime.forms import results
 from transpile.runtime.mindspore import widening
 from transpile.runtime.mindspore.staging import decides, is_tensor, python
 
@@ -138,7 +139,7 @@ def _has_items(count: int, value: Any) -> bool:
         value.shape if is_tensor(value) else [len(value)] if type(value) in (list, tuple) else []
     )
     if sizes and sizes[0] != count:
-        raise building.ConditionFailed(f"a value that is unpacked may not have {count} items")
+        raise build_context.ConditionFailed(f"a value that is unpacked may not have {count} items")
     return True
 
 

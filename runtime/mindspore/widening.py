@@ -12,7 +12,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, ops
 
-from transpile.runtime import building
+from transpile.runtime import build_context
 from transpile.runtime.mindspore.staging import decides, is_tensor
 
 _HALF, _DOUBLE = Tensor(0, ms.float16), Tensor(0, ms.float64)
@@ -69,7 +69,9 @@ def loop(step: Callable[..., Any], state: Any) -> Any:
 @decides
 def _is_double(total: Any) -> bool:
     if total.dtype != ms.float64:
-        raise building.ConditionFailed("`precision` would round a Python float that it computes")
+        raise build_context.ConditionFailed(
+            "`precision` would round a Python float that it computes"
+        )
     return True
 
 

@@ -1,8 +1,8 @@
-"""The names that generated TensorFlow code uses. `runtime/plain.py` defines what the forms do."""
+"""The names that generated TensorFlow code uses. `forms/plain.py` defines what each form does."""
 
-from transpile.runtime.emitted import decorator
-from transpile.runtime.plain import UNSET, column
-from transpile.runtime.results import (
+from transpile.runtime.call.emitted import decorator
+from transpile.runtime.forms.plain import UNSET, column
+from transpile.runtime.forms.results import (
     as_argument,
     as_grid,
     as_list,
@@ -15,7 +15,7 @@ from transpile.runtime.tensorflow.branches import cond, select
 from transpile.runtime.tensorflow.footprint import within
 from transpile.runtime.tensorflow.loops import map_fn, repeat, scan
 from transpile.runtime.tensorflow.loops import map_rounds as map
-from transpile.runtime.tensorflow.reuse import chain
+from transpile.runtime.tensorflow.shared_blocks import chain
 from transpile.runtime.tensorflow.sizes import aligned, sizes, span
 from transpile.runtime.tensorflow.stacks import (
     compress,

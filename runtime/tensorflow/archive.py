@@ -25,7 +25,7 @@ from transpile.runtime.disk import values
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
 from transpile.runtime.disk.store import Record
-from transpile.runtime.tensorflow import layers, libraries, reuse, tracing
+from transpile.runtime.tensorflow import function_library, layers, shared_blocks, tracing
 from transpile.runtime.tensorflow.seeds import Seeds
 
 HOOKS = frozenset(("call", "__tf_tensor__"))
@@ -105,7 +105,7 @@ def save(graph: Any, result: Any, key: Key) -> Record:
         raise Uncacheable("it returns a Keras mask, or a ragged tensor or the like")
     if graph.seeds.streams:
         raise Uncacheable("its random operators have seeds that no other graph may have")
-    library = libraries.of(graph.concrete)
+    library = function_library.of(graph.concrete)
     handles = {id(one.handle): k for k, one in enumerate(key.objects) if _is_variable(one)}
 
     def number(handle: Any) -> int:
@@ -117,7 +117,7 @@ def save(graph: Any, result: Any, key: Key) -> Record:
         if tensor.dtype != tf.resource:
             known = id(tensor) in key.numbers
             return ["tensor", values.encode(tensor if known else tensor.numpy(), key)]
-        rows = getattr(tensor, reuse.ROWS, None)
+        rows = getattr(tensor, shared_blocks.ROWS, None)
         if rows is None:
             return ["handle", number(tensor)]
         return ["table", [[*map(number, row)] for row in rows]]
@@ -127,7 +127,7 @@ def save(graph: Any, result: Any, key: Key) -> Record:
         "captured": [*map(captured, graph.concrete.captured_inputs)],
         "result": values.encode(graph.trace.template, key),
         "draws": graph.seeds.draws,
-        "rough": libraries.can_optimise(library),
+        "rough": function_library.can_optimise(library),
     }
     return Record(header, library.SerializeToString())
 
@@ -137,7 +137,7 @@ def _is_variable(value: Any) -> bool:
 
 
 def polish(record: Record) -> Record:
-    library = libraries.optimised(FunctionDefLibrary.FromString(record.graph))
+    library = function_library.optimised(FunctionDefLibrary.FromString(record.graph))
     return Record(record.header | {"rough": False, "optimised": True}, library.SerializeToString())
 
 
@@ -154,8 +154,8 @@ class _Stored:
         self.captured = [_captured(kind, what, key) for kind, what in header["captured"]]
         self.variables = [*filter(_is_variable, key.objects)]
         """A handle outlives its variable, but not the variable's memory."""
-        options = libraries.config(optimise=not header.get("optimised"))
-        self.functions = libraries.Added(library, options)
+        options = function_library.config(optimise=not header.get("optimised"))
+        self.functions = function_library.Added(library, options)
         self.outputs = len(library.function[0].signature.output_arg)
         self.attributes = ("executor_type", "", "config_proto", options)
 
@@ -171,5 +171,5 @@ def _captured(kind: str, what: Any, key: Key) -> Any:
     if kind == "handle":
         return key.objects[what].handle
     if kind == "table":
-        return reuse.table([[key.objects[k].handle for k in row] for row in what])
+        return shared_blocks.table([[key.objects[k].handle for k in row] for row in what])
     return tf.convert_to_tensor(values.decode(what, key))

@@ -29,7 +29,7 @@ from transpile.runtime.tensorflow.layers import (
     training,
     weight_key,
 )
-from transpile.runtime.tensorflow.reuse import stand_in, stand_ins
+from transpile.runtime.tensorflow.shared_blocks import stand_in, stand_ins
 from transpile.runtime.tensorflow.values import in_xla
 
 __all__ = [

@@ -8,7 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime import building, plain
+from transpile.runtime import build_context
+from transpile.runtime.forms import plain
 from transpile.runtime.tensorflow.stacks import look
 from transpile.runtime.tensorflow.values import is_tensor, refuse_masks, truth
 
@@ -48,7 +49,7 @@ def _tensors(value: Any) -> Any:
     """`tf.cond` would make a tensor of a Python value, and so change its type."""
     for leaf in tf.nest.flatten(refuse_masks(value)):
         if not (is_tensor(leaf) or isinstance(leaf, tf.TensorArray)):
-            raise building.ConditionFailed(f"an arm of a branch on a tensor gives {leaf!r}")
+            raise build_context.ConditionFailed(f"an arm of a branch on a tensor gives {leaf!r}")
     return value
 
 
@@ -66,7 +67,11 @@ def cond(condition: Any, if_true: Arm, if_false: Arm, *inputs: Any) -> Any:
 
 def select(condition: Any, if_true: Arm, if_false: Arm, *inputs: Any) -> Any:
     """Like `cond`, for arms that are safe to run when they aren't taken."""
-    if tf.executing_eagerly() or not is_tensor(condition) or building.current() == building.PLAIN:
+    if (
+        tf.executing_eagerly()
+        or not is_tensor(condition)
+        or build_context.current() == build_context.PLAIN
+    ):
         return cond(condition, if_true, if_false, *inputs)
     taken = truth(condition)
     yes = if_true(*[_masked(taken, value) for value in inputs])
@@ -74,10 +79,10 @@ def select(condition: Any, if_true: Arm, if_false: Arm, *inputs: Any) -> Any:
     yes, no = filled(yes, no), filled(no, yes)
     pairs = list(zip(yes, no)) if type(yes) is tuple and type(no) is tuple else [(yes, no)]
     if not all(is_tensor(a) and is_tensor(b) and look(a) == look(b) for a, b in pairs):
-        building.give_up("the arms differ in shape or dtype")
+        build_context.give_up("the arms differ in shape or dtype")
         return cond(condition, if_true, if_false, *inputs)
     if not all(tf.TensorShape(a.shape).is_fully_defined() for a, _ in pairs):
-        building.give_up("the shape of an arm's result isn't fixed")
+        build_context.give_up("the shape of an arm's result isn't fixed")
         return cond(condition, if_true, if_false, *inputs)
     chosen = tuple(tf.where(taken, a, b) for a, b in pairs)
     return chosen if type(yes) is tuple else chosen[0]

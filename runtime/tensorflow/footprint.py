@@ -8,7 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime import building, plain
+from transpile.runtime import build_context
+from transpile.runtime.forms import plain
 from transpile.runtime.tensorflow.values import is_tensor
 
 Step = Callable[..., Any]
@@ -36,11 +37,11 @@ def within(
         start = len(graph.get_operations())
         result = function(*items)
         if not all(map(is_tensor, plain.parts(result, outputs))):
-            raise building.ConditionFailed("a round gives something other than a tensor")
+            raise build_context.ConditionFailed("a round gives something other than a tensor")
         results = 0 if reduced else sum(map(_size, tf.nest.flatten(result)))
         need = rounds * (_peak(graph.get_operations()[start:], items) - results)
         if need > max(memory, relative * rounds * (sum(map(_size, items)) + results)):
-            building.give_up(f"all rounds at once would take about {need / 2**20:.3g} MiB")
+            build_context.give_up(f"all rounds at once would take about {need / 2**20:.3g} MiB")
         return result
 
     return measured

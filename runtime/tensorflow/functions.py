@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime.boundary import Boundary
+from transpile.runtime.call.boundary import Boundary
 from transpile.runtime.tensorflow import specs
 
 

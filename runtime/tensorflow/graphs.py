@@ -12,11 +12,11 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.distribute import values_util
 from tensorflow.python.ops.resource_variable_ops import variable_accessed
 
-from transpile.runtime import building
+from transpile.runtime import build_context
 from transpile.runtime.backends import Recipe
+from transpile.runtime.call.replicas import Inline
 from transpile.runtime.errors import BuildError, NeedsAutoGraph
-from transpile.runtime.replicas import Inline
-from transpile.runtime.tensorflow import hygiene, xla
+from transpile.runtime.tensorflow import trace_limits, xla
 from transpile.runtime.tensorflow.tracing import Trace, under_a_tape
 from transpile.runtime.tensorflow.watcher import Watcher
 
@@ -29,8 +29,12 @@ is_paused: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsStopped
 
 def build(recipe: Recipe) -> Callable[..., Any]:
     try:
-        with hygiene.logs_held(), hygiene.finite_datasets(), hygiene.scope_restored():
-            with building.unlocked() if recipe.runs_replicas else contextlib.nullcontext():
+        with (
+            trace_limits.logs_held(),
+            trace_limits.finite_datasets(),
+            trace_limits.scope_restored(),
+        ):
+            with build_context.unlocked() if recipe.runs_replicas else contextlib.nullcontext():
                 return _Replicas(recipe) if recipe.context.replica else _Graph(recipe)
     except tf.errors.OperatorNotAllowedInGraphError as error:
         raise NeedsAutoGraph from error
@@ -89,14 +93,14 @@ class _Replicas:
     """A graph for each replica, since it holds that replica's variables and its number."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.mode = dataclasses.replace(recipe, inputs=[]), building.current()
+        self.recipe, self.mode = dataclasses.replace(recipe, inputs=[]), build_context.current()
         self.graphs = {_replica(): _Graph(recipe)}
 
     def __call__(self, *inputs: Any) -> Any:
         replica = _replica()
         if replica not in self.graphs:
             try:
-                with building.mode(self.mode):
+                with build_context.mode(self.mode):
                     self.graphs[replica] = _Graph(
                         dataclasses.replace(self.recipe, inputs=[*inputs])
                     )

@@ -11,11 +11,11 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
-from transpile.runtime import signature
-from transpile.runtime.anchors import KEPT
 from transpile.runtime.backends import Anatomy, Layer, LayerEffect
-from transpile.runtime.functions import is_library, jit_options, names_behind, unwrap
-from transpile.runtime.reach import settings_of
+from transpile.runtime.objects import signature
+from transpile.runtime.objects.functions import is_library, jit_options, names_behind, unwrap
+from transpile.runtime.objects.ownership import KEPT
+from transpile.runtime.objects.scan import settings_of
 
 _BOOKKEEPING = frozenset(
     f"""

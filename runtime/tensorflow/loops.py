@@ -7,7 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime import building, plain
+from transpile.runtime import build_context
+from transpile.runtime.forms import plain
 from transpile.runtime.tensorflow.branches import is_unset, rehearse
 from transpile.runtime.tensorflow.sizes import Size
 from transpile.runtime.tensorflow.stacks import are_like, look, stack
@@ -21,7 +22,7 @@ def _stacked(sources: Sequence[Any], length: int | None = None) -> tuple[list[An
     if not in_graph():
         return None
     if not all(is_tensor(source) or are_like(source) for source in sources):
-        building.give_up("the loop walks something other than like tensors")
+        build_context.give_up("the loop walks something other than like tensors")
         return None
     refuse_masks([source for source in sources if not is_tensor(source)])
     tensors = [tf.convert_to_tensor(stack(source)) for source in sources]
@@ -40,7 +41,7 @@ def _vectorised(function: Step, tensors: Sequence[Any], outputs: int) -> Any:
     def one(items: Any) -> Any:
         result = refuse_masks(function(*items))
         if not all(is_tensor(x) for x in (result if outputs != 1 else [result])):
-            raise building.ConditionFailed("a round gives something other than a tensor")
+            raise build_context.ConditionFailed("a round gives something other than a tensor")
         return result
 
     return tf.vectorized_map(one, tuple(tensors), fallback_to_while_loop=False, warn=False)
@@ -104,7 +105,7 @@ def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
         dynamic = not _are_fixed(map(tf.TensorSpec.from_tensor, tensors))
         if dynamic and not _are_fixed(each):
             return scan(function, (), *tensors, outputs=outputs)
-        if _are_fixed(each) or building.give_up("a round's result has no fixed shape"):
+        if _are_fixed(each) or build_context.give_up("a round's result has no fixed shape"):
             return tf.map_fn(
                 lambda items: function(*items),
                 tuple(tensors),
@@ -167,7 +168,7 @@ def scan(
     given = [leaf for leaf in tf.nest.flatten((tensors, state)) if is_tensor(leaf)]
     ragged = any(isinstance(spec, tf.TensorSpec) and not _are_fixed([spec]) for spec in specs)
     if ragged and not is_tensor(count) and _are_fixed(map(tf.TensorSpec.from_tensor, given)):
-        building.give_up("a round's result has no fixed shape")
+        build_context.give_up("a round's result has no fixed shape")
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
     peeled = None
     if not _is_stable(state, after):
@@ -179,13 +180,13 @@ def scan(
 
         stable, later = rehearse(twice)
         # In a graph of ours, `aligned` or the call boundary has seen to it that there is a round.
-        unsure = is_tensor(count) and building.current() != building.STRICT
+        unsure = is_tensor(count) and build_context.current() != build_context.STRICT
         if not stable or later != specs or unsure:
-            building.give_up("the carried values change in shape or type from round to round")
+            build_context.give_up("the carried values change in shape or type from round to round")
             return plain.scan(step, state, _listed(sources), length, outputs, stop)
         state, peeled = advance(*state, *_first(tensors))
     if not _are_fixed(specs) and not all(isinstance(spec, tf.TensorSpec) for spec in specs):
-        raise building.ConditionFailed("a round gives something other than a tensor")
+        raise build_context.ConditionFailed("a round gives something other than a tensor")
     arrays = [tf.TensorArray(spec.dtype, count, element_shape=spec.shape) for spec in specs]
     if peeled is not None:
         arrays = [array.write(0, item) for array, item in zip(arrays, peeled)]
@@ -223,9 +224,11 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
         state = advance(state)  # a round that is sure to run may change the state's types
     after = rehearse(lambda: advance(state))
     if any(is_unset(value) for value in state):
-        raise building.ConditionFailed("a variable is first set in a loop that may have no rounds")
+        raise build_context.ConditionFailed(
+            "a variable is first set in a loop that may have no rounds"
+        )
     if not _is_stable(state, after):
-        raise building.ConditionFailed(
+        raise build_context.ConditionFailed(
             "the carried values change in shape or type from round to round"
         )
 

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from transpile.runtime.compiled import CheckFailed
+from transpile.runtime.call.compiled import CheckFailed
 
 
 class _Log(list[Any]):

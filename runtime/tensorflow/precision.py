@@ -18,8 +18,8 @@ from tensorflow.python.eager import context, record
 from tensorflow.python.framework import kernels
 from tensorflow.python.ops.control_flow_v2_func_graphs import ControlFlowFuncGraph
 
-from transpile.runtime import signature
 from transpile.runtime.backends import Recipe
+from transpile.runtime.objects import signature
 from transpile.runtime.precision import Outcome, Policy, families
 from transpile.runtime.tensorflow.tracing import OURS
 

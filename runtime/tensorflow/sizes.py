@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.types import core
 
-from transpile.runtime import building
+from transpile.runtime import build_context
 from transpile.runtime.tensorflow.values import is_tensor
 
 
@@ -69,7 +69,7 @@ class Size(core.Tensor):
         return tf.cast(self.value, dtype)
 
     def needed(self, *_: Any) -> Any:
-        raise building.ConditionFailed("Python needs the size of a dynamic axis")
+        raise build_context.ConditionFailed("Python needs the size of a dynamic axis")
 
     __bool__ = __index__ = __int__ = __float__ = __hash__ = __str__ = __format__ = needed
     __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, True)
@@ -122,7 +122,9 @@ def sizes(tensor: Any) -> Any:
     if not isinstance(tensor, tf.Tensor) or tensor.shape.is_fully_defined():
         return tensor.shape
     if tensor.shape.rank is None:
-        raise building.ConditionFailed("Python needs the shape of a tensor whose rank is dynamic")
+        raise build_context.ConditionFailed(
+            "Python needs the shape of a tensor whose rank is dynamic"
+        )
     running = tf.shape(tensor)
     return Shape(Size(running[k]) if size is None else size for k, size in enumerate(tensor.shape))
 
@@ -152,7 +154,7 @@ def aligned(*sources: Any) -> Any:
     lengths = [one.shape[0] if is_tensor(one) else len(one) for one in sources]
     if None not in lengths:
         if not min(lengths):
-            raise building.ConditionFailed("a loop has no rounds")
+            raise build_context.ConditionFailed("a loop has no rounds")
         cut = [
             x if size == min(lengths) else x[: min(lengths)] for x, size in zip(sources, lengths)
         ]

@@ -8,7 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime import building, plain, positions, settings
+from transpile.runtime import build_context, settings
+from transpile.runtime.forms import plain, positions
 from transpile.runtime.tensorflow.sizes import Size, pick
 from transpile.runtime.tensorflow.values import both, either, is_tensor
 
@@ -75,7 +76,7 @@ def take(source: Any, keys: Sequence[Any], axis: int = 0) -> Any:
         return _moved(pick(tf.convert_to_tensor(stack(source)), keys, axis), axis, 0)
     size = source.shape[axis] if is_tensor(source) else None
     found = None if size is None else positions.of(keys, size)
-    if size is None and is_tensor(source) and building.current() == building.STRICT:
+    if size is None and is_tensor(source) and build_context.current() == build_context.STRICT:
         if (picks := positions.on_any_axis(keys)) is not None:
             return take(source, tf.constant(picks), axis)
     if found is None:

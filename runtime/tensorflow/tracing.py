@@ -13,11 +13,12 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from transpile.runtime import building, signature
+from transpile.runtime import build_context
 from transpile.runtime.backends import Context, Input, Recipe
 from transpile.runtime.errors import EffectSeen
-from transpile.runtime.functions import closed_over
-from transpile.runtime.tensorflow import hygiene
+from transpile.runtime.objects import signature
+from transpile.runtime.objects.functions import closed_over
+from transpile.runtime.tensorflow import trace_limits
 from transpile.runtime.tensorflow.layers import has_mask, layer
 from transpile.runtime.tensorflow.losses import Losses
 
@@ -46,7 +47,7 @@ class Trace:
 
         def flat(*tensors: Any) -> list[Any]:
             setattr(tf.compat.v1.get_default_graph(), OURS, True)
-            with tf.variable_creator_scope(hygiene.refuse_variable):
+            with tf.variable_creator_scope(trace_limits.refuse_variable):
                 return self._outputs(held[0], tensors)
 
         flat.__name__ = recipe.body.__name__
@@ -138,7 +139,7 @@ def _outside_the_graph(value: Any) -> Any:
             continue
         seen.add(id(one))
         if tf.is_symbolic_tensor(one) or signature.kind_of(one) == signature.ITERATOR:
-            raise building.ConditionFailed(
+            raise build_context.ConditionFailed(
                 f"it returns a `{type(value).__name__}`, which would still refer to the graph"
             )
         if isinstance(one, types.FunctionType):

@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 
-from transpile.runtime import building, results
+from transpile.runtime import build_context
+from transpile.runtime.forms import results
 
 _WEAK = {bool: "bool", int: "int64", float: "float64"}
 
@@ -25,7 +26,7 @@ def is_tensor(value: Any) -> bool:
 def refuse_masks(value: Any) -> Any:
     """The value, which is to cross the edge of a loop or a conditional, where a mask is lost."""
     if any(getattr(leaf, "_keras_mask", None) is not None for leaf in tf.nest.flatten(value)):
-        raise building.ConditionFailed("a value that it hands on carries a Keras mask")
+        raise build_context.ConditionFailed("a value that it hands on carries a Keras mask")
     return value
 
 
@@ -35,7 +36,7 @@ def in_xla() -> bool:
 
 def in_graph() -> bool:
     """Whether the helpers are to roll and batch."""
-    return not tf.executing_eagerly() and building.current() != building.PLAIN
+    return not tf.executing_eagerly() and build_context.current() != build_context.PLAIN
 
 
 def python(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,10 +15,10 @@ from tensorflow.python.framework import op_def_registry
 from tensorflow.python.framework.func_graph import FuncGraph
 from tensorflow.python.ops.control_flow_v2_func_graphs import WhileBodyFuncGraph
 
-from transpile.runtime import building
+from transpile.runtime import build_context
 from transpile.runtime.backends import Recipe
-from transpile.runtime.functions import is_library_frame
-from transpile.runtime.tensorflow import optimiser, xla
+from transpile.runtime.objects.functions import is_library_frame
+from transpile.runtime.tensorflow import grappler, xla
 from transpile.runtime.tensorflow.seeds import Seeds
 from transpile.runtime.tensorflow.stacks import length
 
@@ -64,9 +64,9 @@ class Watcher:
             if "attrs" in kwargs and "seed2" in kwargs["attrs"]:
                 self.seeds.assign(graph, op_type, kwargs["attrs"])
         elif self.recipe.differentiated and _is_lookup(op_type, inputs) and _is_in_loop(graph):
-            raise building.ConditionFailed("a rolled loop would make a sparse gradient dense")
-        if op_type in optimiser.EXPOSED:
-            inputs = optimiser.shielded(op_type, inputs, self.for_xla)
+            raise build_context.ConditionFailed("a rolled loop would make a sparse gradient dense")
+        if op_type in grappler.EXPOSED:
+            inputs = grappler.shielded(op_type, inputs, self.for_xla)
         op = usual(op_type, inputs, *args, **kwargs)
         if not self.for_xla:
             return op

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from transpile.check.findings import Finding
 from transpile.check.suppression import Suppressions
-from transpile.lite import checker, keys, values
-from transpile.lite.reading import Block, Reading
-from transpile.rewriting.parsing import LARGEST_FILE
+from transpile.export.lite import checker, keys, values
+from transpile.export.lite.reading import Block, Reading
+from transpile.frontend.parsing import LARGEST_FILE
 from transpile.runtime.errors import Problem, TranspileError
 
 _HEAD = 1 << 16

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from transpile.check import codes, hazards
 from transpile.check.rules import RULES
 from transpile.check.suppression import Suppressions
+from transpile.frontend.project import Project
 from transpile.passes import tree
 from transpile.passes.sites import Site
 from transpile.passes.tree import Node
-from transpile.rewriting.decisions import Outcome, outcomes
-from transpile.rewriting.module import Module
-from transpile.rewriting.project import Project
 from transpile.runtime.errors import Problem
+from transpile.source.decisions import Outcome, outcomes
+from transpile.source.module import Module
 
 _HEADER_END = re.compile(r":\s*(#.*)?$")
 

@@ -14,7 +14,7 @@ from typing import Any
 from transpile.check import codes
 from transpile.check.findings import Finding
 from transpile.check.rules import RULES
-from transpile.commands.terminal import printable
+from transpile.display.terminal import printable
 
 _WIDEST = 160
 _BOLD, _RED, _BLUE, _CYAN = "1", "1;31", "1;34", "1;36"

@@ -15,7 +15,7 @@ from transpile.passes import tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.types import Api
 from transpile.passes.tree import Node
-from transpile.rewriting.module import FORWARD, Analysis, Definition, Module
+from transpile.source.module import FORWARD, Analysis, Definition, Module
 
 _JIT = re.compile(r"mindspore\.(jit|ms_function)|tensorflow\.function")
 

@@ -12,7 +12,7 @@ from transpile.passes import tree
 from transpile.passes.analyse import effects, operators
 from transpile.passes.analyse.types import UNKNOWN, Api, Mapping, Seq, Tensor, is_python
 from transpile.passes.tree import Node
-from transpile.rewriting.module import Analysis, Module
+from transpile.source.module import Analysis, Module
 
 Hazard = tuple[Node, str, str, str]
 """The place, the code, the message and the fix."""

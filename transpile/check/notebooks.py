@@ -11,7 +11,7 @@ from typing import Any
 
 from transpile.check import findings
 from transpile.check.findings import Finding
-from transpile.rewriting.project import Project
+from transpile.frontend.project import Project
 from transpile.runtime.errors import Problem, TranspileError
 
 _PYTHON_MAGICS = ("%%time", "%%timeit", "%%capture", "%%prun")

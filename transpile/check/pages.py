@@ -6,8 +6,8 @@ import textwrap
 
 from transpile.check import codes
 from transpile.check.rules import RULES
-from transpile.files import transpile_source
 from transpile.runtime.errors import TranspileError
+from transpile.source.files import transpile_source
 
 _INTRODUCTION = """\
 # Rule codes

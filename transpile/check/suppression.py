@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from transpile import comments
+from transpile.frontend import comments
 
 _CODES = r"(?::\s*(?P<codes>[A-Z]+[0-9]+(?:[,\s]+[A-Z]+[0-9]+)*)|(?![\w:]))"
 _LINE = re.compile(rf"#\s*(?i:noqa){_CODES}")

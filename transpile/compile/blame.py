@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import traceback
 
-from transpile import sources
 from transpile.compile.generate import Generated
+from transpile.frontend import sources
 from transpile.passes.sites import Obstacle, Plan, Refusal, Site
 from transpile.runtime import determinism
 from transpile.runtime.errors import BuildError, summary

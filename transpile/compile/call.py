@@ -8,30 +8,29 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from transpile import devices
-from transpile.compile import oversight, recipes, waits
+from transpile.compile import devices, graph_specs, oversight, replica_sync
+from transpile.compile.cached_build import Warm
 from transpile.compile.driver import Attempt, Driver, Request, place_of
+from transpile.compile.dynamism import Choice
 from transpile.compile.generate import Generated
 from transpile.compile.readers import Readers
-from transpile.compile.warm import Warm
-from transpile.live import LiveFacts
+from transpile.frontend.live import LiveFacts
 from transpile.passes.analyse import arrays, effects
 from transpile.passes.analyse.causes import Cause
 from transpile.passes.job import Target
 from transpile.passes.sites import Baked, Obstacle, Refusal
 from transpile.report import Report
-from transpile.runtime import backends, building, settings
+from transpile.runtime import backends, build_context, settings
 from transpile.runtime.backends import Context
-from transpile.runtime.boundary import Entry
-from transpile.runtime.compiled import CheckFailed, Compiled
+from transpile.runtime.call.boundary import Entry
+from transpile.runtime.call.compiled import CheckFailed, Compiled
 from transpile.runtime.errors import BuildError, Problem, summary
-from transpile.runtime.guards import Slot, Watch
-from transpile.runtime.patterns import Placeholder
+from transpile.runtime.objects.guards import Slot, Watch
+from transpile.runtime.objects.patterns import Placeholder
 from transpile.runtime.precision import Outcome
-from transpile.variation import Choice
 
 if TYPE_CHECKING:
-    from transpile.planner import Planner
+    from transpile.compile.planner import Planner
 
 _OPAQUE = (Cause.UNKNOWN, Cause.REPLICAS)
 
@@ -146,7 +145,7 @@ class CallBuilder:
         reuse.repeats.read_only = not busy and target.device == "cpu"
         self._warn_of_copies(job.framework)
         compiled, fetch = self._compile(attempt)
-        if waits.rule_out(attempt.generated, job.plan, compiled.run):
+        if replica_sync.rule_out(attempt.generated, job.plan, compiled.run):
             return False
         self._compiled, self._fetch = compiled, fetch
         return True
@@ -167,12 +166,12 @@ class CallBuilder:
         readers = Readers(planner.names, generated, self.facts.scope)
         fetch = readers.captured()
         captured = fetch(values)
-        names = recipes.parameters(job, planner.names)
+        names = graph_specs.parameters(job, planner.names)
         inquires = job.differentiates or attempt.monitored
         compiled = Compiled(
             backend,
             stacked=[names.index(name) for name in job.stacked],
-            groups=recipes.groups(job, names),
+            groups=graph_specs.groups(job, names),
             held=self.options.constants == "parameter" and not (context.gradient or job.dynamic),
             written=[names.index(name) for name in job.written],
             records=job.records,
@@ -192,10 +191,10 @@ class CallBuilder:
         results = enumerate(job.prologue.results.values() if job.prologue else (), len(names))
         tables = {k: Placeholder(t.shape or (), "", None) for k, t in results if not t.settled}
         recipe.open_shapes = compiled.open_shapes(recipe, self.opened | tables)
-        recipes.complete(recipe, attempt, self.request, planner.signature)
+        graph_specs.complete(recipe, attempt, self.request, planner.signature)
         compiled.updates, uncast = not recipe.pure, replace(recipe)
         self.outcome = self.precision.apply(recipe, job.framework, self.entry.watch.wrappers)
-        with building.mode(building.STRICT):
+        with build_context.mode(build_context.STRICT):
             compiled.run = self.warm.build(attempt, backend, recipe, uncast, self.outcome)
         return compiled, fetch if captured else None
 
@@ -219,7 +218,7 @@ class CallBuilder:
             place = place_of(skipped.line, self.planner.place)
             self.planner.warn(Problem(*place, skipped.code, cause, skipped.fix), refuse=False)
         if self.in_replica:
-            report.notes.extend(waits.notes(entry.compiled))
+            report.notes.extend(replica_sync.notes(entry.compiled))
         entry.details = Details(report, generated, driver, warm=self.warm)
         wipes_tape = gradient and job.framework == "mindspore"  # as any error there does
         acts = job.graph_effects or job.doubts or attempt.observed.effects

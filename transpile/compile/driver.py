@@ -14,11 +14,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from transpile import sources
-from transpile.compile import blame, oversight, surprises
+from transpile.compile import blame, oversight, trace_feedback
+from transpile.compile.block_sharing import Reuse
 from transpile.compile.generate import Generated, as_written, generate, placed
-from transpile.compile.stand_ins import Reuse
-from transpile.live import LiveFacts
+from transpile.frontend import sources
+from transpile.frontend.live import LiveFacts
 from transpile.options import Options
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.flow import Env
@@ -26,7 +26,7 @@ from transpile.passes.job import Job, Target
 from transpile.passes.sites import Plan, Refusal, Site
 from transpile.runtime.backends import Observed
 from transpile.runtime.errors import BuildError, EffectSeen, NeedsAutoGraph, summary
-from transpile.runtime.guards import Watch
+from transpile.runtime.objects.guards import Watch
 
 
 @dataclass
@@ -150,7 +150,9 @@ class Driver:
         return not self._learns() and built
 
     def _learns(self) -> bool:
-        return surprises.learn(self.request.facts, self.attempt.generated, self.attempt.observed)
+        return trace_feedback.learn(
+            self.request.facts, self.attempt.generated, self.attempt.observed
+        )
 
     def _step_down(self, error: BuildError) -> None:
         attempt = self.attempt

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from transpile.passes.sites import Obstacle
-from transpile.runtime import signature
+from transpile.runtime.objects import signature
 
 _MOST_REMEMBERED = 1024
 

@@ -12,9 +12,8 @@ from typing import Any
 
 import gast
 
-from transpile import sources
-from transpile.live import MISSING, LiveFacts
-from transpile.passes import as_written as plain_jit
+from transpile.frontend import limits, sources
+from transpile.frontend.live import MISSING, LiveFacts
 from transpile.passes import pipeline, tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.causes import Cause
@@ -24,8 +23,8 @@ from transpile.passes.emit import printer, spelling  # noqa: F401 - now, and not
 from transpile.passes.emit.emitter import import_line
 from transpile.passes.job import Job, Target
 from transpile.passes.sites import Obstacle, Plan, Refusal, Site
+from transpile.passes.survey import as_written as plain_jit
 from transpile.passes.tree import Node
-from transpile.rewriting import limits
 from transpile.runtime import backends, modules
 
 _SPLIT = "split it into smaller functions and statements"

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import gast
 
-from transpile import sources
 from transpile.compile.generate import Generated, survey_names
-from transpile.live import LiveFacts
+from transpile.frontend import sources
+from transpile.frontend.live import LiveFacts
 from transpile.passes import tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.causes import UNANALYSED, Cause
 from transpile.passes.analyse.types import Api
 from transpile.passes.sites import Obstacle, Refusal
-from transpile.runtime import monitor as monitors
 from transpile.runtime.errors import EffectSeen
-from transpile.runtime.functions import LIFECYCLE, is_library
-from transpile.runtime.reach import TooMuchCode
+from transpile.runtime.objects import monitor as monitors
+from transpile.runtime.objects.functions import LIFECYCLE, is_library
+from transpile.runtime.objects.scan import TooMuchCode
 
 if TYPE_CHECKING:
     from transpile.compile.driver import Request

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from transpile.compile.generate import Generated
-from transpile.live import LiveScope
+from transpile.frontend.live import LiveScope
 from transpile.passes.job import Captured
 from transpile.runtime.backends import Backend
 
@@ -53,7 +53,7 @@ class Readers:
         found = self.generated.job.prologue
         if found is None:
             return None
-        from transpile.runtime.prologue import Prologue  # it imports NumPy
+        from transpile.runtime.call.prologue import Prologue  # it imports NumPy
 
         function = getattr(self.generated.module, found.name)
         readers = list(map(self._reader, found.roots))

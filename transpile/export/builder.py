@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from transpile import devices, sources
-from transpile.compile import recipes
+from transpile.compile import devices, graph_specs
 from transpile.compile.driver import Attempt, Driver
 from transpile.compile.driver import Request as CompileRequest
+from transpile.compile.precision import Precision
 from transpile.compile.readers import Readers
 from transpile.export.call import Call
 from transpile.export.errors import BUILD, CannotExport
@@ -15,19 +15,20 @@ from transpile.export.graph import Built, Feed, Format, Graph, Unpacker
 from transpile.export.ports import Port
 from transpile.export.request import SAVED_MODEL, Request
 from transpile.export.trials import Trial, Variant
-from transpile.live import LiveFacts
+from transpile.frontend import sources
+from transpile.frontend.live import LiveFacts
 from transpile.passes.job import Job, Target
 from transpile.passes.sites import Baked, Obstacle, Refusal
-from transpile.precision import Precision
 from transpile.report import Report
-from transpile.runtime import building, settings, signature
+from transpile.runtime import build_context, settings
 from transpile.runtime.backends import Context, Recipe
-from transpile.runtime.compiled import Compiled
+from transpile.runtime.call.compiled import Compiled
+from transpile.runtime.call.groups import Groups
 from transpile.runtime.errors import BuildError, summary
-from transpile.runtime.functions import unwrap
-from transpile.runtime.groups import Groups
-from transpile.runtime.guards import Watch
-from transpile.runtime.patterns import Placeholder
+from transpile.runtime.objects import signature
+from transpile.runtime.objects.functions import unwrap
+from transpile.runtime.objects.guards import Watch
+from transpile.runtime.objects.patterns import Placeholder
 
 _CHECK = (
     "it needs a check on a tensor's value, which only eager code can act on",
@@ -63,7 +64,7 @@ class Builder:
         """Build a graph. A `failure` is that of the last one's file."""
         while True:
             try:
-                with building.scope():
+                with build_context.scope():
                     self.driver = self.driver or self._new_driver()
                     attempt = self.driver.compile(self._build, failure)
                 break
@@ -119,7 +120,7 @@ class Builder:
         wrappers = [one for one in self.watch.wrappers if unwrap(one) is not self.function]
         self.precision.check(job, wrappers)
         self._notes: list[str] = []
-        with building.mode(building.STRICT):
+        with build_context.mode(build_context.STRICT):
             if self.variant is not None:
                 self._build_variant(attempt, self.variant)
             elif attempt.monitored or attempt.skipped:  # only a build shows that it has no effect
@@ -161,15 +162,18 @@ class Builder:
         """The recipe, and how its lists are passed."""
         planner, job, generated = self.call.planner, attempt.job, attempt.generated
         assert self.driver is not None
-        names = recipes.parameters(job, planner.names)
-        groups, stacked = recipes.groups(job, names), [names.index(name) for name in job.stacked]
+        names = graph_specs.parameters(job, planner.names)
+        groups, stacked = (
+            graph_specs.groups(job, names),
+            [names.index(name) for name in job.stacked],
+        )
         values = self.call.filled(example)
         values += Readers(planner.names, generated, self.driver.request.facts.scope).captured()(
             values
         )
         compiled = Compiled(self.call.backend, stacked=stacked, groups=groups)
         recipe = compiled.recipe(values, generated.function, Context())
-        recipes.complete(recipe, attempt, self.driver.request, planner.signature)
+        graph_specs.complete(recipe, attempt, self.driver.request, planner.signature)
         return recipe, stacked, groups
 
     def _graph(self, attempt: Attempt, variant: Variant) -> Graph:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from transpile.compile.planner import Planner
 from transpile.export import ports
 from transpile.export.errors import CannotExport
 from transpile.export.ports import Port, Shape, Steps
 from transpile.export.request import Request
-from transpile.planner import Planner
-from transpile.runtime import signature
 from transpile.runtime.backends import Backend
+from transpile.runtime.objects import signature
 
 Tensors = list[Any]
 """One for each input of the file."""

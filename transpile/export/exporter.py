@@ -11,15 +11,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from transpile import declared
+from transpile.compile import declared
 from transpile.compile.driver import place_of
 from transpile.compile.oversight import FEW_FUNCTIONS
+from transpile.compile.planner import Planner
+from transpile.compile.precision import Precision
+from transpile.compile.verify import Comparison
 from transpile.export import ports, reference, request, staging, trials
 from transpile.export.builder import Builder
 from transpile.export.call import Call
 from transpile.export.errors import BUILD, CannotExport
 from transpile.export.graph import Built, Format
-from transpile.export.lite import Lite, stale
+from transpile.export.lite_files import Lite, stale
 from transpile.export.ports import Port
 from transpile.export.reference import Output, Outputs, Reference
 from transpile.export.request import Request
@@ -27,13 +30,11 @@ from transpile.export.result import Exported
 from transpile.export.trials import Trial, Trials
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.causes import UNANALYSED, Cause
-from transpile.planner import Planner
-from transpile.precision import Precision
-from transpile.runtime import backends, signature
+from transpile.runtime import backends
 from transpile.runtime.errors import BuildError, Problem, TranspileError
-from transpile.runtime.guards import Watch
-from transpile.runtime.reach import TooMuchCode
-from transpile.verify import Comparison
+from transpile.runtime.objects import signature
+from transpile.runtime.objects.guards import Watch
+from transpile.runtime.objects.scan import TooMuchCode
 
 _MODULES = {request.MINDIR: "mindir", request.SAVED_MODEL: "saved_model", request.TFLITE: "tflite"}
 

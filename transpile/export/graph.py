@@ -13,9 +13,9 @@ from transpile.export.errors import CannotExport
 from transpile.export.ports import Port, Steps
 from transpile.export.reference import Output
 from transpile.export.request import Request
-from transpile.runtime import signature
 from transpile.runtime.backends import Recipe
-from transpile.runtime.compiled import Finisher
+from transpile.runtime.call.compiled import Finisher
+from transpile.runtime.objects import signature
 
 Feed = int | tuple[int, ...] | None
 """What one of a recipe's inputs is: an input of the file, a stack of them, or the file's own."""

@@ -26,9 +26,10 @@ from transpile.export.graph import Built, Graph, refuse_callbacks
 from transpile.export.ports import Port, Steps
 from transpile.export.reference import Output
 from transpile.export.request import Request
-from transpile.runtime import building, modules, signature
+from transpile.runtime import build_context, modules
 from transpile.runtime.errors import BuildError
-from transpile.runtime.mindspore import backend, graphs, shelf, shortcuts, staging
+from transpile.runtime.mindspore import backend, function_table, graphs, patches, staging
+from transpile.runtime.objects import signature
 
 GRAPH_PER_BUCKET = False
 
@@ -89,7 +90,7 @@ class _Outputs:
         ]
         body = "".join(f"    {line}\n" for line in (*self.lines, f"return {', '.join(items)}"))
         module = modules.load_for_build("outputs", f"def outputs(result):\n{body}", self.namespace)
-        return shelf.put(module.outputs)
+        return function_table.put(module.outputs)
 
 
 def _placeholders(inputs: Sequence[Port], like: Tensors) -> list[Any]:
@@ -103,7 +104,7 @@ def _function(graph: Graph, outputs: _Outputs, external: bool) -> Callable[..., 
     namespace = {
         "entry": graphs.entry_module(graph.recipe).entry,
         "outputs": staging.decides(outputs.write),
-        "FUNCTIONS": shelf.FUNCTIONS,
+        "FUNCTIONS": function_table.FUNCTIONS,
         "ops": ops,
     }
     given: list[str] = []
@@ -131,7 +132,7 @@ def build(graph: Graph, request: Request) -> Built:
     jitted = _JitExecutor(function, time.time_ns(), None, None, config)
     inputs, phases = _placeholders(graph.ports, graph.example), set()
     try:
-        with building.LOCK, shortcuts.taken():
+        with build_context.LOCK, patches.taken():
             phases.add(phase := jitted.compile("exported", *inputs, phase="export.mindir"))
         weights = jitted._graph_executor.get_params(phase)
         model.ParseFromString(jitted._get_func_graph_proto(function, phase, "mind_ir"))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from transpile.export.errors import CannotExport
-from transpile.runtime import signature
+from transpile.runtime.objects import signature
 
 Steps = tuple[Hashable, ...]
 """The way to a value through containers: positions, keys and fields."""

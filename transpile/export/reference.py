@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from transpile.compile.verify import Comparison, Values
 from transpile.export import ports
 from transpile.export.call import Call, Tensors, like
 from transpile.export.errors import CannotExport
 from transpile.export.ports import Steps
-from transpile.runtime import backends, signature
-from transpile.verify import Comparison, Values
+from transpile.runtime import backends
+from transpile.runtime.objects import signature
 
 _MOST_LATE_ERRORS = 10_000
 _SWITCH = "TRANSPILE_DISABLE"

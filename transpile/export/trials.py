@@ -13,8 +13,8 @@ from transpile.export.errors import CannotExport
 from transpile.export.ports import Port
 from transpile.export.reference import Outputs, Reference
 from transpile.options import suggestion
-from transpile.runtime import patterns, signature
-from transpile.runtime.shapes import Shape, Shapes
+from transpile.runtime.call.shapes import Shape, Shapes
+from transpile.runtime.objects import patterns, signature
 
 Axis = tuple[int, int]
 """The position of an input, and one of its axes."""

@@ -8,7 +8,8 @@ from __future__ import annotations
 import functools
 import textwrap
 
-from transpile import transpile_source, view
+from transpile import transpile_source
+from transpile.display import view
 from transpile.profile import events
 from transpile.profile.results import Function, Profile
 from transpile.report import Definition, Report, Result

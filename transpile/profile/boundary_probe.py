@@ -7,13 +7,13 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from transpile.planner import Planner
+from transpile.compile.planner import Planner
 from transpile.profile import events
 from transpile.profile.patching import around
 from transpile.profile.recorder import Recorder, Subject
 from transpile.report import Report
-from transpile.runtime import history
-from transpile.runtime.boundary import Boundary
+from transpile.runtime.call.boundary import Boundary
+from transpile.runtime.diagnostics import history
 
 
 def install(recorder: Recorder) -> None:

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from transpile.markup import Content, Html, tag
+from transpile.display.markup import Content, Html, tag
 from transpile.profile import events, wording
 from transpile.profile.results import Compile, Function, Profile
 from transpile.profile.wording import duration, plural
-from transpile.runtime import changes
+from transpile.runtime.objects import changes
 
 _COLUMNS = 1000
 _BINS = 32

@@ -22,9 +22,9 @@ from transpile.profile import events, plain_jit
 from transpile.profile.patching import around
 from transpile.profile.plain_jit import PlainJit, Request
 from transpile.profile.recorder import Recorder, Span
-from transpile.runtime import changes, signature
 from transpile.runtime.backends import Context
-from transpile.runtime.functions import unwrap
+from transpile.runtime.objects import changes, signature
+from transpile.runtime.objects.functions import unwrap
 
 _UNSEEN = 'the script uses `ms.jit` with a `capture_mode` other than "ast", which isn\'t profiled'
 

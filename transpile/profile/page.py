@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from transpile import view
-from transpile.markup import Content, Html, join, prose, tag
+from transpile.display import view
+from transpile.display.markup import Content, Html, join, prose, tag
 from transpile.profile import charts, events, wording
 from transpile.profile.results import Function, Profile
 from transpile.profile.style import STYLE
 from transpile.profile.wording import duration, plural
-from transpile.runtime import changes
+from transpile.runtime.objects import changes
 
 _HEAD = Html(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">'

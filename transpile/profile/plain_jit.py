@@ -16,11 +16,13 @@ from typing import Any
 
 from transpile.profile import events
 from transpile.profile.recorder import Recorder, Span, Subject
-from transpile.runtime import backends, history, signature
+from transpile.runtime import backends
 from transpile.runtime.backends import Context
-from transpile.runtime.changes import Change, Sketch
-from transpile.runtime.functions import is_library, unwrap
-from transpile.runtime.guards import Watch
+from transpile.runtime.diagnostics import history
+from transpile.runtime.objects import signature
+from transpile.runtime.objects.changes import Change, Sketch
+from transpile.runtime.objects.functions import is_library, unwrap
+from transpile.runtime.objects.guards import Watch
 
 REWRAPPED, CONSTANTS = "rewrapped", "constants"
 """Aspects of a change that only plain jit knows."""

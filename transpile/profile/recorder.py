@@ -13,8 +13,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from transpile.profile import events
-from transpile.runtime.changes import Change
 from transpile.runtime.errors import summary
+from transpile.runtime.objects.changes import Change
 
 
 @dataclass(eq=False)

@@ -13,8 +13,9 @@ from transpile.passes.sites import Site
 from transpile.profile import events, plain_jit
 from transpile.profile.process import Run
 from transpile.report import Definition, Report
-from transpile.runtime import changes, storms
-from transpile.runtime.changes import Change
+from transpile.runtime.diagnostics import recompiles
+from transpile.runtime.objects import changes
+from transpile.runtime.objects.changes import Change
 
 _OFTEN = 3
 """How often a cause must recur to be given a cure."""
@@ -101,7 +102,7 @@ class Function:
     def causes(self) -> list[Cause]:
         groups: dict[frozenset[Any], list[Compile]] = {}
         for one in self.compiles:
-            kinds = (storms.cause(c) if c.subject else c.text for c in one.why)
+            kinds = (recompiles.cause(c) if c.subject else c.text for c in one.why)
             groups.setdefault(frozenset(kinds), []).append(one)
         return [
             Cause(len(group), changes.say(group[0].why), _cure(group[0].why, len(group)))
@@ -110,7 +111,7 @@ class Function:
 
 
 def _cure(why: list[Change], times: int) -> str:
-    cures = (plain_jit.CURES.get(c.aspect, "").format(c.subject) or storms.cure(c) for c in why)
+    cures = (plain_jit.CURES.get(c.aspect, "").format(c.subject) or recompiles.cure(c) for c in why)
     return next(filter(None, cures), "") if times >= _OFTEN else ""
 
 

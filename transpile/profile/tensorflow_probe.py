@@ -30,9 +30,9 @@ from transpile.profile import plain_jit
 from transpile.profile.patching import around
 from transpile.profile.plain_jit import PlainJit, Request
 from transpile.profile.recorder import Recorder
-from transpile.runtime import changes, signature
 from transpile.runtime.backends import Context
-from transpile.runtime.functions import is_library, unwrap
+from transpile.runtime.objects import changes, signature
+from transpile.runtime.objects.functions import is_library, unwrap
 
 _TAG = "_transpile_owner"
 """Where a `tf.function`, what it traces and its concrete functions keep their `_Owner`."""

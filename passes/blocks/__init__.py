@@ -1,0 +1,1 @@
+"""Rewrites of code that calls layers, so that a repeated block is compiled once."""

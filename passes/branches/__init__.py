@@ -1,0 +1,1 @@
+"""Rewrites of branches whose condition is a tensor."""

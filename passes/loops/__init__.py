@@ -1,0 +1,1 @@
+"""Rewrites of loops: batching, rolling, reductions, and the choice among them."""

@@ -1,1 +1,0 @@
-"""Passes that turn loops, branches and constants into the framework-neutral forms."""

@@ -1,0 +1,1 @@
+"""Verdicts on a function as a whole: its framework, its effects, and how it may be compiled."""

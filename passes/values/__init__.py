@@ -1,0 +1,1 @@
+"""Rewrites of values: constants, Python numbers, and lists of tensors."""

@@ -1,0 +1,32 @@
+"""A replica's part of a distributed step, where it can't have a graph of its own."""
+
+from __future__ import annotations
+
+import traceback
+from typing import Any
+
+from transpile.runtime import build_context
+from transpile.runtime.backends import Input, Recipe
+from transpile.runtime.objects import signature
+
+
+class Inline:
+    """Runs a body in its caller's graph, the only place where it can wait for the other replicas.
+
+    It runs outside `building.LOCK`, which the replicas that it waits for may need.
+    """
+
+    def __init__(self, recipe: Recipe, refusal: Exception) -> None:
+        self.body, self.call = recipe.body, (recipe.args, recipe.kwargs)
+        self.frames = traceback.extract_tb(refusal.__traceback__)
+        """The way to the first wait, outermost first."""
+        planned = build_context.current() == build_context.STRICT
+        self.mode = build_context.STRICT if planned else build_context.PLAIN
+        """A rolled loop can't wait. The planner keeps those that do; an emitted file rolls none."""
+
+    def __call__(self, *inputs: Any) -> Any:
+        args, kwargs = signature.rebuild(
+            self.call, lambda leaf: inputs[leaf.position] if type(leaf) is Input else leaf
+        )
+        with build_context.thread_mode(self.mode):
+            return self.body(*args, **kwargs)

@@ -1,0 +1,1 @@
+"""Tell the user why a function compiled again or ran eagerly."""

@@ -1,0 +1,141 @@
+"""Spare MindSpore's compiler the Python in which it checks an operator's constant arguments.
+
+It compiles those checks as it does any code, for each operator that takes an axis or a shape. That
+is most of the time that a small graph takes, and on a plain number they only hand it back.
+Some of its functions, and its parser, are corrected in the same way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from mindspore import Parameter, nn, ops
+from mindspore.ops import tensor_method
+from mindspore.ops._utils import arg_dtype_cast, arg_handler
+from mindspore.ops.composite.multitype_ops import _compile_utils as compile_utils
+from mindspore.ops.function import clip_func, nn_func
+
+from transpile.runtime.mindspore import padding, seeds, source_fixes
+from transpile.runtime.mindspore.staging import python
+
+
+class _Shortcut(ops.PrimitiveWithInfer):
+    """Gives what `answer` does for constant arguments. If that is None, the graph calls `usual`."""
+
+    def __init__(self, usual: Callable[..., Any], answer: Callable[..., Any]) -> None:
+        super().__init__(usual.__name__)
+        self.set_const_prim(True)
+        self.add_prim_attr("constexpr_prim", True)
+        self.add_prim_attr("forbid_reuse_result", True)
+        self.fn, self.answer = usual, answer
+
+    def __infer__(self, *args: Any) -> dict[str, Any]:
+        value = self.answer(*[arg["value"] for arg in args])
+        found = {"dtype": None, "shape": None, "value": value}
+        return found | {"fn": (self.fn,)} if value is None else found
+
+    def __call__(self, *args: Any) -> Any:
+        return self.fn(*args)
+
+
+def _integers(_operator: Any, _name: Any, data: Any) -> Any:
+    items = data if type(data) is tuple else [data]
+    return data if all(type(item) is int for item in items) else None
+
+
+def _cast(data: Any, wanted: Any, _operator: Any) -> Any:
+    return (data,) if type(data) is int and arg_dtype_cast.is_tuple(wanted) else None
+
+
+_as_integers = _Shortcut(arg_handler._normalize_int_sequence, _integers)
+_as_type = _Shortcut(arg_dtype_cast.do_type_cast, _cast)
+
+
+def _do_type_cast(data: Any, wanted: Any, operator: Any) -> Any:
+    """The compiler insists on a function here."""
+    return _as_type(data, wanted, operator)
+
+
+_permute = tensor_method.deprecated_tensor_transpose
+
+
+def _transpose(x: Any, *axes: Any) -> Any:
+    """Eager code swaps two axes, where the compiler takes those of a matrix for a permutation."""
+    if len(axes) == 2:
+        return x.swapaxes(axes[0], axes[1])
+    return _permute(x, *axes)
+
+
+_clip = clip_func._ClipByGlobalNorm.construct
+
+
+def _clip_by_global_norm(self: Any, x: Any) -> Any:
+    """Eager code gives a tuple for a list too."""
+    if isinstance(x, list):
+        return _clip(self, tuple(x))
+    return _clip(self, x)
+
+
+_by_slice, _by_tuple = compile_utils.tensor_index_by_slice, compile_utils.tensor_index_by_tuple
+
+
+def _loaded(data: Any) -> Any:
+    """A slice of a weight doesn't wait for the writes before it. Any other operator does."""
+    if isinstance(data, Parameter):
+        return ops.reshape(data, data.shape)
+    return data
+
+
+def _index_by_slice(data: Any, index: Any) -> Any:
+    return _by_slice(_loaded(data), index)
+
+
+def _index_by_tuple(data: Any, index: Any) -> Any:
+    return _by_tuple(_loaded(data), index)
+
+
+_AFTER_WRITES = [
+    (compile_utils, "tensor_index_by_slice", _index_by_slice),
+    (compile_utils, "tensor_index_by_tuple", _index_by_tuple),
+]
+
+
+@python
+def _next_seeds() -> Any:
+    return seeds.for_dropout()
+
+
+def _dropout(self: Any, x: Any) -> Any:
+    """A layer keeps the seeds of the time when it was made, so each new graph would repeat it."""
+    if not self.training or self.keep_prob == 1 or self.p == 0:
+        return x
+    first, second = _next_seeds()
+    keep = self.keep_prob if self.p is None else 1.0 - self.p
+    return ops.Dropout(keep, first, second)(x)[0]
+
+
+_SEEDED = [(nn.Dropout, "construct", _dropout)]
+_SHORTCUTS = [
+    (arg_handler, "_normalize_int_sequence", _as_integers),
+    (arg_dtype_cast, "do_type_cast", _do_type_cast),
+    (tensor_method, "deprecated_tensor_transpose", _transpose),
+    (clip_func._ClipByGlobalNorm, "construct", _clip_by_global_norm),
+    (nn_func, "PadV3", padding.pad_v3),
+    (source_fixes.Parser, "parse", source_fixes.parse),
+]
+
+
+@contextlib.contextmanager
+def taken(writes: bool = True, seeded: bool = False) -> Iterator[None]:
+    """For the compile of one of our graphs. Nobody else's finds MindSpore changed."""
+    patches: list[Any] = [*_SHORTCUTS, *_AFTER_WRITES * writes, *_SEEDED * seeded]
+    usual = [getattr(module, name) for module, name, _ in patches]
+    for module, name, shortcut in patches:
+        setattr(module, name, shortcut)
+    try:
+        yield
+    finally:
+        for (module, name, _), one in zip(patches, usual):
+            setattr(module, name, one)

@@ -1,0 +1,170 @@
+"""Have MindSpore's compiler read the user's source as eager code does, in callees too.
+
+    y += x                           y = y + (x)
+    with ms._no_grad():       →
+        goal = teacher(x)            goal = detached(teacher(x))
+
+A graph would update `y` in place, and can't hold the `with`. It would also drop the surplus of
+`a, b = x`, and give garbage for `len` of a dynamic axis. The text keeps its line numbers.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import asttokens
+import mindspore as ms
+from mindspore import ops
+from mindspore.graph._parse.parser import Parser
+
+from transpile.runtime.mindspore.values import detached, length, unpacked
+from transpile.runtime.objects.functions import is_library
+
+Edit = tuple[int, int, str]
+"""Where a piece of text starts and ends, and what takes its place."""
+
+_DETACHED, _LENGTH, _UNPACKED = "transpile_detached__", "transpile_len__", "transpile_unpacked__"
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//"}
+_OPERATORS |= {ast.Mod: "%"}
+_ARITHMETIC = ("add_", "sub_", "mul_", "div_", "exp_")
+_usual = Parser.parse
+_copying: set[str] = set()
+
+
+def parse(parser: Any) -> Any:
+    """Takes the place of `Parser.parse`."""
+    tokens, tree = _usual(parser)
+    if tokens is None or is_library(parser.fn):
+        return tokens, tree
+    text = tokens.text
+    edits = sorted(_edits(tokens, parser.fn), reverse=True)
+    for start, end, new in edits:
+        text = text[:start] + new + text[end:]
+    if edits:
+        parser.global_namespace.dicts += (
+            {_DETACHED: detached, _LENGTH: length, _UNPACKED: unpacked},
+        )
+        tokens = asttokens.ASTTokens(text, parse=True)
+        _Unblock().visit(tokens.tree)  # type: ignore[arg-type]
+    return tokens, tokens.tree
+
+
+class _Unblock(ast.NodeTransformer):
+    """The text had to keep each `_no_grad` block's indent, under an `if` that this takes away."""
+
+    def visit_If(self, node: ast.If) -> Any:
+        self.generic_visit(node)
+        return node.body if getattr(node.test, "id", "") == _DETACHED else node
+
+
+@functools.cache
+def _copies(method: str, device: str) -> bool:
+    """Whether eager code gives a new tensor from this method, as it does from some on a CPU."""
+    with ms._no_grad():
+        x = ops.ones(1) * 3
+        getattr(x, method)(*[ops.ones(1) * 2] * (method != "exp_"))
+    return bool(x.asnumpy()[0] == 3)
+
+
+def copying_methods(names: Collection[str]) -> list[str]:
+    """Those of the names that are in-place methods, and leave their tensor as it was here.
+
+    Ask before a compile, since no operator may run during one.
+    """
+    device = ms.get_context("device_target")
+    found = [name for name in _ARITHMETIC if name in names and _copies(name, device)]
+    _copying.update(found)
+    return found
+
+
+def _edits(tokens: Any, function: Any) -> Iterator[Edit]:
+    in_place = ms.get_context("device_target") == "Ascend"  # as eager code is there
+    for node in ast.walk(tokens.tree):
+        if isinstance(node, ast.AugAssign) and not in_place:
+            yield from _update(tokens, node)
+        elif isinstance(node, ast.Attribute) and node.attr in _copying:
+            end = _span(tokens, node)[1]
+            yield end - 1, end, ""
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "len":
+            if _may_be_tensor(node.args, function):
+                yield *_span(tokens, node.func), _LENGTH
+        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple | ast.List):
+            yield from _unpack(tokens, node.targets[0].elts, node.value)
+        elif isinstance(node, ast.With) and len(node.items) == 1:
+            if _is_no_grad(manager := node.items[0].context_expr, function):
+                start, end = (
+                    _span(tokens, node)[0],
+                    _span(tokens, manager)[1],
+                )
+                yield start, end, f"if {_DETACHED}"
+                yield from _detach(tokens, node.body)
+        elif isinstance(node, ast.FunctionDef):
+            if any(_is_no_grad(one, function) for one in node.decorator_list):
+                yield from _detach(
+                    tokens, [one for one in ast.walk(node) if type(one) is ast.Return]
+                )
+
+
+def _update(tokens: Any, node: Any) -> Iterator[Edit]:
+    listed = isinstance(node.value, ast.List | ast.Tuple | ast.ListComp)
+    if hasattr(node.target, "id") and type(node.op) in _OPERATORS and not listed:
+        sign, end = tokens.next_token(node.target.last_token), _span(tokens, node)[1]
+        yield sign.startpos, sign.endpos, f"= {node.target.id} {_OPERATORS[type(node.op)]} ("
+        yield end, end, ")"
+
+
+def _may_be_tensor(args: list[Any], function: Any) -> bool:
+    """Whether this is the built-in `len`, of something other than a shape or a list of layers."""
+    code = function.__code__
+    hidden = "len" in (*function.__globals__, *code.co_varnames, *code.co_freevars)
+    return len(args) == 1 and not hidden and not isinstance(args[0], ast.Attribute)
+
+
+def _unpack(tokens: Any, targets: list[Any], value: ast.AST) -> Iterator[Edit]:
+    starred = any(isinstance(one, ast.Starred) for one in targets)
+    if not starred and not isinstance(value, ast.Tuple | ast.List):
+        start, end = _span(tokens, value)
+        yield start, start, f"{_UNPACKED}({len(targets)}, "
+        yield end, end, ")"
+
+
+def _span(tokens: Any, node: ast.AST) -> tuple[int, int]:
+    return tokens.get_text_range(node, padded=False)
+
+
+def _is_no_grad(node: ast.AST, function: Any) -> bool:
+    return isinstance(node, ast.Call) and _value(node.func, function) is ms._no_grad
+
+
+def _value(path: ast.AST, function: Any) -> Any:
+    if isinstance(path, ast.Attribute):
+        owner = _value(path.value, function)
+        return getattr(owner, path.attr, None) if isinstance(owner, type(ms)) else None
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+    name = getattr(path, "id", "")
+    return cells[name].cell_contents if name in cells else function.__globals__.get(name)
+
+
+def _detach(tokens: Any, block: list[Any]) -> Iterator[Edit]:
+    """Stop the gradient of whatever these statements compute and keep."""
+    for node in {one for statement in block for one in ast.walk(statement)}:
+        if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            end, name = _span(tokens, node)[1], node.target.id
+            yield end, end, f"; {name} = {_DETACHED}({name})"
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.Return) and node.value:
+            yield from _around(tokens, node.value)
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("append", "extend"):
+            yield from _around(tokens, node.args[0])
+
+
+def _around(tokens: Any, value: ast.AST) -> Iterator[Edit]:
+    if isinstance(value, ast.Tuple | ast.List):
+        for item in value.elts:
+            yield from _around(tokens, item)
+    elif not isinstance(value, ast.Name | ast.Constant | ast.Starred):  # a name is as it was
+        start, end = _span(tokens, value)
+        yield start, start, f"{_DETACHED}("
+        yield end, end, ")"

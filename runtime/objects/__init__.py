@@ -1,0 +1,1 @@
+"""Look into Python objects: what a graph depends on, and whether that has changed."""

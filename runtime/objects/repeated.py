@@ -1,0 +1,140 @@
+"""Find the blocks that repeat in a model, and make stand-ins that compile each kind of block once.
+
+A stand-in is called like the layer that it stands for. The layers themselves are never changed.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from transpile.runtime import backends
+from transpile.runtime.objects.functions import is_library
+from transpile.runtime.objects.guards import Watch
+from transpile.runtime.objects.structure import Likeness
+
+Rewrite = Callable[[Any, tuple[Any, ...], dict[str, Any], bool], Callable[..., Any]]
+"""Transpiles a function for these arguments. The flag says whether it is inside a shared block."""
+
+_WORTH_SHARING = {"balanced": (3, 4), "first_call": (2, 1), "steps": (3, 4)}
+"""The fewest repeats, and the fewest weights in a block. A call costs about as much as a layer."""
+
+
+class CannotShare(Exception):
+    """Why a block can't be given other weights."""
+
+
+@dataclass(eq=False)
+class Group:
+    """Blocks that are alike."""
+
+    members: dict[int, Any] = field(default_factory=dict)
+    compiles: int = 0
+    """Once for each set of shapes and Python values that its members are called with."""
+    refusal: str = ""
+    shared: Any = None
+    """What the framework's package keeps."""
+
+
+class Repeats:
+    """The repeated blocks of one graph."""
+
+    def __init__(self, watch: Watch, gradient: bool, optimize: str, rewrite: Rewrite) -> None:
+        self.watch, self.likeness = watch, Likeness(watch.names, gradient)
+        self.optimize, self.rewrite = optimize, rewrite
+        self.with_sites: set[Hashable] = set()
+        """The keys of the layers whose own code has something to rewrite."""
+        self.with_draws: set[Hashable] = set()
+        """The keys of the user's layers that draw random numbers."""
+        self.taped = False
+        """Whether an eager tape is recording the graph."""
+        self.read_only = False
+        """Whether the graph neither updates a weight nor has a gradient taken."""
+        self.groups: dict[Hashable, Group] = collections.defaultdict(Group)
+        self._exposed: dict[Hashable, set[int]] = {}
+
+    def key(self, layer: Any) -> Hashable:
+        """Code can tell an object that a global names from its like, by `is`."""
+        look = self.likeness.of(layer)
+        if not look.plain:
+            return look.key
+        named = self._reached(layer)
+        return look.key, *((k, one) for k, one in enumerate(look.plain) if one in named)
+
+    def weights(self, value: Any) -> tuple[Any, ...]:
+        return self.likeness.of(value).weights
+
+    def group(self, layer: Any) -> Group | None:
+        group = self.groups.get(self.key(layer))
+        return group if group and id(layer) in group.members else None
+
+    def has_sites(self, layer: Any) -> bool:
+        return self.key(layer) in self.with_sites
+
+    def draws(self, layer: Any) -> bool:
+        backend = backends.of_class(type(layer))
+        own = backend and backend.layer(layer)
+        if own and any(one.kind == "random" for one in own.effects):
+            return True
+        return self.key(layer) in self.with_draws or any(map(self.draws, self.sublayers(layer)))
+
+    def find(self, layers: Sequence[Any], forced: bool) -> list[Group]:
+        """Group the outermost of these layers and their descendants that repeat."""
+        least, weights = _WORTH_SHARING["first_call" if forced else self.optimize]
+        found: dict[Hashable, dict[int, Any]] = collections.defaultdict(dict)
+
+        def repeats(key: Hashable) -> bool:
+            return len(found[key]) >= least or key in self.groups
+
+        level = list(layers)
+        while level:
+            level = [one for one in level if len(self.weights(one)) >= weights]
+            if weights > 1:  # batch norm has four weights, and is one operator
+                level = [one for one in level if self.sublayers(one) or not is_library(type(one))]
+            for one in level:
+                if not self._is_exposed(one):
+                    found[self.key(one)][id(one)] = one
+            # A kind that repeats only further down, as in the stages of a ResNet, is found there.
+            unique = [one for one in level if not repeats(self.key(one))]
+            level = [child for one in unique for child in self.sublayers(one)]
+        keys = [key for key in found if found[key] and repeats(key)]
+        for key in keys:
+            self.groups[key].members.update(found[key])
+        return [self.groups[key] for key in keys]
+
+    def why_not(self, layers: Sequence[Any]) -> str:
+        """Why `find` found nothing."""
+        for a, b in itertools.pairwise(layers):
+            if type(a) is type(b) and self.weights(a) and self.key(a) != self.key(b):
+                path = self.likeness.difference(a, b).lstrip(".")
+                return f"its `{type(a).__name__}` layers differ" + f" in `{path}`" * bool(path)
+        return "no block in it repeats often enough, and is large enough, to repay a call"
+
+    def sublayers(self, layer: Any) -> list[Any]:
+        backend = backends.of_class(type(layer))
+        return backend.sublayers(layer) if backend else []
+
+    def frontier(self, layer: Any) -> Iterator[Any]:
+        """The outermost layers at or under this one that are shared or rewritten."""
+        if self.group(layer) or self.has_sites(layer):
+            yield layer
+        else:
+            for child in self.sublayers(layer):
+                yield from self.frontier(child)
+
+    def _is_exposed(self, layer: Any) -> bool:
+        """Whether a block's code can reach its weights through a global, and not through `self`."""
+        return not self._reached(layer).isdisjoint(map(id, self.weights(layer)))
+
+    def _reached(self, layer: Any) -> set[int]:
+        """The `id` of each object that a block's code can reach through a global."""
+        key = self.likeness.of(layer).key
+        if key not in self._exposed:
+            alone, watch = Likeness(self.likeness.names, self.likeness.gradient), self.watch.alike()
+            alone.of(layer)
+            watch.add(alone.code.values(), baked=False)
+            self._exposed[key] = set(watch.places)
+        return self._exposed[key]

@@ -1,0 +1,175 @@
+"""Tell whether two layers compute the same function, each of its own weights.
+
+They do if they are of one class, and alike in every attribute that can matter, all the way down.
+Whatever isn't understood is compared by identity, so a doubt keeps two layers apart.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import types
+from collections.abc import Iterable, Set
+from typing import Any, NamedTuple
+
+from transpile.runtime import backends
+from transpile.runtime.objects import signature
+from transpile.runtime.objects.functions import is_library, unwrap
+
+_ANY_NAME = frozenset(("getattr", "hasattr", "vars", "__dict__"))
+_DATA = frozenset((bool, int, float, str, type(None)))
+_PLAIN = (signature.PLAIN, signature.FLOAT)
+
+
+class Look(NamedTuple):
+    key: Any
+    """Equal for objects that are alike."""
+    weights: tuple[Any, ...] = ()
+    """Each weight once, in an order that objects which are alike share."""
+    plain: tuple[int, ...] = ()
+    """The `id` of each object in it that is no layer, and was compared by its attributes."""
+
+
+class Likeness:
+    def __init__(self, names: Set[str], gradient: bool) -> None:
+        """`names` are those in the user's code, which can read no other attribute."""
+        self.names, self.any_name = names, bool(_ANY_NAME & names)
+        self.gradient = gradient
+        self.code: dict[int, Any] = {}
+        """The user's classes and functions that were met."""
+        self._looks: dict[int, tuple[Any, Look]] = {}
+        self._numbers: dict[Any, int] = {}
+        self._layouts: dict[Any, tuple[int, list[str], list[str]]] = {}
+        self._open: list[int] = []
+        self._functions: list[types.FunctionType] = []
+
+    def of(self, value: Any) -> Look:
+        kind = signature.kind_of(value)
+        if kind in _PLAIN:
+            return Look(signature.flatten(value, []))
+        if id(value) in self._looks:
+            return self._looks[id(value)][1]
+        if id(value) in self._open:
+            # A layer may refer to itself. Through one further out, it can reach any weight.
+            return Look("itself" if id(value) == self._open[-1] else object())
+        if isinstance(value, types.MethodType):
+            return self._joined("method", [value.__func__, value.__self__])
+        if isinstance(value, dict | list | tuple | set | frozenset):
+            if not is_library(type(value)) and (own := getattr(value, "__dict__", None)):
+                items = dict(value) if isinstance(value, dict) else [*value]
+                return self._joined(type(value), [items, dict(own)])
+            return self._container(value) if value else Look(type(value))
+        if callable(value) and isinstance(unwrap(value), types.FunctionType):
+            return self._function(unwrap(value))
+        self._open.append(id(value))
+        look = self._object(value, kind)
+        self._open.pop()
+        self._looks[id(value)] = value, look
+        return look
+
+    def difference(self, a: Any, b: Any) -> str:
+        """The path to the first attribute in which two objects differ, if there is one."""
+        if isinstance(a, dict) and isinstance(b, dict):
+            pairs = [(f".{name}", a[name], b[name]) for name in a if name in b]
+        elif type(a) is type(b) and id(a) in self._looks and hasattr(a, "__dict__"):
+            _, data, others = self._layouts.get(_layout(a), (0, [], []))
+            names = sorted([*data, *others], key=lambda name: name.startswith("_"))
+            pairs = [(f".{name}", vars(a)[name], vars(b).get(name)) for name in names]
+        else:
+            return ""
+        for step, left, right in pairs:
+            if self.of(left).key != self.of(right).key and left is not a:
+                step = "" if step in ("._cells", "._params") else step
+                return step + self.difference(left, right)
+        return ""
+
+    def _container(self, value: Any) -> Look:
+        if isinstance(value, dict):
+            return self._joined((type(value), repr([*value])), value.values())
+        items = value if isinstance(value, list | tuple) else sorted(value, key=repr)
+        if _DATA.issuperset(map(type, items)):
+            return Look((type(value), repr([*items])))
+        return self._joined(type(value), items)
+
+    def _joined(self, tag: Any, parts: Iterable[Any]) -> Look:
+        keys: list[Any] = [tag]
+        weights: dict[int, tuple[int, Any]] = {}
+        plain: dict[int, None] = {}  # each once, or they would double with each residual link
+        for part in parts:
+            key, found, objects = self.of(part)
+            keys.append(key)
+            plain |= dict.fromkeys(objects)
+            if found:  # their positions say which are tied
+                slots = [weights.setdefault(id(one), (len(weights), one))[0] for one in found]
+                keys.append(tuple(slots))
+        number = self._numbers.setdefault(tuple(keys), len(self._numbers))
+        return Look(number, tuple(one for _, one in weights.values()), tuple(plain))
+
+    def _function(self, function: types.FunctionType) -> Look:
+        if is_library(function) and not function.__closure__:
+            return Look(function)
+        if function in self._functions:
+            return Look(function)
+        self.code.setdefault(id(function.__code__), function)
+        try:
+            held = [cell.cell_contents for cell in function.__closure__ or ()]
+        except ValueError:
+            return Look(function)
+        self._functions.append(function)
+        own = {name: one for name, one in vars(function).items() if name in self.names}
+        parts = [*held, function.__defaults__, function.__kwdefaults__, own]
+        look = self._joined((id(function.__code__), id(function.__globals__)), parts)
+        self._functions.pop()
+        return look
+
+    def _object(self, value: Any, kind: int) -> Look:
+        cls = type(value)
+        backend = backends.of_class(cls)
+        if kind == signature.VARIABLE and backend is not None:
+            own = sorted(vars(value).keys() & self.names)
+            marks = [(name, self.of(vars(value)[name]).key) for name in own if name[0] != "_"]
+            return Look((backend.weight_key(value) or object(), *marks), (value,))
+        if kind == signature.TENSOR and backend is not None:
+            watchable = self.gradient and backend.NAME == "tensorflow" and value.dtype.is_floating
+            itself = watchable or backend.describe(value)[1] in ("resource", "variant")
+            return Look((cls, id(value) if itself else _digest(backend.to_numpy(value))))
+        if kind == signature.ARRAY:
+            return Look((cls, _digest(value)))
+        anatomy = backend.anatomy(value) if backend else None
+        if anatomy is None and not _is_all_in_dict(value):
+            return Look((cls, id(value)))
+        every = vars(value)
+        layout = _layout(value)
+        if layout not in self._layouts:
+            self._layouts[layout] = self._telling(value, anatomy or backends.Anatomy())
+        tag, data, others = self._layouts[layout]
+        read = every.__getitem__
+        look = self._joined((tag, repr([*map(read, data)])), map(read, others))
+        return look if anatomy else look._replace(plain=(*look.plain, id(value)))
+
+    def _telling(self, value: Any, anatomy: backends.Anatomy) -> tuple[int, list[str], list[str]]:
+        """The attributes that can change what an object computes: plain data, and the others."""
+        cls, every = type(value), vars(value)
+        if not is_library(cls):
+            self.code[id(cls)] = cls
+        names = every.keys() - anatomy.bookkeeping - (anatomy.labels - self.names)
+        data = {name for name in names if type(every[name]) in _DATA}
+        others = sorted(names - data)
+        if not self.any_name and anatomy.base is not None:
+            data &= anatomy.base | self.names
+        tag = self._numbers.setdefault((cls, *sorted(data), "", *others), len(self._numbers))
+        return tag, sorted(data), others
+
+
+def _layout(value: Any) -> Any:
+    return type(value), tuple(vars(value)), tuple(map(type, vars(value).values()))
+
+
+def _is_all_in_dict(value: Any) -> bool:
+    """Whether an object keeps no state in slots, or in a base class that is written in C."""
+    cls = type(value)
+    bare = cls.__basicsize__ == Likeness.__basicsize__ and not cls.__itemsize__
+    return hasattr(value, "__dict__") and (bare or cls is types.SimpleNamespace)
+
+
+def _digest(array: Any) -> Any:
+    return array.dtype.str, array.shape, hashlib.blake2b(array.tobytes()).digest()

@@ -1,0 +1,199 @@
+"""Trace a repeated block once, and call that function with the variables of each block.
+
+While a stand-in runs, the `call` of each repeated layer under it is diverted. Keras' own `__call__`
+still runs, so casts, masks and the training mode are handled as ever.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import threading
+import types
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.eager import record
+from tensorflow.python.ops.resource_variable_ops import variable_accessed
+
+from transpile.runtime.objects import signature
+from transpile.runtime.objects.functions import unwrap
+from transpile.runtime.objects.repeated import CannotShare, Group, Repeats
+from transpile.runtime.tensorflow import layers
+from transpile.runtime.tensorflow.tracing import Trace
+
+ROWS = "transpile_rows"
+"""Where a table of handles lists them, so that another process can make one of its own."""
+
+
+class StandIn:
+    autograph_info__ = None  # AutoGraph has nothing to add to a call of one
+
+    def __init__(self, target: Any, repeats: Repeats) -> None:
+        self.target, self.repeats = target, repeats
+        self.layer = target.__self__ if isinstance(target, types.MethodType) else target
+        self.handles: Sequence[Any] | None = None
+        """Those to use in place of the layer's own, in a round of a rolled loop."""
+        self.shared = False
+        """Whether its last call was of the shared function."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            for layer in {id(one): one for one in self.repeats.frontier(self.layer)}.values():
+                stack.enter_context(_diverted(layer, functools.partial(self._call, layer)))
+            return self.target(*args, **kwargs)
+
+    def _call(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
+        repeats, group = self.repeats, self.repeats.group(layer)
+        tensors: list[Any] = []
+        key = signature.flatten((args, kwargs), tensors, arrays=False), layers.call_context()
+        if group is not None and not any(True for _ in signature.objects([args, kwargs])):
+            traces: dict[Hashable, _Block] = group.shared or {}
+            group.shared = traces
+            if key not in traces:
+                traces[key] = _Block(layer, repeats, args, kwargs)
+                group.compiles += 1
+                group.refusal = group.refusal or traces[key].refusal
+            self.shared = not traces[key].refusal
+            if self.shared:
+                return traces[key](tensors, layer, repeats.weights(layer), self.handles)
+        elif group is not None:
+            self.shared = False
+            group.refusal = "it is called with a variable or an object"
+        return _forward(layer, repeats, args, kwargs, inside=False)
+
+
+def _forward(layer: Any, repeats: Repeats, args: Any, kwargs: Any, inside: bool) -> Any:
+    function = unwrap(type(layer).call)
+    if repeats.has_sites(layer):
+        function = repeats.rewrite(function, (layer, *args), kwargs, inside)
+    return function(layer, *args, **kwargs)
+
+
+@contextlib.contextmanager
+def _diverted(layer: Any, call: Callable[..., Any]) -> Iterator[None]:
+    attributes, usual, thread = vars(layer), layer.call, threading.get_ident()
+    own = "call" in attributes
+
+    def diverted(*args: Any, **kwargs: Any) -> Any:
+        return (call if threading.get_ident() == thread else usual)(*args, **kwargs)
+
+    attributes["call"] = diverted
+    try:
+        yield
+    finally:
+        del attributes["call"]
+        attributes.update({"call": usual} if own else {})
+
+
+class _Block:
+    """The traced function of one block, in which the variables of any other can take the place."""
+
+    def __init__(self, layer: Any, repeats: Repeats, args: Any, kwargs: Any) -> None:
+        self.refusal = ""
+
+        def body(*args: Any, **kwargs: Any) -> Any:
+            return _forward(layer, repeats, args, kwargs, inside=True)
+
+        body.__name__ = type(layer).__name__
+        inlined = repeats.optimize == "steps"
+        self.trace = Trace.of_call(body, args, kwargs, layer._flatten_layers(), inlined)
+        own = {id(layers.variable(one).handle): k for k, one in enumerate(repeats.weights(layer))}
+        self.captured = [(own.get(id(one)), one) for one in self.trace.concrete.captured_inputs]
+        if _has_seeded_draw(self.trace.concrete.graph):
+            self.refusal = "each copy of its seeded random operator would draw the same numbers"
+
+    def __call__(
+        self, tensors: list[Any], layer: Any, weights: Any, handles: Sequence[Any] | None
+    ) -> Any:
+        captured = []
+        for slot, tensor in self.captured:
+            if slot is not None and handles is not None:
+                tensor = handles[slot]
+            elif slot is not None:
+                variable_accessed(layers.variable(weights[slot]))
+                tensor = layers.variable(weights[slot]).handle
+            captured.append(tensor)
+        outputs = self.trace.concrete._call_flat(self.trace.arguments(tensors), captured)
+        return self.trace.result(outputs, self.trace.losses.added and layer._flatten_layers())
+
+
+def _has_seeded_draw(graph: Any) -> bool:
+    bodies = [graph, *(one.graph for one in graph._functions.values() if one.graph is not None)]
+    return any(
+        "seed2" in op.node_def.attr and (op.get_attr("seed") or op.get_attr("seed2"))
+        for body in bodies
+        for op in body.get_operations()
+        if op.op_def.is_stateful
+    )
+
+
+def stand_in(target: Any, repeats: Repeats) -> Callable[..., Any]:
+    if isinstance(target, types.FunctionType):
+        raise CannotShare("it has a gradient of its own")
+    return StandIn(target, repeats)
+
+
+def stand_ins(targets: Sequence[Any], repeats: Repeats, chained: bool) -> Callable[[], Any]:
+    made = tuple(StandIn(target, repeats) for target in targets)
+    return lambda: made
+
+
+def chain(blocks: Sequence[StandIn], x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`for block in blocks: x = block(x, *args, **kwargs)`, with each run of like blocks rolled."""
+
+    def group_of(block: StandIn) -> Group | None:
+        return block.repeats.group(block.target)
+
+    for group, (first, *rest) in itertools.groupby(blocks, group_of):
+        before, x = _specs(x), first(x, *args, **kwargs)
+        steady = before is not None and before == _specs(x)
+        untaped = first.repeats.read_only and not record.could_possibly_record()
+        if (
+            group
+            and len(rest) > 1
+            and steady
+            and first.shared
+            and untaped
+            and not _adds_loss(group)
+        ):
+            x = _rolled(rest, x, args, kwargs)
+        else:
+            for block in rest:
+                x = block(x, *args, **kwargs)
+    return x
+
+
+def _adds_loss(group: Group) -> bool:
+    return any(block.trace.losses.added for block in group.shared.values())
+
+
+def _specs(value: Any) -> Hashable:
+    leaves = tf.nest.flatten(value)
+    plain = all(isinstance(one, tf.Tensor) and not layers.has_mask(one) for one in leaves)
+    return signature.flatten(value, []) if plain else None
+
+
+def table(handles: list[list[Any]]) -> Any:
+    stacked = tf.raw_ops.Pack(values=[tf.raw_ops.Pack(values=row) for row in handles])
+    setattr(stacked, ROWS, handles)
+    return stacked
+
+
+def _rolled(blocks: Sequence[StandIn], x: Any, args: Any, kwargs: Any) -> Any:
+    """The loop walks a table of the variables' handles, so no weight is ever copied."""
+    model, weights = blocks[0], blocks[0].repeats.weights
+    with tf.init_scope():
+        handles = [[layers.variable(w).handle for w in weights(one.target)] for one in blocks]
+        rows = table(handles)
+
+    def body(index: Any, x: Any) -> Any:
+        model.handles = tf.unstack(rows[index], len(handles[0]))
+        try:
+            return index + 1, model(x, *args, **kwargs)
+        finally:
+            model.handles = None
+
+    return tf.while_loop(lambda index, _: index < len(blocks), body, (0, x))[1]

@@ -1,1 +1,0 @@
-"""The commands of the command line, and what they share: files, settings and workers."""

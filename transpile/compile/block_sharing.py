@@ -1,0 +1,160 @@
+"""The decorator's side of `passes/blocks/layers.py`: only it has live layers to compare."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from transpile.compile import devices
+from transpile.frontend.live import LiveFacts
+from transpile.options import Options
+from transpile.passes.analyse.types import (
+    Function,
+    Known,
+    OneOf,
+    Operator,
+    Seq,
+    Type,
+    sequence,
+)
+from transpile.passes.job import Target
+from transpile.passes.sites import Key, Refusal, Site
+from transpile.runtime import backends
+from transpile.runtime.objects.guards import Watch
+from transpile.runtime.objects.repeated import CannotShare, Group, Repeats
+
+
+class Reuse:
+    """What one attempt at a graph shares, across all the functions that are rewritten for it."""
+
+    def __init__(
+        self, watch: Watch, target: Target, options: Options, rewrite: Callable[..., Any]
+    ) -> None:
+        """`rewrite` is the driver's, for the methods of blocks."""
+        self.options, self._compile = options, rewrite
+        self.repeats = Repeats(watch, target.gradient, options.optimize, self._rewrite)
+        self.repeats.taped = target.taped
+        self.roots: list[Any] = []
+        """What the stand-ins stand for."""
+        self.made: list[tuple[Any, Any]] = []
+        """Each stand-in, with its own roots."""
+        self.groups: dict[Key, list[Group]] = {}
+        self._inner: dict[Key, Site] = {}
+
+    def attach(self, facts: LiveFacts) -> None:
+        facts.stand_ins = _Maker(self, facts)
+
+    def is_training(self) -> bool:
+        return any(backends.load(name).context().training for name in backends.imported())
+
+    def inner_target(self, facts: LiveFacts) -> Target:
+        target = devices.nested_target(self.options, None, facts.frameworks)
+        return dataclasses.replace(target, casts=self.options.precision != "origin")
+
+    def _rewrite(self, function: Any, args: Any, kwargs: Any, inside: bool) -> Any:
+        bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
+        bound.apply_defaults()
+        done = self._compile(self, function, bound.arguments, inside)
+        if isinstance(done, Refusal):
+            self._inner |= {("", site.line, site.column): site for site in done.sites}
+            return function
+        self._inner |= done.job.sites
+        return done.generated.function
+
+    def sites(self, own: dict[Key, Site]) -> list[Site]:
+        """The sites of a graph that has been built, with what became of each repeated block."""
+        found = {**self._inner, **own}
+        verb = "traced" if self.options.optimize == "steps" else "compiled"
+        for key, groups in self.groups.items():
+            if key in found and found[key].strategy == "reuse":
+                site = found.pop(key)
+                found |= {key: _outcome(site, groups, verb)} if groups else {}
+        return list(found.values())
+
+
+def _outcome(site: Site, groups: list[Group], verb: str) -> Site:
+    told, shares = [], False
+    for group in groups:
+        count, name = len(group.members), type(next(iter(group.members.values()))).__name__
+        if group.refusal:
+            told.append(f"`{name}` isn't shared, because {group.refusal}")
+        elif 0 < group.compiles < count:
+            times = "once" if group.compiles == 1 else f"{group.compiles} times"
+            told.append(f"`{name}` is {verb} {times} for {count} layers")
+            shares = True
+        else:
+            told.append(f"no two of {count} `{name}` layers are called with the same arguments")
+    site = dataclasses.replace(site, reason="; ".join(told) + site.reason)
+    return site if shares else dataclasses.replace(site, code="L202", strategy="kept")
+
+
+def _instance(kind: Type) -> Any:
+    known = kind.instance if isinstance(kind, Operator) else kind
+    return known.value if isinstance(known, Known) else None
+
+
+class _Maker:
+    def __init__(self, reuse: Reuse, facts: LiveFacts) -> None:
+        self.reuse, self.repeats, self.facts = reuse, reuse.repeats, facts
+        self._first: dict[Any, Type] = {}
+
+    def representative(self, layer: Type) -> Type:
+        return self._first.setdefault(self.repeats.key(_instance(layer)), layer)
+
+    def note_sites(self, layer: Type) -> None:
+        self.repeats.with_sites.add(self.repeats.key(_instance(layer)))
+
+    def note_draws(self, layer: Type) -> None:
+        self.repeats.with_draws.add(self.repeats.key(_instance(layer)))
+
+    def for_each(self, name: str, key: Key, layers: Seq, forced: bool, chained: bool) -> str | None:
+        values = [_instance(one) for one in layers.items or ()]
+        groups = self.repeats.find(values, forced)
+        if not groups:
+            return self.repeats.why_not(values)
+        items = sequence(tuple, (OneOf((one,)) for one in layers.items or ()))
+        kind = Operator("form.constant", (("value", items),))
+        return self._define(
+            name, kind, key, groups, values, lambda b: b.stand_ins(values, self.repeats, chained)
+        )
+
+    def for_one(self, name: str, key: Key, kind: Type, forced: bool) -> str | None:
+        target = _instance(kind) if not isinstance(kind, Function) else kind.scope.function
+        layer = target.__self__ if isinstance(target, types.MethodType) else target
+        repeats = self.repeats
+        later = isinstance(target, types.FunctionType) or repeats.has_sites(layer)
+        groups = [] if later else repeats.find(repeats.sublayers(layer), forced)
+        if not (groups or later or any(map(repeats.has_sites, repeats.frontier(layer)))):
+            return "no block in it repeats"
+        return self._define(
+            name, OneOf((kind,)), key, groups, [target], lambda b: b.stand_in(target, repeats)
+        )
+
+    def _define(
+        self,
+        name: str,
+        kind: Type,
+        key: Key,
+        groups: list[Group],
+        roots: Iterable[Any],
+        make: Callable[[backends.Backend], Any],
+    ) -> str | None:
+        """Have the framework's package make the stand-in, or say why it can't."""
+        (framework,) = self.facts.frameworks or {self.facts.usual_framework}
+        if framework == "mindspore" and self.repeats.optimize == "steps" and groups:
+            self.repeats.groups.clear()
+            return 'a shared block is a little slower a step, and `optimize` is "steps"'
+        try:
+            made = make(backends.load(framework))
+        except CannotShare as error:
+            return str(error)
+        if groups and all(group.refusal for group in groups):
+            return groups[0].refusal
+        self.reuse.groups[key] = groups
+        self.reuse.roots += roots
+        self.reuse.made.append((made, roots))
+        self.facts.define(name, made, kind)
+        return None

@@ -1,0 +1,68 @@
+"""The decorator's side of the cache on disk: only it has options, stand-ins and a report."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from transpile.compile.driver import Attempt
+from transpile.compile.generate import placed
+from transpile.options import Options
+from transpile.passes.job import Target
+from transpile.passes.sites import Site
+from transpile.runtime.backends import Backend, Recipe
+from transpile.runtime.disk.lookup import Start
+from transpile.runtime.precision import Outcome
+
+
+class Warm:
+    def __init__(self, options: Options, target: Target) -> None:
+        self._chosen, self._start = (options, target), Start()
+        self._files: list[str] = []
+        self._shares = False
+        self.notes = self._start.notes
+
+    def build(
+        self,
+        attempt: Attempt,
+        backend: Backend,
+        recipe: Recipe,
+        uncast: Recipe,
+        outcome: Outcome,
+    ) -> Callable[..., Any]:
+        """The key is of the recipe without its casts, which hide the body. Options fix those."""
+        generated, reuse = attempt.generated, attempt.reuse
+        if attempt.monitored or attempt.autograph:  # a loaded graph would escape the monitor
+            self._shares = False
+            return self._start.without_disk(backend, recipe, "some of its code can't be analysed")
+        own = placed(generated.job.sites.values())
+        self._shares = bool(reuse.made)
+        lines = [(site.line, site.column) for site in own if self._shares]
+        guarded = reuse.repeats.watch.plain_values() if self._start.is_open else []
+        also = *self._chosen, generated.source, reuse.repeats.read_only, lines, guarded
+        graph = self._start.build(backend, recipe, also, reuse.made, uncast)
+        self._files = [*(site.file for site in own), *self._start.files]
+        extra = self._start.extra
+        extra["source"] = generated.source
+        for name, found in vars(outcome).items():  # tracing fills these in
+            if isinstance(found, set):
+                found.update(extra.setdefault("precision", {}).setdefault(name, sorted(found)))
+        return graph
+
+    def sites(self, found: list[Site]) -> list[Site]:
+        """What became of a repeated block, and of the sites in it, is learnt only by building.
+
+        A file is stored by its number, since the project may have moved.
+        """
+        if not self._shares:
+            return found
+        if self._start.loaded:
+            stored = self._start.extra["sites"]
+            return [
+                Site(**fields | ({"file": self._files[number]} if number is not None else {}))
+                for number, fields in stored
+            ]
+        numbers = {file: number for number, file in enumerate(self._files)}
+        self._start.extra["sites"] = [(numbers.get(s.file), dataclasses.asdict(s)) for s in found]
+        return found

@@ -1,0 +1,1 @@
+"""MindSpore Lite's configuration files. `transpile.lite` is the public way in."""
