@@ -18,8 +18,8 @@ from bench.workloads import Function, long_function
 from transpile import auto_graph
 from transpile.compile.generate import generate
 from transpile.frontend.live import LiveFacts
-from transpile.passes.job import Target
 from transpile.passes.sites import Plan
+from transpile.passes.target import Target
 from transpile.runtime import backends, build_context
 
 TURNS, CALLS_A_TURN, TRANSPILES, CHANGING_CALLS = 60, 50, 9, 100

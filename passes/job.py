@@ -6,7 +6,6 @@ import builtins
 import keyword
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import gast
 
@@ -17,70 +16,18 @@ from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env
 from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.reflow import Reflow
-from transpile.passes.analyse.types import UNKNOWN, Effect, Tensor, is_open
-from transpile.passes.costs import Table
+from transpile.passes.analyse.types import UNKNOWN, Effect, is_open
 from transpile.passes.dialects import DIALECTS, Dialect
-from transpile.passes.sites import Key, Obstacle, Plan, Refusal, Site
+from transpile.passes.results import Choices, Interface, LoopState, Preamble, Survey, Transpiled
+from transpile.passes.sites import Obstacle, Plan, Refusal
+from transpile.passes.target import Target
 from transpile.passes.tree import Block, Node
-
-
-@dataclass(frozen=True)
-class Target:
-    """What the generated code is for."""
-
-    framework: str | None
-    door: str
-    """"call": the decorator, which has a ladder and the original to fall back on. "nested": the
-    decorator inside someone else's graph. "file": an emitted file, with no planner behind it."""
-    boundary: bool = True
-    """False for a function in a file that has a decorator, such as the framework's own jit."""
-    replays: bool = False
-    """Whether a call can run again eagerly, should the graph's checks fail."""
-    prologue: bool = True
-    """Whether Python may compute, from the sizes of dynamic axes, inputs for each call."""
-    tables: bool = True
-    """If False, the index of a loop over a dynamic axis is a tensor, and never Python's."""
-    declared_axes: bool = False
-    """Whether the user has asked for the dynamic axes, and so has written the code for them."""
-    gradient: bool = True
-    """Whether a gradient may be taken of the result."""
-    taped: bool = False
-    """Whether an eager tape is known to be recording the call."""
-    device: str = "cpu"
-    deterministic: bool = False
-    """Whether a sum or product of floats must keep the order of the source."""
-    casts: bool = False
-    """Whether a `precision` may give a value another dtype than eager code does."""
-    memory: int | None = None
-    """The user's budget, in bytes, for what a batched loop holds at once."""
-    costs: tuple[Table, ...] = ()
-    """The device's table for each framework. Without one, the ladder keeps its usual order."""
-
-
-@dataclass(frozen=True)
-class Captured:
-    """A tensor from outside that became a parameter: `root.attributes`."""
-
-    parameter: str
-    root: str
-    attributes: tuple[str, ...]
-    key: Any = None
-    """The subscript that follows, if only a part of a large array is read."""
-
-
-@dataclass(frozen=True)
-class Prologue:
-    """A function of the prelude, which the call boundary runs in Python before the graph."""
-
-    name: str
-    roots: list[str]
-    """The arguments and globals that it takes."""
-    results: dict[str, Tensor]
-    """The parameters of the graph that it gives."""
 
 
 @dataclass
 class Job:
+    """The function that is being rewritten. The phases leave their results in its last fields."""
+
     function: Node
     arguments: Env
     scope: Scope
@@ -93,82 +40,17 @@ class Job:
     """A site was given up, so the passes must start again and leave it as written."""
     declared: Env = field(default_factory=dict)
     """The types of generated names whose values come from code that isn't analysed."""
-    prelude: Block = field(default_factory=list)
-    """Generated statements that stand before the function, at module level."""
-    tables: dict[str, str] = field(default_factory=dict)
-    """The name of each of the prelude's Python functions, by its source."""
-    sites: dict[Key, Site] = field(default_factory=dict)
-    used: dict[Key, list[str]] = field(default_factory=dict)
-    """The rungs in use at each site, for the ladder to rule out."""
-    spans: dict[Key, range] = field(default_factory=dict)
-    rolled: set[Key] = field(default_factory=set)
-    """The loops that are being rewritten."""
-    reused: dict[Key, bool] = field(default_factory=dict)
-    """The loops over stand-ins, and whether each may become a chain."""
-    unshared: dict[Key, str] = field(default_factory=dict)
-    """Why each other loop over layers has no stand-ins."""
-    captured: list[Captured] = field(default_factory=list)
-    prologue: Prologue | None = None
-    slots: set[Any] = field(default_factory=set)
-    """The globals and attributes whose numbers only the prologue reads."""
     dynamic: bool = False
     """Whether an argument has an axis or a length that is open."""
-    aligned: set[Node] = field(default_factory=set)
-    """The loops over such axes whose sources have been cut to one length."""
-    may_misfit: int = 0
-    """The line of one that could have no rounds or a short window, on which the graph fails."""
-    stacked: list[str] = field(default_factory=list)
-    layouts: list[list[list[int]]] = field(default_factory=list)
-    """For each family of ragged lists, the positions of each group of like tensors."""
-    grouped: dict[str, int] = field(default_factory=dict)
-    """The layout of each argument that the boundary passes as one stack a group."""
-    positioned: list[int] = field(default_factory=list)
-    """The layouts whose positions the function takes as its last parameters."""
-    copies: dict[Node, tuple[int, int]] = field(default_factory=dict)
-    """For a loop that walks one group: which, and of how many."""
-    written: list[str] = field(default_factory=list)
-    returns_arguments: bool = False
-    records: dict[str, type] = field(default_factory=dict)
-    """The classes of the results that the graph returns as plain tuples."""
-    unset: set[str] = field(default_factory=set)
-    """The variables that start as `UNSET`."""
-    uneven: set[str] = field(default_factory=set)
-    """The lists that were made from ragged ones."""
-    checked: str | None = None
-    """The variable that says whether every `assert` on a tensor held."""
-    outlined: dict[Node, str] = field(default_factory=dict)
-    """The rung of each loop and branch that is to become functions and a helper's call."""
-    remarks: dict[Key, str] = field(default_factory=dict)
-    """What a loop's reason is to add about a rewrite that was refused."""
-    limits: dict[Node, int] = field(default_factory=dict)
-    """The trip count of each vmap whose size only a trace can show."""
-    effect: Effect | None = None
-    """The Python effect that keeps a function in a file from being jitted."""
-    graph_effects: list[Effect] = field(default_factory=list)
-    traits: set[str] = field(default_factory=set)
-    """The kinds of all the function's effects, as they were before its loops were outlined."""
-    doubts: list[Effect] = field(default_factory=list)
-    """The Python effects that may not be real, in a function that is compiled as written."""
-    suits_autograph: bool = False
-    """Whether TensorFlow's AutoGraph would keep the meaning of what is left."""
-    trusted: dict[int, set[int]] = field(default_factory=dict)
-    """By a statement's line, those of its unknown calls, which a rewrite has taken for pure."""
-    tests_sizes: bool = False
-    """Whether it compares or returns a size that may depend on a tensor's values."""
-    large_reads: set[Any] = field(default_factory=set)
-    """The shapes of the large arrays whose values it may bake in."""
-    may_fail: list[Effect] = field(default_factory=list)
-    differentiates: bool = False
-    xla: bool = False
-    """Whether XLA is safe here, and pays."""
-    small: bool = False
-    """Whether there is too little here to repay a graph."""
-    imports: dict[str, str] = field(default_factory=dict)
-    runtime_name: str = ""
     names: set[str] = field(default_factory=set)
     inlined: list[Node] = field(default_factory=list)
     original: Node = None
     """The function as the user wrote it."""
+    loop_state: LoopState = field(default_factory=LoopState)
+    interface: Interface = field(default_factory=Interface)
+    choices: Choices = field(default_factory=Choices)
+    survey: Survey = field(default_factory=Survey)
+    preamble: Preamble = field(default_factory=Preamble)
     _digests: dict[Node, Digest] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -176,6 +58,12 @@ class Job:
         nodes = list(tree.walk(self.function))
         self.names |= {node.id for node in nodes if type(node) is gast.Name}
         self.names |= {node.name for node in nodes if type(node) is gast.FunctionDef}
+
+    def result(self) -> Transpiled:
+        """What is left of the job once the passes are done."""
+        given = self.function, self.scope, self.target, self.plan, self.framework, self.dynamic
+        parts = self.interface, self.choices, self.survey, self.preamble
+        return Transpiled(*given, self.has_boundary, *parts)
 
     @property
     def dialect(self) -> Dialect:
@@ -260,7 +148,7 @@ class Job:
         return any(type(one) is type(statement) and tree.same(one, statement) for one in twins)
 
     def is_rolled(self, node: Node) -> bool:
-        return isinstance(node, tree.LOOPS) and sites.key_of(node) in self.rolled
+        return isinstance(node, tree.LOOPS) and sites.key_of(node) in self.loop_state.rolled
 
     def is_kept(self, node: Node) -> bool:
         key = sites.key_of(node)
@@ -274,15 +162,15 @@ class Job:
 
     def report(self, node: Node, code: str, strategy: str, reason: str) -> None:
         key = sites.key_of(node)
-        self.sites[key] = sites.site(key, code, strategy, reason)
+        self.choices.sites[key] = sites.site(key, code, strategy, reason)
 
     def use(self, node: Node, code: str, rung: str, reason: str) -> None:
         """Record a rung that may fail to build. One loop may use several, if it was split."""
         key = sites.key_of(node)
-        self.used.setdefault(key, []).append(rung)
-        self.spans[key] = range(node.lineno, max(node.end_lineno or 0, node.lineno) + 1)
+        self.choices.used.setdefault(key, []).append(rung)
+        self.choices.spans[key] = range(node.lineno, max(node.end_lineno or 0, node.lineno) + 1)
         reason += self.plan.history(key)
-        earlier = self.sites.get(key)
+        earlier = self.choices.sites.get(key)
         if earlier is None or earlier.code not in ("L103", "L104") or code in ("L102", "L105"):
             self.report(node, code, rung, reason)
         elif earlier.code == "L103":

@@ -1,7 +1,8 @@
-"""The passes, in order. A new rewrite is one file and one line here."""
+"""The phases and their passes, in order. `results.py` has what each phase gives."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection
 
 import gast
@@ -12,7 +13,7 @@ from transpile.passes.analyse.flow import Env
 from transpile.passes.blocks import layers
 from transpile.passes.branches import selects
 from transpile.passes.emit import bindings, emitter
-from transpile.passes.job import Job, Target
+from transpile.passes.job import Job
 from transpile.passes.loops import (
     axes,
     collections,
@@ -40,8 +41,10 @@ from transpile.passes.normalise import (
     syntax,
     weights,
 )
+from transpile.passes.results import Transpiled
 from transpile.passes.sites import Baked, Obstacle, Plan, Refusal
 from transpile.passes.survey import as_written, whole_function
+from transpile.passes.target import Target
 from transpile.passes.tree import Node
 from transpile.passes.values import (
     checks,
@@ -55,62 +58,86 @@ from transpile.passes.values import (
     tidy,
 )
 
-PASSES: tuple[Callable[[Job], None], ...] = (
-    inputs.screen,
-    syntax.run,
-    whole_function.framework,
-    constants.hoist,
-    expand.run,
-    whole_function.framework,
-    sizes.run,
-    whole_function.python_effects,
-    idioms.refuse_misread,
-    returned.run,
-    records.run,
-    masks.run,
-    weights.run,
-    constants.hoist,
-    constants.capture,
-    constants.forward_aliases,
-    random_ops.ahead,
-    loops.choose,
-    random_ops.refuse_others,
-    exits.returns,
-    collections.reversals,
-    loops.run,
-    filters.run,
-    exits.run,
-    items.run,
-    expand.run,
-    schedule.run,
-    promote.run,
-    checks.run,
-    reductions.run,
-    dropped.run,
-    collections.run,
-    collections.last_values,
-    promote.fill_unset,
-    inputs.run,
-    grouping.run,
-    stacking.collections,
-    numbers.run,
-    stacking.parameters,
-    axes.run,
-    split.run,
-    selects.run,
-    strategies.run,
-    tidy.run,
-    promote.declare,
-    axes.sizes,
-    symbolic.run,
-    precision.run,
-    whole_function.graph_traits,
-    as_written.note_autograph,
-    keep_alive.run,
-    outline.run,
-    layers.chains,
-    bindings.check,
-)
+Pass = Callable[[Job], None]
+
+PHASES: dict[str, tuple[Pass, ...]] = {
+    # Bring the many spellings of one thing to one, and refuse what no graph can hold.
+    "normalise": (
+        inputs.screen,
+        syntax.run,
+        whole_function.framework,
+        constants.hoist,
+        expand.run,
+        whole_function.framework,
+        sizes.run,
+        whole_function.python_effects,
+        idioms.refuse_misread,
+        returned.run,
+        records.run,
+        masks.run,
+        weights.run,
+    ),
+    # Make constants once, and outer tensors inputs. Starts the `Interface` and the `Preamble`.
+    "capture": (
+        constants.hoist,
+        constants.capture,
+        constants.forward_aliases,
+    ),
+    # Bring each loop to one form: a state, sources and collections. Gives the `LoopState`.
+    "loops": (
+        random_ops.ahead,
+        loops.choose,
+        random_ops.refuse_others,
+        exits.returns,
+        collections.reversals,
+        loops.run,
+        filters.run,
+        exits.run,
+        items.run,
+        expand.run,
+        schedule.run,
+        promote.run,
+        checks.run,
+        reductions.run,
+        dropped.run,
+        collections.run,
+        collections.last_values,
+        promote.fill_unset,
+    ),
+    # Turn Python's numbers and lists into tensors. Completes the `Interface`.
+    "values": (
+        inputs.run,
+        grouping.run,
+        stacking.collections,
+        numbers.run,
+        stacking.parameters,
+        axes.run,
+    ),
+    # Choose how each loop and branch is to run. Gives the `Choices`.
+    "strategies": (
+        split.run,
+        selects.run,
+        strategies.run,
+    ),
+    # Tidy up, and judge the function as a whole. Gives the `Survey`.
+    "finish": (
+        tidy.run,
+        promote.declare,
+        axes.sizes,
+        symbolic.run,
+        precision.run,
+        whole_function.graph_traits,
+        as_written.note_autograph,
+    ),
+    # Turn the chosen sites into functions, in the framework's spelling. Completes the `Preamble`.
+    "emit": (
+        keep_alive.run,
+        outline.run,
+        layers.chains,
+        bindings.check,
+        emitter.run,
+    ),
+}
 
 
 def transpile(
@@ -121,7 +148,7 @@ def transpile(
     target: Target,
     plan: Plan,
     taken: Collection[str] = (),
-) -> Job:
+) -> Transpiled:
     """Rewrite a copy of the function. Raises `Refusal` if it must not become a graph."""
     while True:
         job = Job(tree.clone(function), dict(arguments), scope, facts, target, plan)
@@ -129,13 +156,12 @@ def transpile(
         job.names.update(taken)
         given_up = len(plan.kept)
         try:
-            for one in PASSES:
+            for one in itertools.chain(*PHASES.values()):
                 one(job)
                 if job.restart:
                     break
             else:
-                job.imports = emitter.emit(job)
-                return job
+                return job.result()
             if len(plan.kept) == given_up:
                 (_, line, _), (_, reason) = list(plan.kept.items())[-1]
                 raise Refusal(

@@ -1,14 +1,20 @@
-"""How the helpers are to behave in the graph that is being built.
+"""The context in which a graph is built: it owns the lock, the patches and the helpers' mode.
 
-The state is the process's and not a thread's, because MindSpore infers on threads of its own.
+Whatever a build changes in the process is changed through `scope`, `patched` or `undone_by`, and is
+put back when the build ends in any way, an interrupt included. The state is the process's and not
+a thread's, because MindSpore infers types on threads of its own. docs/architecture.md lists what
+other threads can notice.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
+import signal
 import threading
 from collections.abc import Callable, Iterator
+from typing import Any
 
 STRICT = "strict"
 """A helper whose conditions fail raises, so that the planner can pick another rung and say so."""
@@ -21,21 +27,104 @@ LOCK = threading.RLock()
 _modes = [ADAPTIVE]
 _thread = threading.local()
 _scopes: list[contextlib.ExitStack] = []
+_interrupts: list[BaseException] = []
+_ABSENT = object()
+
+Patch = tuple[Any, str, Any]
+"""A module or class, the name of one of its attributes, and the value that it is to have."""
 
 
 class ConditionFailed(TypeError):
-    pass
+    """A helper can't do what the generated code asks of it, for these shapes and dtypes."""
 
 
 @contextlib.contextmanager
 def scope() -> Iterator[None]:
-    """The making of one graph, from its source to its compile."""
-    with LOCK, contextlib.ExitStack() as stack:
-        _scopes.append(stack)
-        stack.callback(_scopes.pop)
-        if gc.isenabled():  # one full collection of a framework's heap takes longer than a build
-            gc.disable()
-            stack.callback(gc.enable)
+    """The making of one graph, from its source to its compile. Scopes may nest."""
+    with LOCK, _interrupts_noted() as shield, contextlib.ExitStack() as stack:
+        try:
+            _scopes.append(stack)
+            stack.callback(_scopes.remove, stack)
+            if gc.isenabled():  # a full collection of a framework's heap takes longer than a build
+                stack.callback(gc.enable)
+                gc.disable()
+            yield
+        finally:
+            shield()
+
+
+@contextlib.contextmanager
+def _interrupts_noted() -> Iterator[Callable[[], None]]:
+    """See that Ctrl-C ends the build, even if a framework catches it or turns it into an error.
+
+    Yields a function after whose call an interrupt waits for the end of the block.
+    """
+    main = threading.current_thread() is threading.main_thread()
+    usual = signal.getsignal(signal.SIGINT) if main and not _scopes else None
+    shielded: list[bool] = []
+    if not callable(usual):
+        yield lambda: None
+        return
+
+    def handler(number: int, frame: Any) -> None:
+        try:
+            usual(number, frame)
+        except BaseException as interrupt:
+            _interrupts.append(interrupt)
+            if not shielded:
+                raise
+
+    try:
+        signal.signal(signal.SIGINT, handler)
+        yield functools.partial(shielded.append, True)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        noted, _interrupts[:] = _interrupts[:1], []
+        for interrupt in noted:
+            raise interrupt from None
+
+
+def check_interrupt() -> None:
+    """Raise an interrupt that a framework has swallowed, rather than try the next strategy."""
+    for interrupt in _interrupts:
+        raise interrupt from None
+
+
+@contextlib.contextmanager
+def undone_by(undo: Callable[[], object]) -> Iterator[None]:
+    """Call `undo` when the block ends, or when the build does if an interrupt has prevented that.
+
+    Make the change inside the block. `undo` must be harmless if it was made only in part.
+    """
+    pending = [undo]
+
+    def finish() -> None:
+        for one in pending:
+            one()
+        pending.clear()
+
+    afterwards(finish)
+    try:
+        yield
+    finally:
+        finish()
+
+
+@contextlib.contextmanager
+def patched(*patches: Patch) -> Iterator[None]:
+    """Replace attributes of a framework's modules or classes until the block ends."""
+    usual = [(owner, name, vars(owner).get(name, _ABSENT)) for owner, name, _ in patches]
+
+    def restore() -> None:
+        for owner, name, value in usual:
+            if value is not _ABSENT:
+                setattr(owner, name, value)
+            elif name in vars(owner):
+                delattr(owner, name)
+
+    with undone_by(restore):
+        for owner, name, value in patches:
+            setattr(owner, name, value)
         yield
 
 
@@ -62,12 +151,12 @@ def afterwards(tidy: Callable[[], object]) -> None:
 
 @contextlib.contextmanager
 def mode(chosen: str) -> Iterator[None]:
+    """Set the helpers' mode, for every thread."""
     with LOCK, thread_mode(None):
-        _modes.append(chosen)
-        try:
+        before = _modes[0]
+        with undone_by(lambda: _modes.__setitem__(0, before)):
+            _modes[0] = chosen
             yield
-        finally:
-            _modes.pop()
 
 
 @contextlib.contextmanager
@@ -81,7 +170,7 @@ def thread_mode(chosen: str | None) -> Iterator[None]:
 
 
 def current() -> str:
-    return getattr(_thread, "mode", None) or _modes[-1]
+    return getattr(_thread, "mode", None) or _modes[0]
 
 
 def give_up(reason: str) -> bool:

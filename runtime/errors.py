@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -63,3 +66,15 @@ def summary(error: BaseException) -> str:
     text = telling[0] if telling else ""
     text = text if len(text) <= 200 else text[:197] + "..."
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def suggestion(word: object, choices: Sequence[Any], listing: str = "") -> str:
+    """The help for a word that is none of the choices: the nearest one, or all of them.
+
+    A `listing` says where to find the choices, if they are too many to name.
+    """
+    named = [choice for choice in choices if isinstance(choice, str)]
+    close = difflib.get_close_matches(str(word), named, n=1)
+    if close:
+        return f"did you mean {close[0]!r}? {listing}".rstrip()
+    return listing or f"use one of {', '.join(map(repr, choices))}"

@@ -161,8 +161,8 @@ def test_code_that_reads_a_name_too_early_is_not_written(tf_kit, monkeypatch):
     def broken(job):
         job.function.body[:0] = tree.statements("early = late\nlate = 1", job.function.body[0])
 
-    *others, last = pipeline.PASSES
-    monkeypatch.setattr(pipeline, "PASSES", (*others, broken, last))
+    *others, check, emit = pipeline.PHASES["emit"]
+    monkeypatch.setitem(pipeline.PHASES, "emit", (*others, broken, check, emit))
     source = tf_kit.source(WEIGHTED)
     result = transpile_source(source)
     assert result.code == source and "reads `late` before it sets it" in str(result)

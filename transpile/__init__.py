@@ -5,10 +5,10 @@ import importlib
 TYPE_CHECKING = False  # importing `typing` for this would slow every start of the command line
 if TYPE_CHECKING:
     from transpile.decorator import auto_graph
+    from transpile.runtime.configuration import configure
     from transpile.runtime.diagnostics.recompiles import RecompileWarning
     from transpile.runtime.disk.store import CacheWarning
     from transpile.runtime.errors import FallbackWarning, TranspileError
-    from transpile.runtime.settings import configure
     from transpile.source.files import transpile_source
 
 __all__ = [
@@ -28,7 +28,7 @@ _HOMES = {
     "RecompileWarning": "runtime.diagnostics.recompiles",
     "TranspileError": "runtime.errors",
     "auto_graph": "decorator",
-    "configure": "runtime.settings",
+    "configure": "runtime.configuration",
     "transpile_source": "source.files",
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from transpile.runtime import sizes
 from transpile.runtime.backends import NAMES
 from transpile.runtime.call import shapes
 from transpile.runtime.call.shapes import Shapes
-from transpile.runtime.errors import TranspileError
+from transpile.runtime.errors import TranspileError, suggestion
 
 _CHOICES: dict[str, Sequence[Any]] = {
     "framework": (None, *NAMES),
@@ -68,12 +67,6 @@ class Options:
         chosen = {name: one for name, one in given.items() if getattr(self, name) is None}
         shapes = dataclasses.replace(self.shapes, relaxed=relaxed)
         return dataclasses.replace(self, **chosen, shapes=shapes, others=tuple(rest.items()))
-
-
-def suggestion(word: object, choices: Sequence[Any]) -> str:
-    named = [choice for choice in choices if isinstance(choice, str)]
-    close = difflib.get_close_matches(str(word), named, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(map(repr, choices))}"
 
 
 def check(name: str, value: Any) -> None:

@@ -24,5 +24,6 @@ def size_of(kind: Type) -> int | None:
 
 
 def amount(size: int) -> str:
+    """A number of bytes as people write it, such as "1.5 MiB"."""
     power = min(3, max(0, size.bit_length() - 1) // 10)
     return f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB')[power]}"

@@ -73,8 +73,8 @@ def _may_reuse(job: Job, loop: Node, effect: Node) -> bool:
     if job.is_kept(loop) or job.flow.effects_in(effect, (effects.PYTHON,)):
         return False
     if not job.plan.rungs(key, ["reuse"]):
-        job.unshared[key] = "it walks layers" + job.plan.history(key)
-    return key not in job.unshared
+        job.choices.unshared[key] = "it walks layers" + job.plan.history(key)
+    return key not in job.choices.unshared
 
 
 def _make(job: Job, make: Callable[..., str | None], loop: Node, node: Node, kind: Type) -> str:
@@ -84,9 +84,9 @@ def _make(job: Job, make: Callable[..., str | None], loop: Node, node: Node, kin
     refusal = make(name, key, kind, job.plan.forced(key) == "reuse")
     if refusal is not None:
         job.names.discard(name)
-        job.unshared[key] = refusal
+        job.choices.unshared[key] = refusal
         return ""
-    job.reused[key] = False
+    job.choices.reused[key] = False
     job.use(loop, "L106", "reuse", "")
     return name
 
@@ -138,7 +138,7 @@ def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node])
             one.id = twin
         return True
     tree.become(node, stand_ins)
-    job.reused[sites.key_of(loop)] = job.dialect.chains_blocks and walked is loop.iter
+    job.choices.reused[sites.key_of(loop)] = job.dialect.chains_blocks and walked is loop.iter
     return True
 
 
@@ -190,8 +190,12 @@ def _element(
 
 def chains(job: Job) -> None:
     """TensorFlow can roll a chain."""
-    for loop in tree.walk(job.function.body) if job.reused else ():
-        if type(loop) is gast.For and job.reused.get(sites.key_of(loop)) and _is_chain(loop):
+    for loop in tree.walk(job.function.body) if job.choices.reused else ():
+        if (
+            type(loop) is gast.For
+            and job.choices.reused.get(sites.key_of(loop))
+            and _is_chain(loop)
+        ):
             (step,) = loop.body
             step.value.func = tree.expression("RT.chain()", step).func
             step.value.args.insert(0, loop.iter)

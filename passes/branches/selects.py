@@ -102,7 +102,7 @@ class _Branch:
                 return False
         kind = flow.type(node.test)
         if not flow.tests_tensor(node.test):
-            if sites.key_of(node) not in job.sites:
+            if sites.key_of(node) not in job.choices.sites:
                 job.report(node, "B200", "kept", "its condition is a Python value")
             return False
         kept = job.is_kept(node)
@@ -128,7 +128,7 @@ class _Branch:
         if rung is None:
             job.refuse(node, "the branch doesn't build" + job.plan.history(sites.key_of(node)))
         elif rung == "cond":
-            job.outlined[node] = rung
+            job.choices.outlined[node] = rung
             if not kept:
                 job.use(node, "B102", rung, hazard or "only the arm that is taken runs")
         else:
@@ -139,7 +139,7 @@ class _Branch:
             if settled:
                 self._inline()
                 return True
-            job.outlined[node] = rung
+            job.choices.outlined[node] = rung
         return changed
 
     def _problem(self) -> str | None:
@@ -200,7 +200,7 @@ class _Branch:
         for inner in tree.walk(self._arms()):
             if (
                 isinstance(inner, (*tree.LOOPS, gast.Assert))
-                or self.job.outlined.get(inner) == "cond"
+                or self.job.choices.outlined.get(inner) == "cond"
             ):
                 return "an arm holds a loop, an `assert` or a real conditional"
             weighted = getattr(self.flow.calls.get(inner), "family", "") in ("dense", "norm")
@@ -244,7 +244,11 @@ class _Branch:
         flow, node = self.flow, self.node
         for name in self.outputs:
             kind = flow.after[node][name]
-            if not isinstance(kind, Tensor) or not kind.settled or name in self.job.unset:
+            if (
+                not isinstance(kind, Tensor)
+                or not kind.settled
+                or name in self.job.loop_state.unset
+            ):
                 return False
         kinds = [flow.type(one) for one in self._inputs(self._arms())]
         unsure = any(

@@ -12,7 +12,7 @@ from transpile.passes.tree import Block
 def check(job: Job) -> None:
     """Raises for a read that no assignment can reach. One that the user wrote is the user's."""
     written = _unbound(job.original.body, tree.local_names(job.original), _given(job.original))
-    for function in tree.walk([*job.prelude, job.function]):
+    for function in tree.walk([*job.preamble.prelude, job.function]):
         if type(function) is gast.FunctionDef:
             found = _unbound(function.body, tree.local_names(function), _given(function)) - written
             if found:

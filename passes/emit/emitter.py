@@ -10,10 +10,10 @@ from transpile.passes.job import Job
 from transpile.passes.tree import Node
 
 
-def emit(job: Job) -> dict[str, str]:
-    """Rewrite the function and its prelude in place. Gives the imports that they now need."""
+def run(job: Job) -> None:
+    """Rewrite the function and its prelude in place, and note the imports that they now need."""
     emitter = job.dialect.emitter
-    imports: dict[str, str] = {}
+    imports = job.preamble.imports
     aliases: dict[str, str] = {}
     taken = {
         *tree.parameters(job.function),
@@ -42,7 +42,7 @@ def emit(job: Job) -> dict[str, str]:
         used = {usual: alias(usual) for usual in emitter.modules if f"{usual}." in template}
         return tree.expression(template, at, **used, **holes)
 
-    roots = [*job.prelude, job.function]
+    roots = [*job.preamble.prelude, job.function]
     for node in list(tree.walk(roots))[::-1]:
         form = tree.form(node)
         template = emitter.native(form, node.args) if form else None
@@ -54,10 +54,9 @@ def emit(job: Job) -> dict[str, str]:
     for node in tree.walk(roots):
         if type(node) is gast.Name and node.id == tree.FORMS:
             node.id = alias("rt")
-    job.runtime_name = (
+    job.preamble.runtime_name = (
         alias("rt") if job.target.door == "file" and job.has_boundary else aliases.get("rt", "")
     )
-    return imports
 
 
 def import_line(name: str, dotted: str) -> str:

@@ -53,7 +53,7 @@ def run(job: Job) -> None:
     for node in list(tree.walk(job.function.body))[::-1]:
         keys = node.args[1] if tree.form(node) == "take" else None
         if keys is not None and _takes_windows(job, node):
-            job.may_misfit = node.lineno
+            job.choices.may_misfit = node.lineno
         if _is_open_range(job, keys) and isinstance(job.flow.type(node.args[0]), Tensor):
             _take(job, node)
         elif tree.form(node) == "numbers" and _is_open_range(job, node.args[0]):
@@ -68,7 +68,7 @@ def _refuse_unrolling(job: Job) -> None:
             raise Baked(job.function.lineno, f"`{name}` is needed as a list", [name])
     for _, loop in job.statements(gast.For):
         if flow.trip_count(loop) is None and not job.is_rolled(loop):
-            if sites.key_of(loop) not in job.reused:
+            if sites.key_of(loop) not in job.choices.reused:
                 why = job.plan.kept.get(sites.key_of(loop), ("", "it runs in Python"))[1]
                 raise Baked(loop.lineno, f"a loop needs its trip count, since {why}")
     for node in tree.walk(job.function.body):
@@ -144,7 +144,7 @@ def _align(job: Job, block: Block, loop: Node) -> None:
     if len(pairs) == 1 and job.target.replays and _is_an_arguments_axis(job, pairs[0][1]):
         return
     if not all(_counts_from_zero(source) for _, source in pairs):
-        job.may_misfit = loop.lineno
+        job.choices.may_misfit = loop.lineno
     sources = []
     for _, source in pairs:
         if _is_open_range(job, source):
@@ -156,7 +156,7 @@ def _align(job: Job, block: Block, loop: Node) -> None:
     call = tree.expression("RT.aligned(sources)", loop, sources=sources)
     block.insert(block.index(loop), tree.assign(tree.pack_if_many(names, loop), call, loop))
     loops.set_sources(loop, [(one, tree.name(name, loop)) for (one, _), name in zip(pairs, names)])
-    job.aligned.add(loop)
+    job.loop_state.aligned.add(loop)
 
 
 def sizes(job: Job) -> None:

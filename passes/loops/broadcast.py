@@ -54,7 +54,9 @@ def whole_tensor_code(job: Job, loop: Node) -> Block | None:
     pairs = loops.sources(loop)
     kinds = [flow.type(source) for _, source in pairs if tree.stem(source) != "range"]
     ranked = job.dynamic and all(getattr(k, "shape", None) or can_stack(k) for k in kinds)
-    one_length = count or (job.dynamic and (loop in job.aligned or len(kinds) == len(pairs) == 1))
+    one_length = count or (
+        job.dynamic and (loop in job.loop_state.aligned or len(kinds) == len(pairs) == 1)
+    )
     if not one_length or not (ranked or all(map(can_stack, kinds))):
         return None
     pairs = [pair for pair in pairs if pair[0] in tree.reads(loop.body)]

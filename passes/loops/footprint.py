@@ -108,7 +108,7 @@ class Footprint:
             held = sum(named.values())
             if isinstance(node, gast.For):
                 rounds, before = self.flow.trip_count(node) or 1, self.computed
-                batched = self.job.outlined.get(node) == "vmap"
+                batched = self.job.choices.outlined.get(node) == "vmap"
                 need = self._block(node.body) * (rounds if batched else 1)
                 self.computed += (self.computed - before) * (rounds - 1)
                 for name, item in collected(node).items():
@@ -169,10 +169,10 @@ def is_taped(job: Job) -> bool:
 
 def measured(job: Job, loop: Node, function: str) -> Node:
     """What vmap is to call for a round: the function, within a limit if the facts can't keep it."""
-    if loop not in job.limits:
+    if loop not in job.loop_state.limits:
         return tree.name(function, loop)
     budget = job.target.memory
-    holes = {"n": tree.literal(job.limits[loop]), "size": tree.literal(budget or FREE)}
+    holes = {"n": tree.literal(job.loop_state.limits[loop]), "size": tree.literal(budget or FREE)}
     flags = ", relative=True" * (budget is None)
     flags += ", reduced=True" * any(name in _reduced(job) for name in collected(loop))
     flags += f", outputs={len(collected(loop))}" * (len(collected(loop)) != 1)

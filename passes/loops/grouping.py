@@ -64,7 +64,7 @@ def run(job: Job) -> None:
             if family.fits():
                 family.apply()
                 job.changed()
-    while job.grouped and fold.once(job):  # a test of a shape is now settled in each copy
+    while job.interface.grouped and fold.once(job):  # a test of a shape is now settled in each copy
         job.changed()
 
 
@@ -99,7 +99,7 @@ class _Family:
         reductions = (node for node in self.parents if tree.form(node) == "reduce")
         self.terms = {self._list(node.args[2]) for node in reductions}
         """The collections that a reduction made for itself, whose order doesn't matter."""
-        self.layout = len(job.layouts)
+        self.layout = len(job.interface.layouts)
         self.groups: list[list[int]] = []
         self.positions = ""
         """The parameter that says where each group's tensors belong, if the graph needs to know."""
@@ -258,7 +258,7 @@ class _Family:
 
     def apply(self) -> None:
         job, mentions = self.job, self._mentions()
-        job.layouts.append(self.groups)
+        job.interface.layouts.append(self.groups)
         for name in self.arguments:
             self._enter(name)
         for node in reversed(mentions):
@@ -274,7 +274,7 @@ class _Family:
         job, items = self.job, getattr(self.job.arguments[name], "items", ())
         firsts = [(len(group), items[group[0]]) for group in self.groups]
         job.arguments[name] = sequence(tuple, (x.shaped((n, *x.shape)) for n, x in firsts))
-        job.grouped[name] = self.layout
+        job.interface.grouped[name] = self.layout
         reason = f"`{name}` enters the graph as {len(self.groups)} stacks of like tensors"
         job.report(tree.mentions(job.function.body, name)[0], "C101", "stack", reason)
 
@@ -286,7 +286,7 @@ class _Family:
             sizes = [*map(len, self.groups), self.length]
             job.arguments[self.positions] = sequence(tuple, (Tensor((n,), "int32") for n in sizes))
             job.function.args.args.append(gast.Name(self.positions, gast.Param(), None, None))
-            job.positioned.append(self.layout)
+            job.interface.positioned.append(self.layout)
         return _item(self.positions, index, at)
 
     def _merged(self, stacks: Node, at: Node) -> Node:
@@ -340,7 +340,7 @@ class _Family:
                     node.value.func.value.id = parts[name][index]
             code += [tree.statement("c = []", loop, c=names[index]) for names in parts.values()]
             code.append(copy)
-            job.copies[copy] = index, count
+            job.loop_state.copies[copy] = index, count
         code += [self._joined(loop, name, names) for name, names in parts.items()]
         strategies.drop_starts(block, loop)
         tree.splice(block, loop, code)

@@ -25,10 +25,12 @@ def run(job: Job) -> None:
         return
     inner: set[tree.Node] = set()
     for block, outer in job.statements(gast.stmt):
-        if outer not in job.outlined or outer in inner:
+        if outer not in job.choices.outlined or outer in inner:
             continue
         inner.update(tree.walk(outer))
-        rolled = [n for n in tree.walk(outer) if n in job.outlined and isinstance(n, tree.LOOPS)]
+        rolled = [
+            n for n in tree.walk(outer) if n in job.choices.outlined and isinstance(n, tree.LOOPS)
+        ]
         loops = [one for one in rolled if job.flow.effects_in(one, (effects.STATE,))]
         if not loops:
             continue

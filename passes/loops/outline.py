@@ -30,7 +30,9 @@ _LONG, _FEW = 64, 8
 
 def run(job: Job) -> None:
     chosen = [
-        pair for pair in job.statements(gast.stmt, inner_first=True) if pair[1] in job.outlined
+        pair
+        for pair in job.statements(gast.stmt, inner_first=True)
+        if pair[1] in job.choices.outlined
     ]
     plans = [_Outline(job, block, node) for block, node in chosen]
     for plan in plans:
@@ -80,7 +82,7 @@ class _Outline:
 
     def __init__(self, job: Job, block: Block, node: Node) -> None:
         self.job, self.flow, self.block, self.node = job, job.flow, block, node
-        self.rung = job.outlined[node]
+        self.rung = job.choices.outlined[node]
         self.start = job.flow.before[node]
         if isinstance(node, gast.If):
             self.outputs = job.live.outliving(node)
@@ -110,7 +112,7 @@ class _Outline:
 
     def _branch(self) -> Block | None:
         job, node = self.job, self.node
-        unset = bool(job.unset.intersection(self.parameters))
+        unset = bool(job.loop_state.unset.intersection(self.parameters))
         if self.rung == "cond" and job.dialect.parses and not unset:
             for name in self.outputs if job.target.casts else ():  # the arms' dtypes must agree
                 for arm in (node.body, node.orelse):
@@ -225,7 +227,7 @@ class _Outline:
             isinstance(self.flow.type(one), Tensor) for one in items.values()
         ):
             return False
-        if self.job.target.door == "call" and self.node not in self.job.limits:
+        if self.job.target.door == "call" and self.node not in self.job.loop_state.limits:
             made = [self.flow.type(one) for one in items.values()]
             if any(getattr(kind, "dtype", None) is None for kind in made):
                 return False  # what an unknown operator gives is only taken to be a tensor

@@ -43,7 +43,7 @@ def ahead(job: Job) -> None:
     for block, node in job.statements((gast.For, gast.If), inner_first=True):
         count = job.flow.trip_count(node)
         branches = isinstance(node, gast.If) and job.flow.tests_tensor(node.test)
-        if not (branches or (count and _has_zip(job))) or sites.key_of(node) in job.reused:
+        if not (branches or (count and _has_zip(job))) or sites.key_of(node) in job.choices.reused:
             continue
         draws = [call for call in _once_a_round(_repeated(node)) if _is_movable(job, call, node)]
         if draws and not job.is_kept(node):
@@ -113,5 +113,5 @@ def refuse_others(job: Job) -> None:
         if node in flow.dynamic or (isinstance(node, gast.If) and flow.tests_tensor(node.test)):
             raise Refusal("F304", node.lineno, cause, _FIX)
         if job.is_rolled(node):
-            job.rolled.remove(sites.key_of(node))
+            job.loop_state.rolled.remove(sites.key_of(node))
             job.report(node, "L202", "kept", f"{cause}; {_FIX}")

@@ -33,7 +33,7 @@ def run(job: Job) -> None:
         if not found or {name for _, name, _, _ in found} != _accumulators(job, loop):
             continue  # the loop carries something else, so a table of terms would save nothing
         if why := _obstacle(job, loop, found):
-            job.remarks[sites.key_of(loop)] = f"; {why}"
+            job.loop_state.remarks[sites.key_of(loop)] = f"; {why}"
             continue
         for node, name, kind, term in found:
             holes = {"terms": job.fresh(f"{name}_terms"), "acc": name, "kind": tree.literal(kind)}

@@ -35,7 +35,9 @@ def run(job: Job) -> None:
     for block, loop in job.loops(tree.LOOPS, inner_first=True):
         if job.restart:
             return
-        if stale and not job.copies.get(loop, (0,))[0]:  # no copy depends on the one before it
+        if (
+            stale and not job.loop_state.copies.get(loop, (0,))[0]
+        ):  # no copy depends on the one before it
             job.changed()
             stale = False
         if isinstance(loop, gast.While) or state_of(job, loop):
@@ -62,7 +64,7 @@ def _rolled_name(job: Job, loop: Node, stateless: bool) -> str:
 def is_uneven(job: Job, loop: Node) -> bool:
     kinds = {source: job.flow.type(source) for _, source in loops.sources(loop)}
     unsure = [source for source, kind in kinds.items() if not broadcast.can_stack(kind)]
-    return any(map(is_ragged, kinds.values())) or bool(tree.reads(unsure) & job.uneven)
+    return any(map(is_ragged, kinds.values())) or bool(tree.reads(unsure) & job.loop_state.uneven)
 
 
 def _give_up(job: Job, loop: Node, reason: str) -> None:
@@ -87,7 +89,7 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
     flow, state = job.flow, state_of(job, loop)
     start, head, end = flow.before[loop], flow.head[loop], flow.arms[loop][0] or {}
     rung = _rolled_name(job, loop, stateless=False)
-    remark = job.remarks.get(sites.key_of(loop), "")
+    remark = job.loop_state.remarks.get(sites.key_of(loop), "")
     if not job.plan.rungs(sites.key_of(loop), [rung]):
         return _give_up(job, loop, "")
     if isinstance(loop, gast.While) and loop not in flow.dynamic:
@@ -121,7 +123,7 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
         position = len(loop.body) - bool(exits.stop_flag(loop))
         loop.body[position:position] = as_tensor(name, last, wanted, loop)
     tree.splice(block, loop, [*before, loop])
-    job.outlined[loop] = rung
+    job.choices.outlined[loop] = rung
     carried = job.live.carried(loop)
     names = ", ".join(f"`{one}`" for one in [n for n in state if n in carried] or state)
     code = "L105" if isinstance(loop, gast.While) else "L102"
@@ -140,7 +142,9 @@ def _unbatchable(job: Job, loop: Node) -> str | None:
         return found[0].why
     if flow.effects_in(loop.body, (effects.COSTLY,)) and job.has_masks():
         return "a batch would lose a Keras mask"
-    inner = [job.outlined[node] for node in tree.walk(loop.body) if node in job.outlined]
+    inner = [
+        job.choices.outlined[node] for node in tree.walk(loop.body) if node in job.choices.outlined
+    ]
     if any(rung in ("cond", "hypermap", *ROLLED) for rung in inner):
         return "its body holds a real conditional or a rolled loop"
     targets = (n for n in tree.walk(loop.body) if isinstance(n, gast.Subscript))
@@ -189,7 +193,7 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
     hypermap = ["hypermap"] if job.dialect.has_hypermap and not ordered else []
     reason = obstacle or "its rounds are independent"
     if is_uneven(job, loop):
-        job.uneven.update(collected(loop))
+        job.loop_state.uneven.update(collected(loop))
         columns = [kind.items for kind in walked if isinstance(kind, Seq) and kind.items]
         groups = not columns or len(set(zip(*columns))) < min(map(len, columns))
         ladder = hypermap or (
@@ -221,7 +225,9 @@ def _take_cheapest(
     needs, table = Footprint(job, loop, by_rules=code is not None), _table(job)
     rolled = _rolled_name(job, loop, stateless=True)
     grouped = (
-        f"; it runs once for each of {job.copies[loop][1]} groups" if loop in job.copies else ""
+        f"; it runs once for each of {job.loop_state.copies[loop][1]} groups"
+        if loop in job.loop_state.copies
+        else ""
     )
     rung, verdict = _cheapest(job, loop, safe, needs)
     if rung in BATCHED and (excess := needs.excess(needs.extra)):
@@ -238,15 +244,15 @@ def _take_cheapest(
     job.use(loop, "L101", rung, reason + verdict + grouped)
     if rung == "broadcast" and code is not None:
         return _replace(job, block, loop, code)
-    job.outlined[loop] = rung
+    job.choices.outlined[loop] = rung
     unsure = rung == "vmap" and not (needs.exact or is_uneven(job, loop) or is_taped(job))
     if unsure and job.dialect.trusts_vmap and job.target.door == "call":
-        job.limits[loop] = needs.rounds  # a trace of one round shows the shapes
+        job.loop_state.limits[loop] = needs.rounds  # a trace of one round shows the shapes
     return None
 
 
 def _whole_tensor_code(job: Job, loop: Node) -> Block | None:
-    nested = any(node in job.outlined for node in tree.walk(loop))
+    nested = any(node in job.choices.outlined for node in tree.walk(loop))
     return None if nested else broadcast.whole_tensor_code(job, loop)
 
 
@@ -275,12 +281,12 @@ def _in_chunks(job: Job, block: Block, loop: Node, rung: str, size: int, reason:
             _replace(job, holder, inner, code)
             job.changed()
         elif rung == "vmap":
-            job.outlined[inner] = rung
+            job.choices.outlined[inner] = rung
         else:
             return job.keep(loop, reason)
-    job.outlined[loop] = _rolled_name(job, loop, stateless=True)
+    job.choices.outlined[loop] = _rolled_name(job, loop, stateless=True)
     job.use(loop, "L101", rung, reason)
-    return job.used[sites.key_of(loop)].append(job.outlined[loop])
+    return job.choices.used[sites.key_of(loop)].append(job.choices.outlined[loop])
 
 
 def _replace(job: Job, block: Block, loop: Node, code: Block) -> None:

@@ -56,7 +56,7 @@ def range_literal(span: range, at: Node) -> Node:
 def choose(job: Job) -> None:
     flow = job.flow
     for _, loop in job.statements(tree.LOOPS):
-        if job.is_kept(loop) or sites.key_of(loop) in job.reused:
+        if job.is_kept(loop) or sites.key_of(loop) in job.choices.reused:
             continue
         kinds = [flow.type(node) for node in tree.walk(loop.body) if node in flow.types]
         computes = any(isinstance(kind, Tensor | Mixed) for kind in kinds) or UNKNOWN in kinds
@@ -68,8 +68,8 @@ def choose(job: Job) -> None:
             job.report(loop, "L200", "kept", "it runs in Python while the graph is built")
         elif effect:
             job.keep(loop, effect.why, "L201" if effect.kind == effects.PYTHON else "")
-        elif sites.key_of(loop) in job.unshared:
-            job.report(loop, "L202", "kept", job.unshared[sites.key_of(loop)])
+        elif sites.key_of(loop) in job.choices.unshared:
+            job.report(loop, "L202", "kept", job.choices.unshared[sites.key_of(loop)])
         elif shared:
             job.keep(loop, f"a nested function reads `{min(shared)}`, which the loop sets")
         elif job.dialect.parses and "super" in tree.reads(loop.body):
@@ -77,7 +77,7 @@ def choose(job: Job) -> None:
         elif tree.contains(loop.body, (gast.With, gast.Raise, gast.Delete)):
             job.keep(loop, "its body holds a `with`, `raise` or `del` statement")
         else:
-            job.rolled.add(sites.key_of(loop))
+            job.loop_state.rolled.add(sites.key_of(loop))
 
 
 def run(job: Job) -> None:

@@ -103,9 +103,11 @@ def _check_use(job: Job, node: Node, kind: Type, parents: dict[Node, Node]) -> N
         if not isinstance(kind, Record) or (nested and not isinstance(node, gast.Tuple)):
             raise _unsupported(node)
         name = f"{kind.cls.__name__}" + "_" * sum(
-            c is not kind.cls for n, c in job.records.items() if n.rstrip("_") == kind.cls.__name__
+            c is not kind.cls
+            for n, c in job.interface.records.items()
+            if n.rstrip("_") == kind.cls.__name__
         )
-        job.records[name] = kind.cls
+        job.interface.records[name] = kind.cls
         tree.wrap(node, "RT.as_record(name, _)", name=tree.literal(name))
     elif isinstance(outer, gast.Call) and not isinstance(job.flow.type(outer), Record):
         if tree.identifier(outer.func) not in ("len", "zip", "enumerate"):

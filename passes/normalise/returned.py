@@ -29,5 +29,5 @@ def run(job: Job) -> None:
                 if type(node.ctx) is gast.Load and is_returned(node, parents, job.function):
                     position = tree.literal(names.index(name))
                     tree.become(node, tree.expression("RT.as_argument(k)", node, k=position))
-                    job.returns_arguments = True
+                    job.interface.returns_arguments = True
                     job.changed()

@@ -25,7 +25,7 @@ def once(job: Job) -> bool:
     if job.target.door == "file":
         return False
     for block, loop in job.statements(gast.For):
-        count = 0 if sites.key_of(loop) in job.reused else job.flow.trip_count(loop)
+        count = 0 if sites.key_of(loop) in job.choices.reused else job.flow.trip_count(loop)
         if count and count <= _MOST_ROUNDS and _calls_several(job, loop) and not job.is_kept(loop):
             rounds = [_bindings(job, loop.target, loop.iter, k) for k in range(count)]
             if all(rounds) and not tree.contains(loop.body, (gast.Break, gast.Continue)):

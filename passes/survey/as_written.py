@@ -61,7 +61,7 @@ def check(job: Job) -> None:
         _check_mindspore(job)
     whole_function.graph_traits(job)
     note_autograph(job)
-    job.small, job.doubts = False, job.effects(effects.PYTHON)
+    job.survey.small, job.survey.doubts = False, job.effects(effects.PYTHON)
 
 
 def _refusal(at: Node, cause: str) -> Refusal:
@@ -144,7 +144,7 @@ def _is_inexact(kind: Type) -> bool:
 
 
 def note_autograph(job: Job) -> None:
-    job.suits_autograph = job.facts.traces and _suits_autograph(job)
+    job.survey.suits_autograph = job.facts.traces and _suits_autograph(job)
 
 
 def _suits_autograph(job: Job) -> bool:
@@ -154,7 +154,7 @@ def _suits_autograph(job: Job) -> bool:
     """
     makes = job.flow.effects_in(job.function.body, (effects.MAKES,))
     for flow, node in _steered(job.flow, tensor_loops=True):
-        if flow is job.flow and node in job.outlined:
+        if flow is job.flow and node in job.choices.outlined:
             continue
         if _changes_objects(flow, node) or (makes and flow.effects_in(node, (effects.PINNED,))):
             return False

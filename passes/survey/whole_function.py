@@ -53,18 +53,18 @@ def python_effects(job: Job) -> None:
     flow, body = job.flow, job.function.body
     if tree.mutated(body) or tree.contains(body, gast.AugAssign):
         writable = job.arguments if job.has_boundary else ()
-        job.written = sorted(aliases.check(job.function, flow, job.live, writable))
+        job.interface.written = sorted(aliases.check(job.function, flow, job.live, writable))
     found = flow.effects_in(body, (effects.PYTHON,))
     if found and job.target.door != "file":
         raise refusal_for(min(found, key=lambda one: one.cause in DOUBTS))
     if found:
-        job.jitted, job.effect = False, found[0]
+        job.jitted, job.survey.effect = False, found[0]
         if any(one.cause in WRITES and not _is_store(one.subject) for one in found):
             raise refusal_for(found[0])  # the facts may be wrong
     if job.dialect.parses:
         refuse_shifting_closures(job)
     check_result(job)
-    if job.written and job.jitted:
+    if job.interface.written and job.jitted:
         _return_written(job)
 
 
@@ -124,16 +124,19 @@ def _return_written(job: Job) -> None:
         body.append(tree.statement("return None", body[-1]))
     for _, node in tree.each_statement(body):
         if isinstance(node, gast.Return):
-            holes = {"written": tree.pack(job.written, node), "v": node.value or tree.literal(None)}
+            holes = {
+                "written": tree.pack(job.interface.written, node),
+                "v": node.value or tree.literal(None),
+            }
             node.value = tree.expression("RT.writing(written, v)", node, **holes)
     job.changed()
 
 
 def _refuse_open_values(job: Job) -> None:
     """Code that wasn't analysed may bake in a number that changes, or a size that is None."""
-    for effect in job.graph_effects:
-        if effect.cause in UNANALYSED and job.slots:
-            raise Baked(effect.line, f"{effect.why}, and may read it", job.slots)
+    for effect in job.survey.graph_effects:
+        if effect.cause in UNANALYSED and job.interface.slots:
+            raise Baked(effect.line, f"{effect.why}, and may read it", job.interface.slots)
         if effect.cause == Cause.UNKNOWN and not job.target.declared_axes:
             raise Baked(effect.line, f"{effect.why}, and may need the size")
 
@@ -145,36 +148,36 @@ def _note_trust(job: Job) -> None:
         found = [one for node in tree.walk(own) for one in job.flow.effects.get(node, ())]
         if not any(one.kind in effects.IMPURE for one in found):
             lines = {one.line for one in found if one.kind == effects.FOREIGN}
-            job.trusted.setdefault(statement.lineno, set()).update(lines)
+            job.survey.trusted.setdefault(statement.lineno, set()).update(lines)
 
 
 def graph_traits(job: Job) -> None:
     flow, body = job.flow, job.function.body
-    job.graph_effects = flow.effects_in(body, (effects.RANDOM, effects.STATE))
-    job.traits = {one.kind for node in tree.walk(body) for one in flow.effects.get(node, ())}
-    job.tests_sizes = job.dialect.hides_sizes and not job.dynamic and sizes.are_tested(flow)
-    job.large_reads = arrays.shapes_read(flow)
-    if job.facts.traces and (job.rolled or job.checked):
+    job.survey.graph_effects = flow.effects_in(body, (effects.RANDOM, effects.STATE))
+    job.survey.traits = {one.kind for node in tree.walk(body) for one in flow.effects.get(node, ())}
+    job.survey.tests_sizes = job.dialect.hides_sizes and not job.dynamic and sizes.are_tested(flow)
+    job.survey.large_reads = arrays.shapes_read(flow)
+    if job.facts.traces and (job.loop_state.rolled or job.interface.checked):
         _note_trust(job)
-    if job.dynamic or job.slots:
+    if job.dynamic or job.interface.slots:
         _refuse_open_values(job)
     unrolled = any(
         one.kind == "loop" and one.strategy == "kept" and one.code not in sites.QUIET
-        for one in job.sites.values()
+        for one in job.choices.sites.values()
     )
-    risky = job.graph_effects or flow.effects_in(body, (effects.PARTIAL, effects.FOREIGN))
-    rolls = any(rung in ("while", "scan", "map_fn") for rung in job.outlined.values())
-    job.may_fail = flow.effects_in(body, (effects.PARTIAL,))
-    job.differentiates = flow.differentiates
+    risky = job.survey.graph_effects or flow.effects_in(body, (effects.PARTIAL, effects.FOREIGN))
+    rolls = any(rung in ("while", "scan", "map_fn") for rung in job.choices.outlined.values())
+    job.survey.may_fail = flow.effects_in(body, (effects.PARTIAL,))
+    job.survey.differentiates = flow.differentiates
     # XLA would compile again for each size of a dynamic axis, and adds in an order of its own.
     unsuited = job.dynamic or job.target.deterministic
-    job.xla = rolls and not (risky or unrolled or flow.differentiates or unsuited)
+    job.survey.xla = rolls and not (risky or unrolled or flow.differentiates or unsuited)
     computed = [n for n in tree.walk(body) if isinstance(n, gast.Call | gast.BinOp | gast.Compare)]
     operators = sum(not is_python(flow.type(node)) for node in computed)
     cheap = not flow.effects_in(body, (effects.COSTLY, effects.FOREIGN))
-    quiet = all(one.code == "B200" for one in job.sites.values())
-    job.small = operators <= _HANDFUL and cheap and quiet
+    quiet = all(one.code == "B200" for one in job.choices.sites.values())
+    job.survey.small = operators <= _HANDFUL and cheap and quiet
     for node in tree.walk(body):
-        if isinstance(node, tree.COMPREHENSIONS) and sites.key_of(node) not in job.sites:
+        if isinstance(node, tree.COMPREHENSIONS) and sites.key_of(node) not in job.choices.sites:
             if not isinstance(getattr(flow.type(node), "item", None), Tensor):
                 job.report(node, "L200", "kept", "it runs in Python while the graph is built")

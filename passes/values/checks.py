@@ -76,7 +76,7 @@ def run(job: Job) -> None:
 
 def flag_of(job: Job, node: tree.Node) -> str | None:
     """The function's flag, made on first use. None if a call can't be run twice."""
-    if job.checked is None:
+    if job.interface.checked is None:
         if not job.target.replays or job.flow.effects_in(job.function, (effects.STATE,)):
             job.refuse(
                 node,
@@ -84,14 +84,16 @@ def flag_of(job: Job, node: tree.Node) -> str | None:
                 Obstacle.CHECK,
             )
             return None
-        job.checked = job.fresh("holds")
+        job.interface.checked = job.fresh("holds")
         body = job.function.body
         first = isinstance(body[0], gast.Expr) and isinstance(body[0].value, gast.Constant)
-        body.insert(first, tree.statement("holds = True", body[first], holds=job.checked))
+        body.insert(first, tree.statement("holds = True", body[first], holds=job.interface.checked))
         if not isinstance(body[-1], gast.Return):
             body.append(tree.statement("return None", body[-1]))
         for _, leave in tree.each_statement(body):
             if isinstance(leave, gast.Return):
                 value = leave.value or tree.literal(None, leave)
-                leave.value = tree.expression("RT.checked(h, v)", leave, h=job.checked, v=value)
-    return job.checked
+                leave.value = tree.expression(
+                    "RT.checked(h, v)", leave, h=job.interface.checked, v=value
+                )
+    return job.interface.checked

@@ -29,7 +29,8 @@ from transpile.passes.analyse.types import (
     sizes_of,
     variety,
 )
-from transpile.passes.job import Captured, Job
+from transpile.passes.job import Job
+from transpile.passes.results import Captured
 from transpile.passes.tree import Node
 from transpile.passes.values.tables import Table
 
@@ -87,7 +88,7 @@ def capture(job: Job) -> None:
         if key not in found:
             stem = [root.id, *path][-1].strip("_")
             found[key] = job.fresh(stem) if path or part is not None else root.id
-            job.captured.append(Captured(found[key], root.id, tuple(path), part))
+            job.interface.captured.append(Captured(found[key], root.id, tuple(path), part))
             job.arguments[found[key]] = flow.type(node)
             job.function.args.args.append(gast.Name(found[key], gast.Param(), None, None))
         return tree.name(found[key], node)
@@ -157,18 +158,20 @@ def hoist(job: Job) -> None:
         made = job.fresh(f"{name or job.function.name.strip('_')}_constant")
         job.report(tree.name("", node), "C103", "hoist", "it is built once, outside the function")
         if many and job.target.door == "call":
-            job.prelude.append(tree.assign(made, value, node))
-            job.captured.append(Captured(made, made, ()))
+            job.preamble.prelude.append(tree.assign(made, value, node))
+            job.interface.captured.append(Captured(made, made, ()))
             job.arguments[made] = kind
             job.function.args.args.append(gast.Name(made, gast.Param(), None, None))
             return tree.name(made, node)
-        job.prelude += tree.statements("@RT.constant\ndef f():\n return v", node, f=made, v=value)
+        job.preamble.prelude += tree.statements(
+            "@RT.constant\ndef f():\n return v", node, f=made, v=value
+        )
         job.declared[made] = Operator("form.constant", (("value", kind),))
         return tree.expression("f()", node, f=made)
 
-    before = len(job.prelude)
+    before = len(job.preamble.prelude)
     tree.replace(job.function.body, change)
-    if len(job.prelude) > before:
+    if len(job.preamble.prelude) > before:
         job.changed()
 
 

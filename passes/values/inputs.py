@@ -35,7 +35,8 @@ from transpile.passes.analyse.types import (
     number_kind,
     variety,
 )
-from transpile.passes.job import Job, Prologue
+from transpile.passes.job import Job
+from transpile.passes.results import Prologue
 from transpile.passes.sites import Baked
 from transpile.passes.tree import Block, Node
 from transpile.passes.values.numbers import MEETINGS
@@ -102,7 +103,7 @@ def run(job: Job) -> None:
             left |= {name} if _holds_open_number(flow.types.get(node, Number())) else set()
     if left:
         raise Baked(job.function.lineno, "the graph needs its value", left)
-    job.slots = {one.subject for one in slots}
+    job.interface.slots = {one.subject for one in slots}
 
 
 def _picks_one_part(job: Job, outer: Node, container: Node) -> bool:
@@ -122,7 +123,9 @@ class _Hoister:
         self.parents, self.stores = tree.parents(job.function), tree.stores(job.function.body)
         self.unsteady = {*tree.mutated(job.function.body), *job.live.captured & {*self.stores}}
         self.local = tree.local_names(job.function)
-        self.ready = set(job.arguments) - self.unsteady - {one.parameter for one in job.captured}
+        self.ready = (
+            set(job.arguments) - self.unsteady - {one.parameter for one in job.interface.captured}
+        )
         """The variables that the prologue has, at the statement in hand."""
         self.steps: Block = []
         self.copied: dict[Node, tuple[Block, Node]] = {}
@@ -294,8 +297,8 @@ class _Hoister:
         name = job.fresh(f"{job.function.name.strip('_')}_inputs")
         function = tree.statement("def name():\n body", at, name=name, body=body)
         function.args.args = [gast.Name(one, gast.Param(), None, None) for one in roots]
-        job.prelude.append(function)
-        job.prologue = Prologue(name, roots, self.results)
+        job.preamble.prelude.append(function)
+        job.interface.prologue = Prologue(name, roots, self.results)
         job.arguments |= self.results
         job.function.args.args += [gast.Name(n, gast.Param(), None, None) for n in self.results]
         return taken

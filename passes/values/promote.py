@@ -56,7 +56,7 @@ def fill_unset(job: Job) -> None:
         elif is_number(kind) and number_kind(kind) or getattr(kind, "weak", "") == "number":
             node.value = tree.literal((number_kind(kind) or int)(0), node)
         else:
-            job.unset.add(name)
+            job.loop_state.unset.add(name)
         job.changed()
 
 
@@ -66,7 +66,7 @@ def declare(job: Job) -> None:
         return
     flow, changed = job.flow, False
     for block, loop in job.statements(gast.For):
-        if loop in job.outlined or not flow.trip_count(loop) or loop in flow.dynamic:
+        if loop in job.choices.outlined or not flow.trip_count(loop) or loop in flow.dynamic:
             continue
         if not tree.contains(loop.body, (gast.Break, gast.Continue, gast.Delete)):
             certain = tree.stores([one for one in loop.body if type(one) is gast.Assign])

@@ -52,14 +52,14 @@ def parameters(job: Job) -> None:
         if found is None or not (walked or (like and mentions)):
             continue
         edits += found
-        job.stacked.append(name)
+        job.interface.stacked.append(name)
         if isinstance(kind, Seq) and isinstance(kind.item, Tensor) and like:
             job.arguments[name] = kind.item.shaped((kind.length, *(kind.item.shape or ())))
             code, strategy = (
                 ("C101", "stack") if job.plan.constants == "stack" else ("C102", "parameter")
             )
             job.report(mentions[0], code, strategy, f"`{name}` enters the graph as one tensor")
-    if job.stacked:
+    if job.interface.stacked:
         _apply(job, edits)
 
 

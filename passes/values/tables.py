@@ -97,11 +97,11 @@ class Table:
         for parameter, _, _ in self.inputs.values():
             function.args.args.append(gast.Name(parameter, gast.Param(), None, None))
         source = tree.text(function)
-        if source not in self.job.tables:
-            function.name = self.job.tables[source] = self.job.fresh(stem)
-            self.job.prelude.append(function)
+        if source not in self.job.preamble.tables:
+            function.name = self.job.preamble.tables[source] = self.job.fresh(stem)
+            self.job.preamble.prelude.append(function)
             self.job.declared[function.name] = Api("form.table")
-        name = self.job.tables[source]
+        name = self.job.preamble.tables[source]
         values = [node for _, node, _ in self.inputs.values()]
         return tree.expression("name(values)", self.at, name=name, values=values)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import inspect
 import os
 import weakref
@@ -83,8 +84,12 @@ class Entries(list[Entry]):
     owner: dict[Hashable, Entries]
 
 
+ALL_EAGER = contextvars.ContextVar("all_eager", default=False)
+"""While this is set, the thread's calls run eagerly, as they do under TRANSPILE_DISABLE."""
+
+
 def disabled() -> bool:
-    return os.environ.get("TRANSPILE_DISABLE", "0") not in ("", "0")
+    return os.environ.get("TRANSPILE_DISABLE", "0") not in ("", "0") or ALL_EAGER.get()
 
 
 class Boundary:
@@ -228,9 +233,9 @@ class Boundary:
             own = {entry.pattern: _under(entry.pattern, key, values)}
             entry.why, entry.occasion = why, replace(occasion, pattern=entry.pattern, general=own)
         entry.watch.reached.clear()
-        if entry.compiled is not None:
-            entry.watch.pin(entry.compiled)
-            for cause, fix in entry.compiled.observed.caveats:
+        if (graph := entry.compiled) is not None:
+            graph.run = entry.watch.pin(graph.run, graph.backend, graph.observed, graph.updates)
+            for cause, fix in graph.observed.caveats:
                 self.warn(Problem(*self.place, "F304", f"`{self.name}` {cause}", fix), refuse=False)
             self._storms.count(stormy, call)
         return entry

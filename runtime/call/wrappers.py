@@ -18,6 +18,11 @@ Extras = Callable[[tuple[Any, ...]], dict[str, Any]]
 """Gives a wrapper's public attributes, for the arguments that it is bound to."""
 
 
+def _backend(framework: str) -> Any:
+    """A backend, for what only that framework's has."""
+    return backends.load(framework)
+
+
 @dataclass
 class _Parts:
     boundary: Boundary
@@ -48,9 +53,8 @@ class _Parts:
         return self.marked(wrapper)
 
     def tf_function(self, bound: tuple[Any, ...]) -> Any:
-        from transpile.runtime.tensorflow.functions import Function
-
-        made: Any = Function(self.boundary, bound, self.jit_options.get("input_signature"))
+        specs = self.jit_options.get("input_signature")
+        made = _backend("tensorflow").Function(self.boundary, bound, specs)
         vars(made).update(self.extras(bound), autograph_info__=None)
         return self.marked(made, *bound)
 
@@ -74,9 +78,7 @@ def wrap(
     parts = _Parts(boundary, extras, jit_options or {}, inspect.signature(function))
     entries: tuple[Any, Any] = (function, function)
     if "mindspore" in backends.imported():
-        from transpile.runtime.mindspore import nesting
-
-        entries = nesting.entries(specialise)
+        entries = _backend("mindspore").entries(specialise)
     owner, dot, _ = function.__qualname__.rpartition(".")
     if method or (dot and not owner.endswith("<locals>")):
         return _Method(parts, entries)
@@ -101,9 +103,7 @@ class _Method:
             return self._unbound
         backend, boundary = backends.of_class(type(instance)), self._parts.boundary
         if backend is not None and backend.NAME == "tensorflow":
-            from transpile.runtime.tensorflow.functions import is_saved
-
-            if is_saved(instance, boundary.function.__name__):
+            if _backend("tensorflow").is_saved(instance, boundary.function.__name__):
                 kept = ownership.of(instance).functions
                 return kept.get(boundary) or kept.setdefault(
                     boundary, self._parts.tf_function((instance,))

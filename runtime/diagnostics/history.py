@@ -5,16 +5,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from transpile.runtime import backends
 from transpile.runtime.backends import Context
 from transpile.runtime.objects import changes
 from transpile.runtime.objects.changes import Change, Place, Sketch
+from transpile.runtime.objects.guards import Watch
 from transpile.runtime.objects.patterns import EXACT, Pattern
-
-if TYPE_CHECKING:
-    from transpile.runtime.call.boundary import Boundary, Entry
 
 FIRST_CALL = Change("first call")
 RAISED = Change("its graph raised an error, after which MindSpore can't run it again")
@@ -38,11 +36,11 @@ _MODES = {
 class Miss:
     """A call for which an entry is being made."""
 
-    boundary: Boundary
+    boundary: Any
     why: Sequence[Change]
     retry: bool
     """Whether the entry replaces one whose graph failed to build on its first run."""
-    entry: Entry | None = None
+    entry: Any = None
     """Set once it is made."""
 
 
@@ -109,6 +107,13 @@ def _modes(old: Context, new: Context) -> list[Change]:
     if "nested" in flipped:  # which implies that gradients may be taken
         flipped = [mode for mode in flipped if mode != "gradient"]
     return [Change(_MODES[mode][getattr(new, mode)], changes.MODE) for mode in flipped]
+
+
+class Entry(Protocol):
+    """What explains a miss, of an entry at the call boundary."""
+
+    watch: Watch
+    occasion: Occasion | None
 
 
 class History:

@@ -17,19 +17,16 @@ import re
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from transpile.runtime import backends
 from transpile.runtime.disk import code
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import ORIGINAL, is_library, unwrap
-
-if TYPE_CHECKING:
-    from transpile.runtime.disk.lookup import Archive
 
 _DATA = frozenset((bool, int, float, complex, str, bytes, range, type(None), type(...)))
 _ANY_NAME = frozenset("__dict__ __getattribute__ attrgetter dir getattr hasattr vars".split())
@@ -55,6 +52,28 @@ _WRAPPER_OPTIONS = ("options", "stack", "writes", "xla")
 _JIT_OPTIONS = ("input_signature", "_jit_compile", "_autograph", "_attributes")
 
 
+class Describer(Protocol):
+    """What a key needs from a framework's `archive` module."""
+
+    HOOKS: frozenset[str]
+    """The members that the framework looks for in the user's classes, without having them."""
+
+    def state(self) -> Any:
+        """The versions, device and process-wide settings that shape a graph."""
+
+    def summary(self, value: Any) -> Any:
+        """What counts of a weight, a dtype or the like. None for any other class."""
+
+    def is_transparent(self, value: Any) -> bool:
+        """Whether an object's attributes tell all about it, although a base is written in C."""
+
+    def is_idle(self, value: Any, name: str) -> bool:
+        """Whether an attribute is one that the framework doesn't read as it builds a graph."""
+
+    def check_names(self, names: Set[str]) -> None:
+        """Raise `Uncacheable` if code that has these names may bake in a weight's value."""
+
+
 @dataclass
 class _Unnamed:
     """Members that count only if some code names them, and the objects that have them."""
@@ -78,7 +97,7 @@ class _Layout(NamedTuple):
 
 
 class Key:
-    def __init__(self, archive: Archive, stand_ins: Iterable[tuple[Any, Any]] = ()) -> None:
+    def __init__(self, archive: Describer, stand_ins: Iterable[tuple[Any, Any]] = ()) -> None:
         """Each stand-in comes with what it was made from, which is described in its place."""
         self.archive = archive
         self.objects: list[Any] = []

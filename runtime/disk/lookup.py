@@ -16,14 +16,14 @@ import platform
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from transpile.runtime import build_context, settings
 from transpile.runtime.backends import Backend, Observed, Recipe
 from transpile.runtime.disk import code
 from transpile.runtime.disk.code import Uncacheable
-from transpile.runtime.disk.key import Key
+from transpile.runtime.disk.key import Describer, Key
 from transpile.runtime.disk.store import Record, Store
 from transpile.runtime.errors import BuildError, summary
 from transpile.runtime.objects import signature
@@ -36,26 +36,8 @@ _PASSING = re.compile("memory|alloc|ResourceExhausted|RecursionError|OSError", r
 _unpolished: dict[str, tuple[int, Store, Archive]] = {}
 
 
-class Archive(Protocol):
-    """The `archive` module of a framework's package."""
-
-    HOOKS: frozenset[str]
-    """The members that the framework looks for in the user's classes, without having them."""
-
-    def state(self) -> Any:
-        """The versions, device and process-wide settings that shape a graph."""
-
-    def summary(self, value: Any) -> Any:
-        """What counts of a weight, a dtype or the like. None for any other class."""
-
-    def is_transparent(self, value: Any) -> bool:
-        """Whether an object's attributes tell all about it, although a base is written in C."""
-
-    def is_idle(self, value: Any, name: str) -> bool:
-        """Whether an attribute is one that the framework doesn't read as it builds a graph."""
-
-    def check_names(self, names: Set[str]) -> None:
-        """Raise `Uncacheable` if code that has these names may bake in a weight's value."""
+class Archive(Describer, Protocol):
+    """The `archive` module of a framework's package, which stores and loads its graphs."""
 
     def save(self, graph: Any, result: Any, key: Key) -> Record: ...
     def load(self, record: Record, recipe: Recipe, key: Key) -> Callable[..., Any]: ...

@@ -12,9 +12,7 @@ from collections.abc import Callable, Set
 from typing import Any
 
 import mindspore as ms
-from mindspore import _c_expression as core
 from mindspore import nn, ops
-from mindspore.train.mind_ir_pb2 import AttributeProto
 
 from transpile.runtime import errors
 from transpile.runtime.backends import Recipe
@@ -23,6 +21,7 @@ from transpile.runtime.disk.key import Key
 from transpile.runtime.disk.store import Record
 from transpile.runtime.forms import results
 from transpile.runtime.mindspore import graphs, layers, mindir
+from transpile.runtime.mindspore._internals import AttributeProto, c_expression
 
 HOOKS = frozenset(("construct", "bprop"))
 
@@ -42,10 +41,10 @@ def state() -> Any:
         raise Uncacheable("MindSpore is in a parallel mode")
     if os.environ.get("MS_COMPILER_CACHE_ENABLE") == "1":
         raise Uncacheable("MindSpore's own compile cache is on, and may give a stale graph")
-    if core.amp.get_curr_amp_strategy() is not None:
+    if c_expression.amp.get_curr_amp_strategy() is not None:
         raise Uncacheable("it is called under MindSpore's automatic mixed precision")
-    context = core.MSContext.get_instance()
-    chosen = [str(context.get_param(getattr(core.ms_ctx_param, name))) for name in _CONTEXT]
+    context = c_expression.MSContext.get_instance()
+    chosen = [str(context.get_param(getattr(c_expression.ms_ctx_param, name))) for name in _CONTEXT]
     variables = sorted(pair for pair in os.environ.items() if pair[0].startswith("MS_"))
     return ms.__version__, chosen, variables
 
@@ -53,15 +52,15 @@ def state() -> Any:
 def summary(value: Any) -> Any:
     if isinstance(value, ms.Parameter):
         return value.name, value.shape, str(value.dtype), value.requires_grad, len(value.hooks())
-    return str(value) if isinstance(value, ms.Type | core.MixedPrecisionType) else None
+    return str(value) if isinstance(value, ms.Type | c_expression.MixedPrecisionType) else None
 
 
 def is_transparent(value: Any) -> bool:
-    return isinstance(value, nn.Cell | ops.Primitive | core.MetaFuncGraph_)
+    return isinstance(value, nn.Cell | ops.Primitive | c_expression.MetaFuncGraph_)
 
 
 def is_idle(value: Any, name: str) -> bool:
-    if isinstance(value, core.MetaFuncGraph_):
+    if isinstance(value, c_expression.MetaFuncGraph_):
         return name in _MEMOS
     if isinstance(value, ms.Parameter):
         return name in ("param_info", "init", "init_mode", "inited_param")

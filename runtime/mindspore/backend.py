@@ -13,14 +13,15 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
-from mindspore.graph.api import _pynative_executor
 
 from transpile.runtime import determinism
 from transpile.runtime import settings as process
 from transpile.runtime.backends import Context
+from transpile.runtime.mindspore._internals import pynative_executor
 from transpile.runtime.mindspore.effects import of_callee as hidden_effects
 from transpile.runtime.mindspore.graphs import build
 from transpile.runtime.mindspore.layers import IDLE, anatomy, layer, settings, sublayers, weight_key
+from transpile.runtime.mindspore.nesting import entries
 from transpile.runtime.mindspore.pinning import Pinned as pin
 from transpile.runtime.mindspore.shared_blocks import stand_in, stand_ins
 from transpile.runtime.mindspore.source_fixes import copying_methods
@@ -31,6 +32,7 @@ __all__ = [
     "anatomy",
     "build",
     "copying_methods",
+    "entries",
     "hidden_effects",
     "layer",
     "pin",
@@ -79,7 +81,7 @@ def context() -> Context:
         determinism.ensure(NAME)
     if os.environ.get("MS_JIT") == "0":
         return Context(switched_off=True)
-    if not _pynative_executor.requires_grad():
+    if not pynative_executor.requires_grad():
         return _DETERMINISTIC if deterministic else _EAGER
     frame: Any = sys._getframe()
     tapes = 0

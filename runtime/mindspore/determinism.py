@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import mindspore as ms
-from mindspore._c_expression import DeviceManagerConf
 
 from transpile.runtime.errors import TranspileError
+from transpile.runtime.mindspore._internals import DeviceManagerConf
 
 
 def turn(on: bool) -> bool:

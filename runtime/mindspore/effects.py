@@ -12,11 +12,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mindspore import Tensor, nn, ops
-from mindspore.common._register_for_tensor import tensor_operator_registry
-from mindspore.graph._parse import standard_method
-from mindspore.ops import tensor_method
 
 from transpile.runtime.backends import LayerEffect
+from transpile.runtime.mindspore._internals import (
+    standard_method,
+    tensor_method,
+    tensor_operator_registry,
+)
 from transpile.runtime.objects.functions import codes, is_library, names_behind
 
 _RANDOM = LayerEffect("random", "{} draws random numbers")

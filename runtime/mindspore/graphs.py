@@ -11,19 +11,19 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
-from mindspore.graph.api import (
-    _convert_python_data,
-    _JitExecutor,
-    _pynative_executor,
-    jit_context,
-    ms_compile_cache,
-)
 
 from transpile.runtime import build_context, modules
 from transpile.runtime.backends import Input, Recipe
 from transpile.runtime.errors import BuildError, TranspileError, summary
 from transpile.runtime.forms import results
 from transpile.runtime.mindspore import logs, mindir, patches, scheduling, seeds, taped_random
+from transpile.runtime.mindspore._internals import (
+    JitExecutor,
+    convert_python_data,
+    jit_context,
+    ms_compile_cache,
+    pynative_executor,
+)
 from transpile.runtime.mindspore.staging import Abstract, decides, holds
 from transpile.runtime.mindspore.values import differentiable
 from transpile.runtime.objects import signature as structure
@@ -177,14 +177,14 @@ class _Graph:
         strict = options.pop("fullgraph", False) or recipe.context.gradient or recipe.strict_syntax
         config = ms.JitConfig(jit_syntax_level="STRICT" if strict else "LAX", **options)
         # `ms.jit` makes one of these on every call, and has no way to compile without running.
-        self.jitted = _JitExecutor(module.entry, time.time_ns(), _signature(recipe), None, config)
+        self.jitted = JitExecutor(module.entry, time.time_ns(), _signature(recipe), None, config)
         self.retries, self.gradient = recipe.pure, recipe.context.gradient
         self.direct: bool | None = None
         """Whether the graph takes just the inputs, with the shapes that it was built for."""
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
-        with build_context.LOCK, patches.taken(not recipe.pure, self.seeded), logs.held():
+        with build_context.LOCK, patches.applied(not recipe.pure, self.seeded), logs.held():
             _outlines.clear()
             self.phase = self.jitted.compile("entry", *recipe.inputs)
             self.outline = _outlines[-1] if _outlines else None
@@ -212,13 +212,13 @@ class _Graph:
         passed = self._passed(inputs)
         if passed is None or jit_context():
             return self.jitted(*inputs)
-        _pynative_executor.set_jit_compile_phase(self.phase)
+        pynative_executor.set_jit_compile_phase(self.phase)
         self.jitted._graph_executor.set_jit_config(self.jitted.jit_config_dict)
-        return _convert_python_data(_pynative_executor.grad_jit(*passed))
+        return convert_python_data(pynative_executor.grad_jit(*passed))
 
     def _look_up(self, inputs: tuple[Any, ...]) -> Any:
         """The first run under a gradient compiles the graph again, for the tape."""
-        if self.direct is None and _pynative_executor.requires_grad():
+        if self.direct is None and pynative_executor.requires_grad():
             with scheduling.patient():
                 return self.jitted(*inputs)
         return self.jitted(*inputs)
@@ -232,7 +232,7 @@ class _Graph:
         # The first run under a gradient builds the backward graph. If that has wiped the tape,
         # no lower rung could give the caller a gradient, and the error must reach them.
         of_backward = lacks_kernel or isinstance(error, RuntimeError)
-        return of_backward and _pynative_executor.requires_grad()
+        return of_backward and pynative_executor.requires_grad()
 
     def _run(self, inputs: tuple[Any, ...]) -> Any:
         if _dead:
@@ -268,8 +268,8 @@ class _Graph:
 
 def _release(executor: Any) -> None:
     """Free the graphs that were collected. In the collector, or under a tape, that isn't safe."""
-    if not _pynative_executor.requires_grad():
-        _pynative_executor.sync()  # freeing holds the GIL, which a pending operator may need
+    if not pynative_executor.requires_grad():
+        pynative_executor.sync()  # freeing holds the GIL, which a pending operator may need
         phases = {_dead.pop() for _ in range(len(_dead))}
         ms_compile_cache.difference_update(phases)
         executor.del_net_res(None, phases)

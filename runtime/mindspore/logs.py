@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from transpile.runtime import modules
+from transpile.runtime import build_context, modules
 
 _LOGGED = re.compile(rb"^\[(?:ERROR|CRITICAL|WARNING)\] [A-Z_]+\(\d+", re.MULTILINE)
 
@@ -21,19 +21,27 @@ def held() -> Iterator[None]:
     If the block fails, all from MindSpore's first line on is dropped: the exception has its text.
     """
     sys.stderr.flush()
-    usual, dumps = os.dup(2), "MS_OM_PATH" not in os.environ
-    with tempfile.TemporaryFile() as log:
-        os.dup2(log.fileno(), 2)
-        os.environ.setdefault("MS_OM_PATH", modules.folder())
-        failed = True
+    usual, dumps, succeeded = (
+        open(os.dup(2), "wb", buffering=0),
+        "MS_OM_PATH" not in os.environ,
+        False,
+    )
+
+    def restore() -> None:
+        if not usual.closed:
+            os.dup2(usual.fileno(), 2)
+        if dumps:
+            os.environ.pop("MS_OM_PATH", None)
+
+    with usual, tempfile.TemporaryFile() as log:
         try:
-            yield
-            failed = False
+            with build_context.undone_by(restore):
+                os.dup2(log.fileno(), 2)
+                os.environ.setdefault("MS_OM_PATH", modules.folder())
+                yield
+            succeeded = True
         finally:
-            os.dup2(usual, 2)
-            os.close(usual)
-            if dumps:
-                del os.environ["MS_OM_PATH"]
+            restore()
             log.seek(0)
             text = log.read()
-            os.write(2, _LOGGED.split(text, 1)[0] if failed else text)
+            usual.write(text if succeeded else _LOGGED.split(text, 1)[0])

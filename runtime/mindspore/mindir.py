@@ -9,17 +9,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mindspore import _c_expression as core
-
 from transpile.runtime import modules
 from transpile.runtime.backends import Input, Recipe
+from transpile.runtime.mindspore._internals import c_expression
 
 IN_PYTHON = ("PyExecute", "PyInterpret", "PyFunc", "Custom", "HookBackward", "CellBackwardHook")
 """The operators that call back into Python, which MindIR doesn't keep."""
 
 
 def model_of(executor: Any, phase: str) -> Any:
-    from mindspore.train.mind_ir_pb2 import ModelProto
+    from transpile.runtime.mindspore._internals import ModelProto
 
     return ModelProto.FromString(executor.get_func_graph_proto(phase, "mind_ir", True))
 
@@ -61,7 +60,7 @@ def _rebuilt(outline: Any, source: str) -> str:
 def calling(data: bytes, weights: Sequence[Any], outline: Any, recipe: Recipe) -> Recipe:
     """The recipe of a graph that calls a serialised model with the live weights."""
     with modules.scratch(data, ".mindir") as path:
-        namespace = {"graph": core.load_mindir(path)}
+        namespace = {"graph": c_expression.load_mindir(path)}
     if namespace["graph"] is None:
         raise ValueError("MindSpore can't read the MindIR that it wrote")
     inputs = [f"input_{k}" for k in range(len(recipe.inputs))]

@@ -6,9 +6,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from mindspore.graph.api import _JitExecutor, _pynative_executor
-
 from transpile.runtime import build_context
+from transpile.runtime.mindspore._internals import JitExecutor, pynative_executor
 from transpile.runtime.objects.functions import closed_over
 
 _MAPS = frozenset(("vmap", "jacrev", "jacfwd"))
@@ -20,7 +19,7 @@ def _compiling() -> Iterator[Any]:
     frame: Any
     for frame in sys._current_frames().values():
         while frame is not None:
-            if frame.f_code is _JitExecutor.compile.__code__:
+            if frame.f_code is JitExecutor.compile.__code__:
                 yield frame.f_locals["self"].fn
             frame = frame.f_back
 
@@ -47,7 +46,7 @@ def is_under_vmap() -> bool:
 
 def obstacle(draws: bool) -> str | None:
     """Why a loop mustn't be rolled."""
-    if draws and _pynative_executor.requires_grad():
+    if draws and pynative_executor.requires_grad():
         return "MindSpore's tape would draw other random numbers for the gradient"
     if is_under_vmap():
         return "MindSpore crashes on a vmap of the gradient of a rolled loop"

@@ -10,8 +10,8 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import ops
-from mindspore.ops.operations.nn_ops import PadV3
 
+from transpile.runtime.mindspore._internals import PadV3
 from transpile.runtime.mindspore.staging import decides, is_tensor
 
 

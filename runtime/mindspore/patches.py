@@ -7,17 +7,22 @@ Some of its functions, and its parser, are corrected in the same way.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from mindspore import Parameter, nn, ops
-from mindspore.ops import tensor_method
-from mindspore.ops._utils import arg_dtype_cast, arg_handler
-from mindspore.ops.composite.multitype_ops import _compile_utils as compile_utils
-from mindspore.ops.function import clip_func, nn_func
 
+from transpile.runtime import build_context
 from transpile.runtime.mindspore import padding, seeds, source_fixes
+from transpile.runtime.mindspore._internals import (
+    arg_dtype_cast,
+    arg_handler,
+    clip_func,
+    compile_utils,
+    nn_func,
+    tensor_method,
+)
 from transpile.runtime.mindspore.staging import python
 
 
@@ -127,15 +132,7 @@ _SHORTCUTS = [
 ]
 
 
-@contextlib.contextmanager
-def taken(writes: bool = True, seeded: bool = False) -> Iterator[None]:
-    """For the compile of one of our graphs. Nobody else's finds MindSpore changed."""
+def applied(writes: bool = True, seeded: bool = False) -> AbstractContextManager[None]:
+    """Patch MindSpore for the compile of one of our graphs, which may update weights or draw."""
     patches: list[Any] = [*_SHORTCUTS, *_AFTER_WRITES * writes, *_SEEDED * seeded]
-    usual = [getattr(module, name) for module, name, _ in patches]
-    for module, name, shortcut in patches:
-        setattr(module, name, shortcut)
-    try:
-        yield
-    finally:
-        for (module, name, _), one in zip(patches, usual):
-            setattr(module, name, one)
+    return build_context.patched(*patches)

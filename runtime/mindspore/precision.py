@@ -13,13 +13,16 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
-from mindspore._c_expression.amp import AmpLevel, create_amp_strategy
-from mindspore.train.amp import AMP_AUTO_BLACK_LIST
 
 from transpile.runtime import build_context, modules
 from transpile.runtime.backends import Context, Input, Recipe
 from transpile.runtime.errors import BuildError
 from transpile.runtime.mindspore import function_table, graphs, widening
+from transpile.runtime.mindspore._internals import (
+    AMP_AUTO_BLACK_LIST,
+    AmpLevel,
+    create_amp_strategy,
+)
 from transpile.runtime.objects.functions import unwrap
 from transpile.runtime.precision import Outcome, Policy, families
 

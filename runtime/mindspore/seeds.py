@@ -7,13 +7,13 @@ claims a stream that no other has had since `set_seed`, and gets a new seed if i
 
 from __future__ import annotations
 
-import importlib
 import itertools
 import zlib
 from collections.abc import Iterator
 from typing import Any
 
-_SEEDS: Any = importlib.import_module("mindspore.common.seed")
+from transpile.runtime.mindspore._internals import seed_state
+
 _MARK = ("transpile", 0)
 """A key among MindSpore's counters of seeds, which `set_seed` puts back to zero."""
 _SERIES = 0x5EED
@@ -26,20 +26,20 @@ _claims: set[tuple[str, int, int]] = set()
 
 def period() -> int:
     """A number that changes whenever `ms.set_seed` is called."""
-    if not _SEEDS._KERNEL_SEED.get(_MARK):
-        _SEEDS._KERNEL_SEED[_MARK] = next(_periods)
+    if not seed_state._KERNEL_SEED.get(_MARK):
+        seed_state._KERNEL_SEED[_MARK] = next(_periods)
         _claims.clear()
-    return int(_SEEDS._KERNEL_SEED[_MARK])
+    return int(seed_state._KERNEL_SEED[_MARK])
 
 
 def are_set() -> bool:
     """Whether the program has given a seed, globally or to any operator."""
-    return _SEEDS.get_seed() is not None or bool(_SEEDS._KERNEL_SEED.keys() - {_MARK})
+    return seed_state.get_seed() is not None or bool(seed_state._KERNEL_SEED.keys() - {_MARK})
 
 
 def for_dropout() -> tuple[int, int]:
     """The next pair in a series of our own, which `set_seed` starts again."""
-    return _SEEDS._get_graph_seed(_SERIES * (_SEEDS.get_seed() is not None), "dropout")
+    return seed_state._get_graph_seed(_SERIES * (seed_state.get_seed() is not None), "dropout")
 
 
 def separate(model: Any) -> bool:
@@ -74,9 +74,11 @@ def _claim(operator: str, first: int, second: int) -> int | None:
     """The second seed that the operator needs. None if its own will do."""
     if not (first or second):
         return None
-    seed = _SEEDS.get_seed()
+    seed = seed_state.get_seed()
     # A layer keeps the seed of the time when it was made.
-    stale = seed is not None and first != (seed or _SEEDS.DEFAULT_GRAPH_SEED) % _SEEDS._MAXINT32
+    stale = (
+        seed is not None and first != (seed or seed_state.DEFAULT_GRAPH_SEED) % seed_state._MAXINT32
+    )
     candidates = itertools.chain([second] * (not stale), _derived(second, seed))
     chosen = next(one for one in candidates if (operator, first, one) not in _claims)
     _claims.add((operator, first, chosen))

@@ -18,8 +18,8 @@ from typing import Any
 import asttokens
 import mindspore as ms
 from mindspore import ops
-from mindspore.graph._parse.parser import Parser
 
+from transpile.runtime.mindspore._internals import Parser
 from transpile.runtime.mindspore.values import detached, length, unpacked
 from transpile.runtime.objects.functions import is_library
 

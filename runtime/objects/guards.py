@@ -20,7 +20,7 @@ from itertools import chain, cycle, repeat
 from typing import Any
 
 from transpile.runtime import backends
-from transpile.runtime.call.compiled import Compiled
+from transpile.runtime.backends import Backend, Observed
 from transpile.runtime.objects import changes, signature
 from transpile.runtime.objects.changes import Change, Place
 from transpile.runtime.objects.scan import ABSENT, Findings, IfSet, Scan, items_of, step_to
@@ -67,17 +67,19 @@ class Watch(Findings):
         Findings.__init__(self)
         self._unchanged = None
 
-    def pin(self, compiled: Compiled) -> None:
-        """The graph is about to run. From then on, watch the seed and where its weights lie."""
-        if compiled.observed.seeds_hold is not None:
-            self._conditions.append((compiled.observed.seeds_hold, _RESEEDED))
-        backend = compiled.backend
+    def pin(
+        self, run: Callable[..., Any], backend: Backend, observed: Observed, updates: bool
+    ) -> Callable[..., Any]:
+        """Guard the seed, and where the weights lie. Returns what to call in place of `run`."""
+        if observed.seeds_hold is not None:
+            self._conditions.append((observed.seeds_hold, _RESEEDED))
         weights = {
             id(one): one for one in self.variables if backends.of_class(type(one)) is backend
         }
-        if weights and (pinned := backend.pin(compiled.run, [*weights.values()], compiled.updates)):
-            compiled.run = pinned
-            self._conditions += [(pinned.holds, _MOVED), (pinned.has_its_hooks, _HOOKED)]
+        if not (weights and (pinned := backend.pin(run, [*weights.values()], updates))):
+            return run
+        self._conditions += [(pinned.holds, _MOVED), (pinned.has_its_hooks, _HOOKED)]
+        return pinned
 
     def holds(self) -> bool:
         if self._unchanged is None or not self._unchanged():

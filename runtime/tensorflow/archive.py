@@ -11,14 +11,6 @@ from collections.abc import Callable, Set
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
-from tensorflow.python.eager import context, execute
-from tensorflow.python.eager.polymorphic_function.polymorphic_function import (
-    UnliftedInitializerVariable,
-)
-from tensorflow.python.framework import config, ops
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable
-from tensorflow.python.util import _pywrap_util_port
 
 from transpile.runtime.backends import Recipe
 from transpile.runtime.disk import values
@@ -26,6 +18,16 @@ from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
 from transpile.runtime.disk.store import Record
 from transpile.runtime.tensorflow import function_library, layers, shared_blocks, tracing
+from transpile.runtime.tensorflow._internals import (
+    FunctionDefLibrary,
+    ResourceVariable,
+    UnliftedInitializerVariable,
+    eager_context,
+    execute,
+    framework_ops,
+    pywrap_util_port,
+    tf_config,
+)
 from transpile.runtime.tensorflow.seeds import Seeds
 
 HOOKS = frozenset(("call", "__tf_tensor__"))
@@ -45,14 +47,14 @@ def state() -> Any:
     scopes = ("stateless_scope", "symbolic_scope", "remat_scope_stack")
     if tf.distribute.has_strategy() or any(map(layers._global, scopes)):
         raise Uncacheable("it is called under a strategy, or in one of Keras' scopes")
-    eager, keras = context.context(), sys.modules.get("keras")
+    eager, keras = eager_context.context(), sys.modules.get("keras")
     return (
-        (tf.__version__, tf.__git_version__, _pywrap_util_port.IsMklEnabled(), _processor()),
+        (tf.__version__, tf.__git_version__, pywrap_util_port.IsMklEnabled(), _processor()),
         eager.config.SerializeToString(deterministic=True),
-        (tuple(eager.devices()), eager.device_name, context.global_seed()),
+        (tuple(eager.devices()), eager.device_name, eager_context.global_seed()),
         tf.config.experimental.tensor_float_32_execution_enabled(),
-        (config.is_op_determinism_enabled(), tf.config.functions_run_eagerly()),
-        (ops._numpy_style_slicing, str(ops.get_dtype_conversion_mode())),
+        (tf_config.is_op_determinism_enabled(), tf.config.functions_run_eagerly()),
+        (framework_ops._numpy_style_slicing, str(framework_ops.get_dtype_conversion_mode())),
         sorted(pair for pair in os.environ.items() if _steers(pair[0])),
         keras and (keras.__version__, str(layers.call_context())),
         keras and [getattr(keras.config, name)() for name in _KERAS_SETTINGS],
@@ -162,7 +164,7 @@ class _Stored:
     def __call__(self, *inputs: Any) -> Any:
         tensors = [inputs[k] for k in self.passed] + self.captured
         outputs = execute.execute(
-            self.functions.main, self.outputs, tensors, self.attributes, context.context()
+            self.functions.main, self.outputs, tensors, self.attributes, eager_context.context()
         )
         return tracing.filled(self.template, outputs)
 

@@ -7,16 +7,19 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Se
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python import pywrap_tfe
-from tensorflow.python.autograph.core import ag_ctx
-from tensorflow.python.autograph.impl import api as autograph
-from tensorflow.python.eager import record
-from tensorflow.python.ops import summary_ops_v2
 
 from transpile.runtime import determinism
 from transpile.runtime import settings as process
 from transpile.runtime.backends import Context, LayerEffect
 from transpile.runtime.tensorflow import precision
+from transpile.runtime.tensorflow._internals import (
+    ag_ctx,
+    autograph,
+    pywrap_tfe,
+    record,
+    summary_ops_v2,
+)
+from transpile.runtime.tensorflow.functions import Function, is_saved
 from transpile.runtime.tensorflow.graphs import build, is_paused
 from transpile.runtime.tensorflow.layers import (
     IDLE,
@@ -34,10 +37,12 @@ from transpile.runtime.tensorflow.values import in_xla
 
 __all__ = [
     "IDLE",
+    "Function",
     "anatomy",
     "build",
     "has_losses",
     "has_mask",
+    "is_saved",
     "layer",
     "settings",
     "stand_in",

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tensorflow.python.framework import config
+from transpile.runtime.tensorflow._internals import tf_config
 
 
 def turn(on: bool) -> bool:
     """Whether anything changed."""
-    if config.is_op_determinism_enabled() == on:
+    if tf_config.is_op_determinism_enabled() == on:
         return False
-    (config.enable_op_determinism if on else config.disable_op_determinism)()
+    (tf_config.enable_op_determinism if on else tf_config.disable_op_determinism)()
     return True

@@ -41,7 +41,7 @@ def within(
         results = 0 if reduced else sum(map(_size, tf.nest.flatten(result)))
         need = rounds * (_peak(graph.get_operations()[start:], items) - results)
         if need > max(memory, relative * rounds * (sum(map(_size, items)) + results)):
-            build_context.give_up(f"all rounds at once would take about {need / 2**20:.3g} MiB")
+            build_context.give_up(f"all rounds at once would take about {need:,} bytes")
         return result
 
     return measured

@@ -12,12 +12,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
-from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
-from tensorflow.python.eager import context
-from tensorflow.python.grappler import tf_optimizer
 
 from transpile.runtime.disk.code import Uncacheable
+from transpile.runtime.tensorflow._internals import (
+    FunctionDefLibrary,
+    MetaGraphDef,
+    eager_context,
+    tf_optimizer,
+)
 
 _CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 _LOWER = "_lower_using_switch_merge"
@@ -28,7 +30,7 @@ _numbers = itertools.count()
 def of(concrete: Any) -> Any:
     library, names = FunctionDefLibrary(), [concrete.function_def.signature.name]
     for name in names:
-        library.function.append(context.context().get_function_def(name))
+        library.function.append(eager_context.context().get_function_def(name))
         for node in library.function[-1].node_def:
             _check(node)
             names += {one.name: None for one in _callees(node) if one.name not in names}
@@ -51,7 +53,7 @@ def _callees(node: Any) -> Iterator[Any]:
 
 
 def config(optimise: bool) -> bytes:
-    chosen = context.context().config
+    chosen = eager_context.context().config
     chosen.allow_soft_placement = True
     if not optimise:
         chosen.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -62,7 +64,7 @@ class Added:
     """A library that this process has, under new names, for as long as this object lives."""
 
     def __init__(self, library: Any, config: bytes) -> None:
-        suffix, eager, names = f"_stored_{next(_numbers)}", context.context(), list[str]()
+        suffix, eager, names = f"_stored_{next(_numbers)}", eager_context.context(), list[str]()
         weakref.finalize(self, _remove, names).atexit = False
         for function in library.function:
             function.signature.name += suffix
@@ -79,13 +81,13 @@ class Added:
 def _remove(names: list[str]) -> None:
     for name in names:
         with contextlib.suppress(tf.errors.OpError):  # the context was reset
-            context.context().remove_function(name)
+            eager_context.context().remove_function(name)
 
 
 def can_optimise(library: Any) -> bool:
     """Grappler needs to know each operator's device, and leaves alone what XLA is to compile."""
     xla = any("_XlaMustCompile" in function.attr for function in library.function)
-    return not xla and list(context.context().devices()) == [_CPU]
+    return not xla and list(eager_context.context().devices()) == [_CPU]
 
 
 def optimised(library: Any) -> Any:
@@ -109,7 +111,7 @@ def optimised(library: Any) -> Any:
         given = graph.node.add(name=call.input[-1], op="Placeholder").attr
         given["dtype"].type, given["shape"].shape.unknown_rank = argument.type, True
     meta.collection_def["train_op"].node_list.value.append("call")
-    chosen = context.context().config
+    chosen = eager_context.context().config
     chosen.graph_options.rewrite_options.min_graph_nodes = -1
     done = tf_optimizer.OptimizeGraph(chosen, meta)
     (call,) = (node for node in done.node if node.name == "call")

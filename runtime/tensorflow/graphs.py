@@ -8,15 +8,13 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python import pywrap_tfe
-from tensorflow.python.distribute import values_util
-from tensorflow.python.ops.resource_variable_ops import variable_accessed
 
 from transpile.runtime import build_context
 from transpile.runtime.backends import Recipe
 from transpile.runtime.call.replicas import Inline
 from transpile.runtime.errors import BuildError, NeedsAutoGraph
 from transpile.runtime.tensorflow import trace_limits, xla
+from transpile.runtime.tensorflow._internals import pywrap_tfe, values_util, variable_accessed
 from transpile.runtime.tensorflow.tracing import Trace, under_a_tape
 from transpile.runtime.tensorflow.watcher import Watcher
 

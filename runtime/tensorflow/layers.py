@@ -9,13 +9,13 @@ from collections.abc import Hashable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 from transpile.runtime.backends import Anatomy, Layer, LayerEffect
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import is_library, jit_options, names_behind, unwrap
 from transpile.runtime.objects.ownership import KEPT
 from transpile.runtime.objects.scan import settings_of
+from transpile.runtime.tensorflow._internals import ResourceVariable
 
 _BOOKKEEPING = frozenset(
     f"""

@@ -13,14 +13,17 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.framework import attr_value_pb2
-from tensorflow.python.eager import context, record
-from tensorflow.python.framework import kernels
-from tensorflow.python.ops.control_flow_v2_func_graphs import ControlFlowFuncGraph
 
 from transpile.runtime.backends import Recipe
 from transpile.runtime.objects import signature
 from transpile.runtime.precision import Outcome, Policy, families
+from transpile.runtime.tensorflow._internals import (
+    ControlFlowFuncGraph,
+    attr_value_pb2,
+    eager_context,
+    kernels,
+    record,
+)
 from transpile.runtime.tensorflow.tracing import OURS
 
 PRODUCTS = families("""
@@ -86,7 +89,7 @@ def apply(recipe: Recipe, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
 
 def _with_casts(body: Callable[..., Any], policy: Policy, outcome: Outcome) -> Callable[..., Any]:
     def with_precision(*args: Any, **kwargs: Any) -> Any:
-        outer, state = getattr(_thread, "caster", None), context.context()
+        outer, state = getattr(_thread, "caster", None), eager_context.context()
         caster = _thread.caster = _Caster(policy, outcome)
         state.add_op_callback(caster)
         try:

@@ -12,8 +12,7 @@ import weakref
 from collections.abc import Hashable
 from typing import Any
 
-from tensorflow.python.eager import context
-from tensorflow.python.framework.random_seed import _graph_to_seed_dict
+from transpile.runtime.tensorflow._internals import eager_context, graph_to_seed_dict
 
 _STRIDE = 1 << 32
 """TensorFlow's own seeds are below this."""
@@ -23,7 +22,7 @@ _claims: weakref.WeakKeyDictionary[Any, set[Hashable]] = weakref.WeakKeyDictiona
 
 
 def _period() -> Any:
-    return getattr(context.context(), "_rng", None) or context.context()
+    return getattr(eager_context.context(), "_rng", None) or eager_context.context()
 
 
 class Seeds:
@@ -32,7 +31,7 @@ class Seeds:
     def __init__(self) -> None:
         self.draws = False
         self.streams: set[Hashable] = set()
-        self._seed, self._period = context.global_seed(), _period()
+        self._seed, self._period = eager_context.global_seed(), _period()
         self._numbered: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
     def assign(self, graph: Any, op_type: str, attrs: dict[str, Any]) -> None:
@@ -40,7 +39,7 @@ class Seeds:
         self.draws, first, second = True, attrs["seed"].i, attrs["seed2"].i
         if not (first or second):
             return
-        count = _graph_to_seed_dict.get(graph, 0)
+        count = graph_to_seed_dict.get(graph, 0)
         automatic, self._numbered[graph] = count != self._numbered.get(graph, 0), count
         # Eager code has a kernel for each type of operator, so a program can shuffle features
         # and labels alike by giving both one `seed=`.
@@ -56,7 +55,7 @@ class Seeds:
         if (period := _period()) is self._period:
             return True
         taken = _claims.setdefault(period, set())
-        if context.global_seed() != self._seed or not taken.isdisjoint(self.streams):
+        if eager_context.global_seed() != self._seed or not taken.isdisjoint(self.streams):
             return False
         taken |= self.streams
         self._period = period

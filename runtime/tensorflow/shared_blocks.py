@@ -15,13 +15,13 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import record
-from tensorflow.python.ops.resource_variable_ops import variable_accessed
 
+from transpile.runtime import build_context
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import unwrap
 from transpile.runtime.objects.repeated import CannotShare, Group, Repeats
 from transpile.runtime.tensorflow import layers
+from transpile.runtime.tensorflow._internals import record, variable_accessed
 from transpile.runtime.tensorflow.tracing import Trace
 
 ROWS = "transpile_rows"
@@ -80,12 +80,13 @@ def _diverted(layer: Any, call: Callable[..., Any]) -> Iterator[None]:
     def diverted(*args: Any, **kwargs: Any) -> Any:
         return (call if threading.get_ident() == thread else usual)(*args, **kwargs)
 
-    attributes["call"] = diverted
-    try:
-        yield
-    finally:
-        del attributes["call"]
+    def restore() -> None:
+        attributes.pop("call", None)
         attributes.update({"call": usual} if own else {})
+
+    with build_context.undone_by(restore):
+        attributes["call"] = diverted
+        yield
 
 
 class _Block:

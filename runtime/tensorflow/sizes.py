@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.types import core
 
 from transpile.runtime import build_context
+from transpile.runtime.tensorflow._internals import tensor_types
 from transpile.runtime.tensorflow.values import is_tensor
 
 
@@ -49,7 +49,7 @@ def _comparison(operation: Callable[[Any, Any], Any]) -> Any:
     return method
 
 
-class Size(core.Tensor):
+class Size(tensor_types.Tensor):
     """A Python number that depends on a size. Like one, it takes the dtype that it is asked for."""
 
     shape = tf.TensorShape(())

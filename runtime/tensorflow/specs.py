@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.util import nest
+
+from transpile.runtime.tensorflow._internals import nest
 
 
 def convert(specs: Any, value: Any, what: str) -> Any:

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.data.ops.iterator_ops import OwnedIterator
 
+from transpile.runtime import build_context
 from transpile.runtime.errors import EffectSeen
+from transpile.runtime.tensorflow._internals import OwnedIterator
 
 _MOST_BATCHES = 256
 
@@ -31,11 +32,9 @@ def logs_held() -> Iterator[None]:
         held.extend([record] * (record.thread == thread))
         return record.thread != thread
 
-    logger.addFilter(lets_through)
-    try:
+    with build_context.undone_by(lambda: logger.removeFilter(lets_through)):
+        logger.addFilter(lets_through)
         yield
-    finally:
-        logger.removeFilter(lets_through)
     for record in held:
         logger.handle(record)
 
@@ -50,19 +49,13 @@ def finite_datasets() -> Iterator[None]:
             raise tf.errors.OperatorNotAllowedInGraphError("a Python loop walks a dataset")
         return usual(iterator)
 
-    OwnedIterator.__next__ = counted
-    try:
+    with build_context.patched((OwnedIterator, "__next__", counted)):
         yield
-    finally:
-        OwnedIterator.__next__ = usual
 
 
 @contextlib.contextmanager
 def scope_restored() -> Iterator[None]:
     """A `tf.map_fn` whose trace fails leaves a setting that breaks eager `tf.recompute_grad`."""
     scope = tf.compat.v1.get_variable_scope()
-    usual = scope.caching_device
-    try:
+    with build_context.patched((scope, "_caching_device", scope.caching_device)):
         yield
-    finally:
-        scope._caching_device = usual

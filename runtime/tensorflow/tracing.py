@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
 
 from transpile.runtime import build_context
 from transpile.runtime.backends import Context, Input, Recipe
@@ -19,6 +18,7 @@ from transpile.runtime.errors import EffectSeen
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import closed_over
 from transpile.runtime.tensorflow import trace_limits
+from transpile.runtime.tensorflow._internals import eager_context
 from transpile.runtime.tensorflow.layers import has_mask, layer
 from transpile.runtime.tensorflow.losses import Losses
 
@@ -182,7 +182,7 @@ def _holds_loop(graph: Any) -> bool:
 
 def under_a_tape(concrete: Any) -> Callable[..., Any]:
     """`concrete._call_flat`, with less of TensorFlow's optimiser for it and its backward pass."""
-    config = context.context().config
+    config = eager_context.context().config
     config.allow_soft_placement = True
     rewrites = config.graph_options.rewrite_options
     if is_mostly_calls(concrete.graph):
@@ -193,10 +193,10 @@ def under_a_tape(concrete: Any) -> Callable[..., Any]:
         rewrites.arithmetic_optimization = rewrites.OFF
     else:
         return concrete._call_flat
-    options = context.FunctionCallOptions(config_proto=config)
+    options = eager_context.FunctionCallOptions(config_proto=config)
 
     def run(function: Any, *args: Any) -> Any:
-        state = context.context()
+        state = eager_context.context()
         usual, state.function_call_options = state.function_call_options, options
         try:
             return type(function)._call_flat(function, *args)

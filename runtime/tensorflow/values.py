@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 
 from transpile.runtime import build_context
 from transpile.runtime.forms import results
+from transpile.runtime.tensorflow._internals import GraphOrParentsInXlaContext
 
 _WEAK = {bool: "bool", int: "int64", float: "float64"}
 

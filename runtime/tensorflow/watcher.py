@@ -11,14 +11,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework import op_def_registry
-from tensorflow.python.framework.func_graph import FuncGraph
-from tensorflow.python.ops.control_flow_v2_func_graphs import WhileBodyFuncGraph
 
 from transpile.runtime import build_context
 from transpile.runtime.backends import Recipe
 from transpile.runtime.objects.functions import is_library_frame
 from transpile.runtime.tensorflow import grappler, xla
+from transpile.runtime.tensorflow._internals import FuncGraph, WhileBodyFuncGraph, op_def_registry
 from transpile.runtime.tensorflow.seeds import Seeds
 from transpile.runtime.tensorflow.stacks import length
 
@@ -49,12 +47,10 @@ class Watcher:
                 return usual(graph, *args, **kwargs)
             return self._create(functools.partial(usual, graph), graph, *args, **kwargs)
 
-        FuncGraph._create_op_internal = create
-        try:
-            with self._sizes_noted() if self.recipe.tests_sizes else contextlib.nullcontext():
-                yield
-        finally:
-            FuncGraph._create_op_internal = usual
+        patches: list[Any] = [(FuncGraph, "_create_op_internal", create)]
+        patches += [(tf.Tensor, "shape", self._noting_shape())] * self.recipe.tests_sizes
+        with build_context.patched(*patches):
+            yield
 
     def _create(
         self, usual: Any, graph: Any, op_type: str, inputs: Any, *args: Any, **kwargs: Any
@@ -76,9 +72,8 @@ class Watcher:
         finally:
             self.for_xla = True
 
-    @contextlib.contextmanager
-    def _sizes_noted(self) -> Iterator[None]:
-        """Note where the user's code reads a shape in which a size is None."""
+    def _noting_shape(self) -> property:
+        """A `Tensor.shape` that notes where the user's code gets None for a size."""
         usual = tf.Tensor.shape
 
         def shape(tensor: Any) -> Any:
@@ -88,11 +83,7 @@ class Watcher:
                 self.observed.unknown_sizes.add((caller.f_code.co_filename, caller.f_lineno))
             return found
 
-        tf.Tensor.shape = property(shape)
-        try:
-            yield
-        finally:
-            tf.Tensor.shape = usual
+        return property(shape)
 
 
 @functools.cache

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import record
+
+from transpile.runtime.tensorflow._internals import record
 
 SAME = frozenset(
     """

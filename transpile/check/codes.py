@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 
 from transpile.passes import sites
+from transpile.runtime.errors import suggestion
 
 HAZARDS = {
     "H401": "constant tensors in a list",
@@ -35,9 +35,7 @@ DEFAULT = frozenset(TITLES) - sites.QUIET - {"K001"}
 class UnknownCode(Exception):
     def __init__(self, word: str) -> None:
         super().__init__(f"no rule has the code `{word}`")
-        close = difflib.get_close_matches(word.upper(), list(TITLES), n=1)
-        self.fix = f"did you mean {close[0]!r}? " if close else ""
-        self.fix += "`transpile rule` lists the codes"
+        self.fix = suggestion(word.upper(), [*TITLES], "`transpile rule` lists the codes")
 
 
 def matching(selector: str) -> list[str]:

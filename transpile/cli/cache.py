@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from transpile.display import terminal
+from transpile.passes.analyse.memory import amount
 from transpile.runtime import settings
 from transpile.runtime.disk.store import VERSION, File, Store
 from transpile.runtime.errors import TranspileError
@@ -63,4 +64,4 @@ def _kind(store: Store, file: File) -> str:
 
 
 def _amount(files: list[File]) -> str:
-    return f"{terminal.count(len(files), 'file')}, {sum(one.size for one in files) / 1024:,.0f} KiB"
+    return f"{terminal.count(len(files), 'file')}, {amount(sum(one.size for one in files))}"

@@ -90,7 +90,7 @@ class Script:
             attribute = part.removesuffix("()")
             with _user_code(self.file):
                 if not hasattr(value, attribute):
-                    from transpile.options import suggestion
+                    from transpile.runtime.errors import suggestion
 
                     public = [one for one in dir(value) if not one.startswith("_")]
                     fix = suggestion(attribute, public)

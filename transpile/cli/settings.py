@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from transpile.check import codes
-from transpile.options import suggestion
 from transpile.runtime.backends import NAMES
-from transpile.runtime.errors import Problem, TranspileError
+from transpile.runtime.errors import Problem, TranspileError, suggestion
 
 FORMATS = ("text", "concise", "json", "sarif", "github")
 EXCLUDED = tuple(

@@ -23,18 +23,22 @@ def origins_of(generated: Generated, error: BaseException) -> list[int]:
 
 def step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
     """Rule out the rung that most likely failed. Raises `Refusal` when there is none left."""
-    job, cause = generated.job, error.__cause__ or error
+    transpiled, cause = generated.transpiled, error.__cause__ or error
     origins = origins_of(generated, cause)
-    determinism.check_failure(cause, *sources.place([job.function.lineno, *origins][-1]))
-    suspects = [key for key in job.used if key in job.reused] or list(job.used)
+    determinism.check_failure(cause, *sources.place([transpiled.function.lineno, *origins][-1]))
+    suspects = [key for key in transpiled.choices.used if key in transpiled.choices.reused] or list(
+        transpiled.choices.used
+    )
     for line in reversed(origins):
-        around = [key for key in job.used if line in job.spans[key]]
+        around = [key for key in transpiled.choices.used if line in transpiled.choices.spans[key]]
         if around:
-            suspects = [min(around, key=lambda key: len(job.spans[key]))]
+            suspects = [min(around, key=lambda key: len(transpiled.choices.spans[key]))]
             break
     for key in suspects:
         failures = plan.failed.setdefault(key, {})
-        failures[next((r for r in job.used[key] if r not in failures), "")] = summary(cause)
+        failures[next((r for r in transpiled.choices.used[key] if r not in failures), "")] = (
+            summary(cause)
+        )
     if not suspects or any("" in plan.failed[key] for key in suspects):
         raise refusal_for(generated, error)
 
@@ -42,12 +46,15 @@ def step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
 def refusal_for(generated: Generated, error: BuildError) -> Refusal:
     """For a graph that failed to build, and has no site left to blame."""
     cause = error.__cause__ or error
-    line = [generated.job.function.lineno, *origins_of(generated, cause)][-1]
+    line = [generated.transpiled.function.lineno, *origins_of(generated, cause)][-1]
     determinism.check_failure(cause, *sources.place(line))
     fix = "run it with TRANSPILE_DISABLE=1 to see whether eager code fails too"
     why = f"its graph failed to build ({summary(cause)})"
     refusal = Refusal("F302", line, why, fix, Obstacle.REWRITE)
-    refusal.sites, refusal.__cause__ = [*map(_kept, generated.job.sites.values())], cause
+    refusal.sites, refusal.__cause__ = (
+        [*map(_kept, generated.transpiled.choices.sites.values())],
+        cause,
+    )
     return refusal
 
 

@@ -20,8 +20,8 @@ from transpile.passes.analyse.types import (
     Type,
     sequence,
 )
-from transpile.passes.job import Target
 from transpile.passes.sites import Key, Refusal, Site
+from transpile.passes.target import Target
 from transpile.runtime import backends
 from transpile.runtime.objects.guards import Watch
 from transpile.runtime.objects.repeated import CannotShare, Group, Repeats
@@ -61,7 +61,7 @@ class Reuse:
         if isinstance(done, Refusal):
             self._inner |= {("", site.line, site.column): site for site in done.sites}
             return function
-        self._inner |= done.job.sites
+        self._inner |= done.transpiled.choices.sites
         return done.generated.function
 
     def sites(self, own: dict[Key, Site]) -> list[Site]:

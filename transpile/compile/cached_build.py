@@ -9,8 +9,8 @@ from typing import Any
 from transpile.compile.driver import Attempt
 from transpile.compile.generate import placed
 from transpile.options import Options
-from transpile.passes.job import Target
 from transpile.passes.sites import Site
+from transpile.passes.target import Target
 from transpile.runtime.backends import Backend, Recipe
 from transpile.runtime.disk.lookup import Start
 from transpile.runtime.precision import Outcome
@@ -36,7 +36,7 @@ class Warm:
         if attempt.monitored or attempt.autograph:  # a loaded graph would escape the monitor
             self._shares = False
             return self._start.without_disk(backend, recipe, "some of its code can't be analysed")
-        own = placed(generated.job.sites.values())
+        own = placed(generated.transpiled.choices.sites.values())
         self._shares = bool(reuse.made)
         lines = [(site.line, site.column) for site in own if self._shares]
         guarded = reuse.repeats.watch.plain_values() if self._start.is_open else []

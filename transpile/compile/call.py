@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from transpile.compile import devices, graph_specs, oversight, replica_sync
+from transpile.compile import devices, graph_specs, guarding, replica_sync
 from transpile.compile.cached_build import Warm
-from transpile.compile.driver import Attempt, Driver, Request, place_of
+from transpile.compile.driver import Attempt, Driver, place_of
 from transpile.compile.dynamism import Choice
+from transpile.compile.first_builds import FirstBuilds
 from transpile.compile.generate import Generated
+from transpile.compile.precision import Precision
 from transpile.compile.readers import Readers
+from transpile.compile.request import Request
 from transpile.frontend.live import LiveFacts
+from transpile.options import Options
 from transpile.passes.analyse import arrays, effects
 from transpile.passes.analyse.causes import Cause
-from transpile.passes.job import Target
 from transpile.passes.sites import Baked, Obstacle, Refusal
+from transpile.passes.target import Target
 from transpile.report import Report
 from transpile.runtime import backends, build_context, settings
 from transpile.runtime.backends import Context
@@ -28,9 +33,6 @@ from transpile.runtime.errors import BuildError, Problem, summary
 from transpile.runtime.objects.guards import Slot, Watch
 from transpile.runtime.objects.patterns import Placeholder
 from transpile.runtime.precision import Outcome
-
-if TYPE_CHECKING:
-    from transpile.compile.planner import Planner
 
 _OPAQUE = (Cause.UNKNOWN, Cause.REPLICAS)
 
@@ -47,12 +49,28 @@ class Details:
     """Why there is no graph."""
 
 
+class Decorated(Protocol):
+    """What a build needs to know of the decorated function. `Planner` is the one that has it."""
+
+    function: Any
+    name: str
+    names: list[str]
+    place: tuple[str, int]
+    signature: inspect.Signature
+    options: Options
+    precision: Precision
+    first_builds: FirstBuilds
+
+    def remark(self, problem: Problem) -> None: ...
+    def warn(self, problem: Problem | None, refuse: bool = True) -> None: ...
+
+
 class CallBuilder:
     """Fills in an entry. Raises `Refusal` if nothing builds, and `Baked` if too much is open."""
 
     def __init__(
         self,
-        planner: Planner,
+        planner: Decorated,
         entry: Entry,
         values: list[Any],
         opened: dict[int, Any],
@@ -81,7 +99,7 @@ class CallBuilder:
             entry.watch,
             values,
         )
-        oversight.guard(self.request)
+        guarding.guard(self.request)
         framework = self._framework()
         relevant = [contexts[framework]] if framework in contexts else list(contexts.values())
         self.switched_off = bool(relevant) and all(context.switched_off for context in relevant)
@@ -129,23 +147,30 @@ class CallBuilder:
 
     def _is_too_small(self, attempt: Attempt) -> bool:
         asked = self.options.strict or self.precision or self.options.jit_compile
-        return attempt.job.small and not asked and self.target.replays
+        return attempt.transpiled.survey.small and not asked and self.target.replays
 
     def _build(self, attempt: Attempt) -> bool:
-        job, reuse, target, watch = attempt.job, attempt.reuse, self.target, self.entry.watch
-        self.entry.compiled, watch.open_slots = None, job.slots
-        if job.slots and reuse.roots:  # only one of the blocks that are alike was analysed
-            _refuse_slots_of_blocks(job.slots, reuse.roots, watch.alike())
+        transpiled, reuse, target, watch = (
+            attempt.transpiled,
+            attempt.reuse,
+            self.target,
+            self.entry.watch,
+        )
+        self.entry.compiled, watch.open_slots = None, transpiled.interface.slots
+        if (
+            transpiled.interface.slots and reuse.roots
+        ):  # only one of the blocks that are alike was analysed
+            _refuse_slots_of_blocks(transpiled.interface.slots, reuse.roots, watch.alike())
         if self._is_too_small(attempt):
             return True
-        self.precision.check(job, watch.wrappers)
-        changes_weights = any(one.kind == effects.STATE for one in job.graph_effects)
-        xla = job.xla or self.options.jit_compile
-        busy = target.gradient or job.differentiates or xla or changes_weights
+        self.precision.check(transpiled, watch.wrappers)
+        changes_weights = any(one.kind == effects.STATE for one in transpiled.survey.graph_effects)
+        xla = transpiled.survey.xla or self.options.jit_compile
+        busy = target.gradient or transpiled.survey.differentiates or xla or changes_weights
         reuse.repeats.read_only = not busy and target.device == "cpu"
-        self._warn_of_copies(job.framework)
+        self._warn_of_copies(transpiled.framework)
         compiled, fetch = self._compile(attempt)
-        if replica_sync.rule_out(attempt.generated, job.plan, compiled.run):
+        if replica_sync.rule_out(attempt.generated, transpiled.plan, compiled.run):
             return False
         self._compiled, self._fetch = compiled, fetch
         return True
@@ -160,24 +185,25 @@ class CallBuilder:
 
     def _compile(self, attempt: Attempt) -> tuple[Compiled, Any]:
         """The graph, and the function that fetches its captured tensors, if it has any."""
-        job, generated, planner = attempt.job, attempt.generated, self.planner
-        backend, values = backends.load(job.framework), self.values
+        transpiled, generated, planner = attempt.transpiled, attempt.generated, self.planner
+        backend, values = backends.load(transpiled.framework), self.values
         context = backend.context()
         readers = Readers(planner.names, generated, self.facts.scope)
         fetch = readers.captured()
         captured = fetch(values)
-        names = graph_specs.parameters(job, planner.names)
-        inquires = job.differentiates or attempt.monitored
+        names = graph_specs.parameters(transpiled, planner.names)
+        inquires = transpiled.survey.differentiates or attempt.monitored
         compiled = Compiled(
             backend,
-            stacked=[names.index(name) for name in job.stacked],
-            groups=graph_specs.groups(job, names),
-            held=self.options.constants == "parameter" and not (context.gradient or job.dynamic),
-            written=[names.index(name) for name in job.written],
-            records=job.records,
-            distinct=inquires and job.framework == "tensorflow",
+            stacked=[names.index(name) for name in transpiled.interface.stacked],
+            groups=graph_specs.groups(transpiled, names),
+            held=self.options.constants == "parameter"
+            and not (context.gradient or transpiled.dynamic),
+            written=[names.index(name) for name in transpiled.interface.written],
+            records=transpiled.interface.records,
+            distinct=inquires and transpiled.framework == "tensorflow",
         )
-        compiled.returns_arguments = job.returns_arguments
+        compiled.returns_arguments = transpiled.interface.returns_arguments
         compiled.prologue = readers.prologue(backend)
         try:
             computed = compiled.prologue(values) if compiled.prologue else []
@@ -188,22 +214,25 @@ class CallBuilder:
             cause = "it takes a gradient, and one tensor is both in a list and passed again"
             raise Refusal("F304", 0, cause, "pass `tf.identity` of it", Obstacle.REWRITE)
         recipe = compiled.recipe(values + captured + computed, generated.function, context)
-        results = enumerate(job.prologue.results.values() if job.prologue else (), len(names))
+        results = enumerate(
+            transpiled.interface.prologue.results.values() if transpiled.interface.prologue else (),
+            len(names),
+        )
         tables = {k: Placeholder(t.shape or (), "", None) for k, t in results if not t.settled}
         recipe.open_shapes = compiled.open_shapes(recipe, self.opened | tables)
         graph_specs.complete(recipe, attempt, self.request, planner.signature)
         compiled.updates, uncast = not recipe.pure, replace(recipe)
-        self.outcome = self.precision.apply(recipe, job.framework, self.entry.watch.wrappers)
+        self.outcome = self.precision.apply(recipe, transpiled.framework, self.entry.watch.wrappers)
         with build_context.mode(build_context.STRICT):
             compiled.run = self.warm.build(attempt, backend, recipe, uncast, self.outcome)
         return compiled, fetch if captured else None
 
     def _conclude(self, driver: Driver, attempt: Attempt) -> None:
-        entry, job, gradient = self.entry, attempt.job, self.target.gradient
+        entry, transpiled, gradient = self.entry, attempt.transpiled, self.target.gradient
         generated, skipped = attempt.generated, attempt.skipped
         entry.compiled, entry.fetch = self._compiled, self._fetch
-        if not skipped and not any(one.cause in _OPAQUE for one in job.graph_effects):
-            entry.watch.is_read = functools.partial(_is_read, job.large_reads)
+        if not skipped and not any(one.cause in _OPAQUE for one in transpiled.survey.graph_effects):
+            entry.watch.is_read = functools.partial(_is_read, transpiled.survey.large_reads)
         entry.watch.add([generated.function, *self.values, *attempt.reuse.roots], baked=True)
         attempt.xla &= attempt.observed.xla
         report = Report(
@@ -220,8 +249,10 @@ class CallBuilder:
         if self.in_replica:
             report.notes.extend(replica_sync.notes(entry.compiled))
         entry.details = Details(report, generated, driver, warm=self.warm)
-        wipes_tape = gradient and job.framework == "mindspore"  # as any error there does
-        acts = job.graph_effects or job.doubts or attempt.observed.effects
+        wipes_tape = gradient and transpiled.framework == "mindspore"  # as any error there does
+        acts = (
+            transpiled.survey.graph_effects or transpiled.survey.doubts or attempt.observed.effects
+        )
         entry.harmless = not (acts or wipes_tape)
 
 

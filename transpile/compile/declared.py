@@ -7,9 +7,9 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from transpile.options import Options, suggestion
+from transpile.options import Options
 from transpile.runtime.call.shapes import Shapes
-from transpile.runtime.errors import TranspileError
+from transpile.runtime.errors import TranspileError, suggestion
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.patterns import Pattern
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from transpile.options import Options
 from transpile.passes.costs import Cost, Table
-from transpile.passes.job import Target
+from transpile.passes.target import Target
 from transpile.runtime import backends, settings
 from transpile.runtime.diagnostics import callers
 from transpile.runtime.errors import Problem

@@ -10,44 +10,22 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from transpile.compile import blame, oversight, trace_feedback
+from transpile.compile import blame, guarding, monitoring, trace_feedback
 from transpile.compile.block_sharing import Reuse
 from transpile.compile.generate import Generated, as_written, generate, placed
+from transpile.compile.request import Request
 from transpile.frontend import sources
 from transpile.frontend.live import LiveFacts
-from transpile.options import Options
 from transpile.passes.analyse import effects
-from transpile.passes.analyse.flow import Env
-from transpile.passes.job import Job, Target
+from transpile.passes.results import Transpiled
 from transpile.passes.sites import Plan, Refusal, Site
+from transpile.runtime import build_context
 from transpile.runtime.backends import Observed
 from transpile.runtime.errors import BuildError, EffectSeen, NeedsAutoGraph, summary
-from transpile.runtime.objects.guards import Watch
-
-
-@dataclass
-class Request:
-    """A function to compile, for arguments of given types."""
-
-    function: Any
-    arguments: Env
-    facts: LiveFacts
-    target: Target
-    options: Options
-    watch: Watch = field(default_factory=Watch)
-    """Gets the guards on all that the graph bakes in."""
-    values: Sequence[Any] = ()
-    """The arguments themselves, whose objects are guarded too."""
-    shares: bool = True
-    """Whether repeated blocks are compiled once."""
-    outer: Reuse | None = None
-    """What the graph around this function shares, if that graph is ours."""
-    plain_jit: bool = True
-    """Whether the function may be compiled as written."""
 
 
 @dataclass
@@ -65,11 +43,13 @@ class Attempt:
     observed: Observed = field(default_factory=Observed)
 
     @property
-    def job(self) -> Job:
-        return self.generated.job
+    def transpiled(self) -> Transpiled:
+        return self.generated.transpiled
 
     def sites(self) -> list[Site]:
-        return placed(self.skipped.sites if self.skipped else self.reuse.sites(self.job.sites))
+        return placed(
+            self.skipped.sites if self.skipped else self.reuse.sites(self.transpiled.choices.sites)
+        )
 
     def notes(self) -> list[str]:
         said = (
@@ -103,8 +83,9 @@ class Driver:
 
         Without `build`, the code is for someone else to build, and there is no second try.
         """
-        oversight.guard(self.request)
+        guarding.guard(self.request)
         while True:
+            build_context.check_interrupt()
             try:
                 if failure is not None:
                     self._step_down(failure)
@@ -127,22 +108,28 @@ class Driver:
             reuse.attach(facts)
         make = generate if self._skipped is None else as_written
         generated = make(request.function, request.arguments, facts, request.target, self.plan)
-        job = generated.job
-        if job.framework == "tensorflow" and (self._skipped or effects.CONVERT in job.traits):
-            self.autograph = job.suits_autograph
+        transpiled = generated.transpiled
+        if transpiled.framework == "tensorflow" and (
+            self._skipped or effects.CONVERT in transpiled.survey.traits
+        ):
+            self.autograph = transpiled.survey.suits_autograph
         return Attempt(
-            generated, reuse, self.xla and job.xla, self.autograph, skipped=self._skipped
+            generated,
+            reuse,
+            self.xla and transpiled.survey.xla,
+            self.autograph,
+            skipped=self._skipped,
         )
 
     def _build(self, build: Build) -> bool:
         attempt = self.attempt
-        monitor = oversight.monitor(self.request, attempt.generated, self._skipped)
+        monitor = monitoring.monitor(self.request, attempt.generated, self._skipped)
         attempt.monitored = monitor is not None
         try:
             with monitor or contextlib.nullcontext():
                 built = build(attempt)
         except EffectSeen as seen:
-            raise oversight.refusal_for(seen, attempt.generated) from None
+            raise monitoring.refusal_for(seen, attempt.generated) from None
         except BuildError:
             if attempt.observed.unknown_sizes and self._learns():
                 return False
@@ -161,7 +148,9 @@ class Driver:
         elif self._skipped is not None:
             raise blame.refusal_for(attempt.generated, error)
         elif (
-            isinstance(error, NeedsAutoGraph) and not self.autograph and attempt.job.suits_autograph
+            isinstance(error, NeedsAutoGraph)
+            and not self.autograph
+            and attempt.transpiled.survey.suits_autograph
         ):
             self.autograph = True
         else:

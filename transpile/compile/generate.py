@@ -21,9 +21,11 @@ from transpile.passes.analyse.flow import Env, Flow
 from transpile.passes.analyse.types import Effect, is_open
 from transpile.passes.emit import printer, spelling  # noqa: F401 - now, and not in a first call
 from transpile.passes.emit.emitter import import_line
-from transpile.passes.job import Job, Target
+from transpile.passes.job import Job
+from transpile.passes.results import Transpiled
 from transpile.passes.sites import Obstacle, Plan, Refusal, Site
 from transpile.passes.survey import as_written as plain_jit
+from transpile.passes.target import Target
 from transpile.passes.tree import Node
 from transpile.runtime import backends, modules
 
@@ -32,7 +34,7 @@ _SPLIT = "split it into smaller functions and statements"
 
 @dataclass
 class Generated:
-    job: Job
+    transpiled: Transpiled
     source: str
     origins: list[int]
     """The user's line behind each line of the source."""
@@ -94,15 +96,18 @@ def as_written(
     lines = sources.text(function)
     first = sources.line(function.__code__)
     origins = list(range(first, first + len(lines)))
-    return Generated(job, textwrap.dedent("".join(lines)), origins, None, function)
+    return Generated(job.result(), textwrap.dedent("".join(lines)), origins, None, function)
 
 
 def _unanalysed(function: types.FunctionType, facts: LiveFacts, target: Target, plan: Plan) -> Job:
     """A job for a function of which only a trace can tell anything."""
     line = sources.line(function.__code__)
     node = tree.statement("def unanalysed():\n pass", types.SimpleNamespace(lineno=line))
-    job = Job(node, {}, facts.scope, facts, target, plan, "tensorflow", differentiates=True)
-    job.graph_effects = [Effect(effects.STATE, "it can't be analysed", line, cause=Cause.UNKNOWN)]
+    job = Job(node, {}, facts.scope, facts, target, plan, "tensorflow")
+    job.survey.differentiates = True
+    job.survey.graph_effects = [
+        Effect(effects.STATE, "it can't be analysed", line, cause=Cause.UNKNOWN)
+    ]
     return job
 
 
@@ -118,24 +123,28 @@ def _generate(
     function: types.FunctionType, arguments: Env, facts: LiveFacts, target: Target, plan: Plan
 ) -> Generated:
     node, defaults = _definition(function, facts, keep_signature=not target.boundary)
-    job = pipeline.transpile(node, arguments, facts.scope, facts, target, plan)
+    transpiled = pipeline.transpile(node, arguments, facts.scope, facts, target, plan)
     printed = printer.Printed()
-    for name, dotted in sorted(job.imports.items()):
+    for name, dotted in sorted(transpiled.preamble.imports.items()):
         printed.add(import_line(name, dotted))
     comments = dict(facts.comments)
-    for statement in (*job.prelude, job.function):
+    for statement in (*transpiled.preamble.prelude, transpiled.function):
         printed.extend(printer.Printed(["", ""], [0, 0]) if printed.lines else printer.Printed())
-        printed.extend(printer.to_text(statement, comments if statement is job.function else {}))
+        printed.extend(
+            printer.to_text(statement, comments if statement is transpiled.function else {})
+        )
     source = "\n".join(printed.lines) + "\n"
-    backends.load(job.framework)  # says what to install, where the import would not
+    backends.load(transpiled.framework)  # says what to install, where the import would not
     namespace = dict(defaults)
-    for name in tree.reads([*job.prelude, job.function]) - namespace.keys():
+    for name in tree.reads([*transpiled.preamble.prelude, transpiled.function]) - namespace.keys():
         value = facts.scope.value(name)
         ours = name in facts.scope.aliases or name in facts.scope.made
         if value is not MISSING and (facts.scope.defines(name) or ours):
             namespace[name] = value
     module = modules.load_for_build(function.__name__, source, namespace)
-    return Generated(job, source, printed.origins, module, getattr(module, job.function.name))
+    return Generated(
+        transpiled, source, printed.origins, module, getattr(module, transpiled.function.name)
+    )
 
 
 def _definition(

@@ -12,17 +12,18 @@ from typing import Any
 from transpile.compile import declared, devices, verify
 from transpile.compile.blame import origins_of
 from transpile.compile.call import CallBuilder, Details
-from transpile.compile.driver import Driver, Request, place_of
+from transpile.compile.driver import Driver, place_of
 from transpile.compile.dynamism import Choice, Variation, is_bucket
 from transpile.compile.first_builds import FirstBuilds
 from transpile.compile.generate import Generated, placed
 from transpile.compile.precision import WITHOUT, Precision, outer_has_precision
+from transpile.compile.request import Request
 from transpile.frontend import sources
 from transpile.frontend.live import LiveFacts
 from transpile.options import Options
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.causes import UNANALYSED, Cause
-from transpile.passes.job import Job
+from transpile.passes.results import Transpiled
 from transpile.passes.sites import Baked, Refusal
 from transpile.report import Definition, Report
 from transpile.runtime import backends
@@ -135,13 +136,16 @@ class Planner(Boundary):
 
     def _refuse_risk(self, entry: Entry) -> None:
         """Nobody asked for this graph, so it mustn't fail where eager code would not."""
-        job = entry.details.generated.job
-        rolled = [node for node, rung in job.outlined.items() if rung == "while"]
-        if rolled and job.framework == "mindspore" and job.target.gradient:
+        transpiled = entry.details.generated.transpiled
+        rolled = [node for node, rung in transpiled.choices.outlined.items() if rung == "while"]
+        if rolled and transpiled.framework == "mindspore" and transpiled.target.gradient:
             cause = "MindSpore may lack the gradient of a rolled loop over dynamic axes"
             raise Baked(rolled[0].lineno, cause)
-        if job.may_misfit and not entry.harmless:
-            raise Baked(job.may_misfit, "a loop may not fit every size, and a call can't run twice")
+        if transpiled.choices.may_misfit and not entry.harmless:
+            raise Baked(
+                transpiled.choices.may_misfit,
+                "a loop may not fit every size, and a call can't run twice",
+            )
 
     def _tell(self, entry: Entry, choice: Choice) -> None:
         notes, why = entry.details.report.notes, choice.refusal
@@ -221,19 +225,21 @@ class Planner(Boundary):
         return attempt.generated.function
 
     def first_run(self, entry: Entry, run: Callable[[], Any], args: Any, kwargs: Any) -> Any:
-        job: Job = entry.details.generated.job
-        if not self.options.verify or not job.target.replays:
+        transpiled: Transpiled = entry.details.generated.transpiled
+        if not self.options.verify or not transpiled.target.replays:
             return run()
         place, report = self.place, entry.details.report
-        if any(effect.kind == effects.RANDOM for effect in job.graph_effects):
+        if any(effect.kind == effects.RANDOM for effect in transpiled.survey.graph_effects):
             return verify.unchecked(run, place, report, *verify.RANDOM)
-        if job.doubts or any(one.cause in (*UNANALYSED, Cause.OUTPUT) for one in job.graph_effects):
+        if transpiled.survey.doubts or any(
+            one.cause in (*UNANALYSED, Cause.OUTPUT) for one in transpiled.survey.graph_effects
+        ):
             return verify.unchecked(run, place, report, *verify.UNANALYSED)
         values = self.bind(args, kwargs)
-        changing = [values[self.names.index(name)] for name in job.written]
-        changing += entry.watch.variables if job.graph_effects else []
+        changing = [values[self.names.index(name)] for name in transpiled.interface.written]
+        changing += entry.watch.variables if transpiled.survey.graph_effects else []
         eager = functools.partial(self.function, *args, **kwargs)
-        backend, notes = backends.load(job.framework), entry.details.report.notes
+        backend, notes = backends.load(transpiled.framework), entry.details.report.notes
         return verify.against_eager(
             run, eager, changing, backend, place, self.options.precision, notes
         )
@@ -242,9 +248,9 @@ class Planner(Boundary):
         if isinstance(error, TranspileError):
             return
         generated: Generated = entry.details.generated
-        suspects = {effect.line for effect in generated.job.may_fail}
+        suspects = {effect.line for effect in generated.transpiled.survey.may_fail}
         # MindSpore's kernels name no line, so go by what can fail.
-        guess = min(suspects) if len(suspects) == 1 else generated.job.function.lineno
+        guess = min(suspects) if len(suspects) == 1 else generated.transpiled.function.lineno
         origins = origins_of(generated, error) or [guess]
         file, line = place_of(origins[-1], self.place)
         note = f'  File "{file}", line {line}, in {self.name} (before it was transpiled)'

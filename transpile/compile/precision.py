@@ -11,13 +11,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from transpile.frontend import sources
-from transpile.options import Options, suggestion
+from transpile.options import Options
 from transpile.passes.analyse.causes import Cause
-from transpile.passes.job import Job
+from transpile.passes.results import Transpiled
 from transpile.passes.sites import Refusal
 from transpile.runtime import backends, build_context
 from transpile.runtime.backends import Recipe
-from transpile.runtime.errors import Problem, TranspileError
+from transpile.runtime.errors import Problem, TranspileError, suggestion
 from transpile.runtime.precision import DTYPES, Casting, Outcome, Policy
 
 WITHOUT = ", so `precision` doesn't apply"
@@ -63,12 +63,12 @@ class Precision:
         chosen = casting.PRODUCTS if self.mode.startswith("mixed") else every
         return Policy(self.mode, frozenset[str]().union(*chosen) - kept, kept)
 
-    def check(self, job: Job, wrappers: Iterable[Any]) -> None:
+    def check(self, transpiled: Transpiled, wrappers: Iterable[Any]) -> None:
         """All the checks, for a graph that is to run here."""
         self.check_callees(wrappers)
         if self:
-            self.check_device(job.framework)
-            self.check_job(job)
+            self.check_device(transpiled.framework)
+            self.check_effects(transpiled)
 
     def check_device(self, framework: str) -> None:
         """Raise unless this machine can run the mode. A graph that is only saved needn't ask."""
@@ -81,9 +81,9 @@ class Precision:
                 f"use one of {', '.join(others)}, or a device that has {DTYPES[self.mode]}",
             )
 
-    def check_job(self, job: Job) -> None:
+    def check_effects(self, transpiled: Transpiled) -> None:
         """Raise if the mode would round the weights that the function updates."""
-        updates = [one for one in job.graph_effects if one.cause == Cause.UPDATE]
+        updates = [one for one in transpiled.survey.graph_effects if one.cause == Cause.UPDATE]
         if self.mode == "fp16" and updates:
             raise self._error(
                 f"`precision` can't be 'fp16' for `{self.name}`, which would round its weights: "

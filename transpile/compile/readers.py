@@ -8,7 +8,7 @@ from typing import Any
 
 from transpile.compile.generate import Generated
 from transpile.frontend.live import LiveScope
-from transpile.passes.job import Captured
+from transpile.passes.results import Captured
 from transpile.runtime.backends import Backend
 
 Reader = Callable[[Sequence[Any]], Any]
@@ -20,7 +20,7 @@ class Readers:
         self.names, self.generated, self.scope = names, generated, scope
 
     def _reader(self, root: str) -> Reader:
-        scope, prelude = self.scope, self.generated.job.prelude
+        scope, prelude = self.scope, self.generated.transpiled.preamble.prelude
         if root in self.names:
             position = self.names.index(root)
             return lambda values: values[position]
@@ -40,7 +40,9 @@ class Readers:
 
     def captured(self) -> Callable[[Sequence[Any]], list[Any]]:
         """The tensors from globals, closure cells and attributes."""
-        readers = [(self._reader(one.root), one) for one in self.generated.job.captured]
+        readers = [
+            (self._reader(one.root), one) for one in self.generated.transpiled.interface.captured
+        ]
 
         def fetch(root: Any, one: Captured) -> Any:
             whole = functools.reduce(getattr, one.attributes, root)
@@ -50,7 +52,7 @@ class Readers:
 
     def prologue(self, backend: Backend) -> Callable[[Sequence[Any]], list[Any]] | None:
         """The tensors that stand for Python's numbers."""
-        found = self.generated.job.prologue
+        found = self.generated.transpiled.interface.prologue
         if found is None:
             return None
         from transpile.runtime.call.prologue import Prologue  # it imports NumPy

@@ -24,19 +24,24 @@ def rule_out(generated: Generated, plan: Plan, run: object) -> bool:
     """Give up the rewrites that hold a wait, or that one left untried. Whether there were any."""
     if not isinstance(run, Inline):
         return False
-    job, origins = generated.job, generated.origins
+    transpiled, origins = generated.transpiled, generated.origins
     way = [one.lineno or 1 for one in run.frames if one.filename == generated.path]
     holding, later = {generated.origin(generated.path, k) for k in way}, set(origins[way[0] :])
     line = generated.origin(generated.path, way[-1])
-    if any(key[0] == "B" and not holding.isdisjoint(job.spans[key]) for key in job.used):
+    if any(
+        key[0] == "B" and not holding.isdisjoint(transpiled.choices.spans[key])
+        for key in transpiled.choices.used
+    ):
         cause = "it waits for the other replicas inside a branch on a tensor"
         raise Refusal("F304", line, cause, "move the collective out of the branch")
-    if job.target.replays:
+    if transpiled.target.replays:
         cause = "it waits for the other replicas, which it can't do from a graph of its own"
         raise Refusal("F304", line, cause, "call `strategy.run` inside a `tf.function`")
     before = len(plan.kept), sum(map(len, plan.failed.values()))
-    for key, rungs in job.used.items():
-        holds, follows = (not lines.isdisjoint(job.spans[key]) for lines in (holding, later))
+    for key, rungs in transpiled.choices.used.items():
+        holds, follows = (
+            not lines.isdisjoint(transpiled.choices.spans[key]) for lines in (holding, later)
+        )
         if key[0] == "L" and (holds or follows):
             why = "it waits" if holds else "it can't be tried out, since it follows a wait"
             plan.kept.setdefault(key, ("L202", f"{why} for the other replicas"))

@@ -11,7 +11,7 @@ from transpile.runtime.backends import Observed
 def learn(facts: LiveFacts, generated: Generated, observed: Observed) -> bool:
     """Whether the facts have changed, so that the code must be generated again."""
     acting = (generated.origin(*at) for at in observed.effects if at[0] == generated.path)
-    impure = {call for line in acting for call in generated.job.trusted.get(line, ())}
+    impure = {call for line in acting for call in generated.transpiled.survey.trusted.get(line, ())}
     sizes = {generated.origin(*at) for at in observed.unknown_sizes}
     rewritten = generated.module is not None
     if rewritten and not (impure <= facts.impure and sizes <= facts.dynamic_sizes):

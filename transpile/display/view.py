@@ -12,14 +12,13 @@ import linecache
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from pygments import token  # type: ignore[import-untyped, unused-ignore]
 from pygments.lexers.python import PythonLexer  # type: ignore[import-untyped, unused-ignore]
 
 from transpile.display.markup import Content, Html, join, prose, tag
 from transpile.passes.sites import QUIET, Site
-from transpile.report import Report
 
 Read = Callable[[str], str]
 """Gives the text of a file, or nothing."""
@@ -64,6 +63,27 @@ STYLE = """
 """
 
 
+class Report(Protocol):
+    """What is shown of a `transpile.report.Report`."""
+
+    @property
+    def source(self) -> str: ...
+    @property
+    def compiled(self) -> bool: ...
+    @property
+    def sites(self) -> Sequence[Site]: ...
+    @property
+    def reason(self) -> str: ...
+    @property
+    def notes(self) -> Sequence[str]: ...
+    @property
+    def why(self) -> str: ...
+    @property
+    def definition(self) -> tuple[str, str, int] | None: ...
+    @property
+    def origins(self) -> list[Line]: ...
+
+
 class Excerpt(NamedTuple):
     """One function of a file."""
 
@@ -78,7 +98,7 @@ def _cached(file: str) -> str:
 
 
 def notebook(report: Report) -> str:
-    name = f"`{report.definition.name}`" if report.definition else "It"
+    name = f"`{report.definition[0]}`" if report.definition else "It"
     state = "is compiled" if report.compiled else "runs eagerly"
     why = f" · {report.why}" if report.why and report.compiled else ""
     lead = tag("p", tag("b", prose(f"{name} {state}")), prose(why))

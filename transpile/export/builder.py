@@ -6,9 +6,9 @@ from typing import Any
 
 from transpile.compile import devices, graph_specs
 from transpile.compile.driver import Attempt, Driver
-from transpile.compile.driver import Request as CompileRequest
 from transpile.compile.precision import Precision
 from transpile.compile.readers import Readers
+from transpile.compile.request import Request as CompileRequest
 from transpile.export.call import Call
 from transpile.export.errors import BUILD, CannotExport
 from transpile.export.graph import Built, Feed, Format, Graph, Unpacker
@@ -17,8 +17,9 @@ from transpile.export.request import SAVED_MODEL, Request
 from transpile.export.trials import Trial, Variant
 from transpile.frontend import sources
 from transpile.frontend.live import LiveFacts
-from transpile.passes.job import Job, Target
+from transpile.passes.results import Transpiled
 from transpile.passes.sites import Baked, Obstacle, Refusal
+from transpile.passes.target import Target
 from transpile.report import Report
 from transpile.runtime import build_context, settings
 from transpile.runtime.backends import Context, Recipe
@@ -44,7 +45,7 @@ class Builder:
     """Builds the graph of one variant. Without one, it only finds whether there can be a graph."""
 
     built: Built
-    job: Job
+    transpiled: Transpiled
     report: Report
 
     def __init__(
@@ -111,22 +112,22 @@ class Builder:
         )
 
     def _build(self, attempt: Attempt) -> bool:
-        self.job = job = attempt.job
-        if job.written:
-            cause = f"it writes into `{job.written[0]}`, and a file can't change its inputs"
+        self.transpiled = transpiled = attempt.transpiled
+        if written := transpiled.interface.written:
+            cause = f"it writes into `{written[0]}`, and a file can't change its inputs"
             raise CannotExport(cause, "write into a copy, and return that")
-        if job.checked:
-            raise CannotExport(*_CHECK) if job.dynamic else _NeedsReplay
+        if transpiled.interface.checked:
+            raise CannotExport(*_CHECK) if transpiled.dynamic else _NeedsReplay
         wrappers = [one for one in self.watch.wrappers if unwrap(one) is not self.function]
-        self.precision.check(job, wrappers)
+        self.precision.check(transpiled, wrappers)
         self._notes: list[str] = []
         with build_context.mode(build_context.STRICT):
             if self.variant is not None:
                 self._build_variant(attempt, self.variant)
             elif attempt.monitored or attempt.skipped:  # only a build shows that it has no effect
                 self.call.backend.build(self._recipe(attempt, self.call.example)[0])
-        if job.may_misfit:
-            file, line = sources.place(job.may_misfit)
+        if transpiled.choices.may_misfit:
+            file, line = sources.place(transpiled.choices.may_misfit)
             self._notes.append(
                 f"{file}:{line}: the file fails at a size that leaves this loop no rounds, or that "
                 "cuts a window short"
@@ -147,7 +148,7 @@ class Builder:
     def trials(self) -> list[Trial]:
         """Those that the graph must pass. A note tells of the sizes that it may refuse."""
         found = self.variant.trials if self.variant else []
-        return [one for one in found if not (one.edge and self.job.may_misfit)]
+        return [one for one in found if not (one.edge and self.transpiled.choices.may_misfit)]
 
     def _inputs(self) -> list[Any]:
         if self.variant is None:
@@ -160,12 +161,12 @@ class Builder:
 
     def _recipe(self, attempt: Attempt, example: list[Any]) -> tuple[Recipe, list[int], Groups]:
         """The recipe, and how its lists are passed."""
-        planner, job, generated = self.call.planner, attempt.job, attempt.generated
+        planner, transpiled, generated = self.call.planner, attempt.transpiled, attempt.generated
         assert self.driver is not None
-        names = graph_specs.parameters(job, planner.names)
+        names = graph_specs.parameters(transpiled, planner.names)
         groups, stacked = (
-            graph_specs.groups(job, names),
-            [names.index(name) for name in job.stacked],
+            graph_specs.groups(transpiled, names),
+            [names.index(name) for name in transpiled.interface.stacked],
         )
         values = self.call.filled(example)
         values += Readers(planner.names, generated, self.driver.request.facts.scope).captured()(
@@ -177,7 +178,11 @@ class Builder:
         return recipe, stacked, groups
 
     def _graph(self, attempt: Attempt, variant: Variant) -> Graph:
-        backend, job, example = self.call.backend, attempt.job, variant.trials[0].inputs
+        backend, transpiled, example = (
+            self.call.backend,
+            attempt.transpiled,
+            variant.trials[0].inputs,
+        )
         recipe, stacked, groups = self._recipe(attempt, example)
         feeds = self._feeds(stacked, groups)
         feeds += [None] * (len(recipe.inputs) - len(feeds))
@@ -188,7 +193,7 @@ class Builder:
                 shape = () if feed is None else variant.ports[feed].shape
             if None in shape:
                 recipe.open_shapes[position] = shape
-        finisher = Unpacker(backend, records=job.records, groups=groups)
+        finisher = Unpacker(backend, records=transpiled.interface.records, groups=groups)
         return Graph(recipe, feeds, variant.ports, example, finisher)
 
     def _feeds(self, stacked: list[int], groups: Groups) -> list[Feed]:

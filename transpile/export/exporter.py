@@ -13,7 +13,7 @@ import numpy as np
 
 from transpile.compile import declared
 from transpile.compile.driver import place_of
-from transpile.compile.oversight import FEW_FUNCTIONS
+from transpile.compile.guarding import FEW_FUNCTIONS
 from transpile.compile.planner import Planner
 from transpile.compile.precision import Precision
 from transpile.compile.verify import Comparison
@@ -130,7 +130,7 @@ class _Export:
         """The request as the graphs are to see it."""
         # Nothing of the user's runs before it is known to have no effect that can't be undone.
         survey = Builder(call, self.graphs, self.form)
-        self.effects = survey.job.graph_effects
+        self.effects = survey.transpiled.survey.graph_effects
         weights = {id(one): one for one in survey.watch.variables}.values()
         own = [one for one in weights if backends.of_class(type(one)) is call.backend]
         self.reference = Reference(call, own, calls=2 if self.effects else 1)

@@ -16,8 +16,6 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
-from mindspore.graph.api import _JitExecutor, ms_compile_cache
-from mindspore.train.mind_ir_pb2 import ModelProto
 
 from transpile.export import ports, reference
 from transpile.export.call import Tensors
@@ -29,6 +27,7 @@ from transpile.export.request import Request
 from transpile.runtime import build_context, modules
 from transpile.runtime.errors import BuildError
 from transpile.runtime.mindspore import backend, function_table, graphs, patches, staging
+from transpile.runtime.mindspore._internals import JitExecutor, ModelProto, ms_compile_cache
 from transpile.runtime.objects import signature
 
 GRAPH_PER_BUCKET = False
@@ -129,10 +128,10 @@ def build(graph: Graph, request: Request) -> Built:
     outputs, model = _Outputs(graph), ModelProto()
     function = _function(graph, outputs, request.weights == "external")
     config = ms.JitConfig(jit_level="O0", jit_syntax_level="LAX", options="{}")
-    jitted = _JitExecutor(function, time.time_ns(), None, None, config)
+    jitted = JitExecutor(function, time.time_ns(), None, None, config)
     inputs, phases = _placeholders(graph.ports, graph.example), set()
     try:
-        with build_context.LOCK, patches.taken():
+        with build_context.LOCK, patches.applied():
             phases.add(phase := jitted.compile("exported", *inputs, phase="export.mindir"))
         weights = jitted._graph_executor.get_params(phase)
         model.ParseFromString(jitted._get_func_graph_proto(function, phase, "mind_ir"))

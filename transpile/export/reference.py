@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,10 +15,10 @@ from transpile.export.call import Call, Tensors, like
 from transpile.export.errors import CannotExport
 from transpile.export.ports import Steps
 from transpile.runtime import backends
+from transpile.runtime.call.boundary import ALL_EAGER
 from transpile.runtime.objects import signature
 
 _MOST_LATE_ERRORS = 10_000
-_SWITCH = "TRANSPILE_DISABLE"
 _PARTS = {"complex64": "float32", "complex128": "float64"}
 
 
@@ -59,12 +58,11 @@ def output(value: Any) -> Output:
 @contextlib.contextmanager
 def _all_eager() -> Iterator[None]:
     """Or else a decorated callee would run as a graph, and compile for each size that is tried."""
-    usual, os.environ[_SWITCH] = os.environ.get(_SWITCH), "1"
+    token = ALL_EAGER.set(True)
     try:
         yield
     finally:
-        del os.environ[_SWITCH]
-        os.environ.update({} if usual is None else {_SWITCH: usual})
+        ALL_EAGER.reset(token)
 
 
 class Reference:

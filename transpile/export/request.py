@@ -11,7 +11,7 @@ from typing import Any
 
 from transpile import options as settings
 from transpile.options import Options
-from transpile.runtime.errors import TranspileError
+from transpile.runtime.errors import TranspileError, suggestion
 
 MINDIR, SAVED_MODEL, TFLITE = "MindIR", "SavedModel", "TensorFlow Lite"
 
@@ -47,7 +47,7 @@ class Request:
 def parse(path: Any, given: Mapping[str, Any], decorated: Options) -> Request:
     for name in given:
         if name not in (*_OWN, *_SHARED):
-            hint = settings.suggestion(name, [*_OWN, *_SHARED])
+            hint = suggestion(name, [*_OWN, *_SHARED])
             raise TranspileError(f"`export` has no option `{name}`\n  help: {hint}")
 
     def option(name: str, default: Any, fits: bool, fix: str) -> Any:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from transpile.export import ports, reference
 from transpile.export.call import Tensors
@@ -19,6 +18,7 @@ from transpile.export.reference import Output
 from transpile.export.request import SAVED_MODEL, Request
 from transpile.runtime.errors import BuildError, summary
 from transpile.runtime.tensorflow import backend
+from transpile.runtime.tensorflow._internals import convert_variables_to_constants_v2
 
 GRAPH_PER_BUCKET = True
 

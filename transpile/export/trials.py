@@ -12,8 +12,8 @@ from transpile.export.call import Call, Tensors
 from transpile.export.errors import CannotExport
 from transpile.export.ports import Port
 from transpile.export.reference import Outputs, Reference
-from transpile.options import suggestion
 from transpile.runtime.call.shapes import Shape, Shapes
+from transpile.runtime.errors import suggestion
 from transpile.runtime.objects import patterns, signature
 
 Axis = tuple[int, int]

@@ -6,10 +6,9 @@ import io
 import re
 import tokenize
 
-from transpile.options import suggestion
 from transpile.passes.emit.printer import Comment
 from transpile.passes.sites import STRATEGIES
-from transpile.runtime.errors import Problem, TranspileError
+from transpile.runtime.errors import Problem, TranspileError, suggestion
 
 _DIRECTIVE = re.compile(r"#\s*transpile:\s*(\S*)")
 _WORDS = ("keep", *STRATEGIES)

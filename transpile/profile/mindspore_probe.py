@@ -15,14 +15,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mindspore import Tensor, nn
-from mindspore._c_expression import dump_func_graph
-from mindspore.graph import api
 
 from transpile.profile import events, plain_jit
 from transpile.profile.patching import around
 from transpile.profile.plain_jit import PlainJit, Request
 from transpile.profile.recorder import Recorder, Span
 from transpile.runtime.backends import Context
+from transpile.runtime.mindspore._internals import dump_func_graph, graph_api
 from transpile.runtime.objects import changes, signature
 from transpile.runtime.objects.functions import unwrap
 
@@ -61,7 +60,7 @@ def install(recorder: Recorder, graphs: str) -> None:
                 text = dump_func_graph(executor._graph_executor.get_func_graph(phase))
                 lookup.span.nodes = int(re.findall(r"Total number of cnodes: (\d+)", text)[0])
 
-    @around(api, "_check_recompile")
+    @around(graph_api, "_check_recompile")
     def missed(original: Callable[..., Any], obj: Any, args: Any, kwargs: Any, *more: Any) -> Any:
         lookup = getattr(thread, "lookup", None)
         if lookup is not None:
@@ -69,7 +68,7 @@ def install(recorder: Recorder, graphs: str) -> None:
             lookup.span = lookup.stack.enter_context(compiling)
         return original(obj, args, kwargs, *more)
 
-    @around(api._JitExecutor, "compile")
+    @around(graph_api._JitExecutor, "compile")
     def compile_function(original: Callable[..., Any], self: Any, /, *args: Any, **kw: Any) -> Any:
         receiver = getattr(self.fn, "__self__", self.obj)
         with looking_up(_Lookup(jit, _function(self.fn), receiver, self._create_time)) as lookup:
@@ -77,7 +76,7 @@ def install(recorder: Recorder, graphs: str) -> None:
             measure(lookup, self, phase)
             return phase
 
-    @around(api._CellGraphExecutor, "compile")
+    @around(graph_api._CellGraphExecutor, "compile")
     def compile_cell(
         original: Callable[..., Any], self: Any, cell: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
@@ -86,7 +85,7 @@ def install(recorder: Recorder, graphs: str) -> None:
             measure(lookup, self, result[0])
             return result
 
-    @around(api._JitExecutor, "__call__")
+    @around(graph_api._JitExecutor, "__call__")
     def call_function(original: Callable[..., Any], self: Any, /, *args: Any, **kw: Any) -> Any:
         with jit.call(_function(self.fn)):
             return original(self, *args, **kw)
@@ -101,7 +100,7 @@ def install(recorder: Recorder, graphs: str) -> None:
         return original(*args, **kwargs)
 
     for capture in ("_jit_trace", "PIJitCaptureContext"):
-        around(api, capture)(unseen)
+        around(graph_api, capture)(unseen)
 
 
 def _function(target: Any) -> Any:
@@ -119,7 +118,7 @@ def _request(lookup: _Lookup, args: Any, kwargs: Any) -> Request:
     ]
     if isinstance(lookup.receiver, nn.Cell):
         arguments["self.phase"] = lookup.receiver.phase
-    context = Context(gradient=api._pynative_executor.requires_grad())
+    context = Context(gradient=graph_api._pynative_executor.requires_grad())
     return Request(arguments, lookup.wrapper, context, suspects)
 
 

@@ -17,14 +17,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.eager.polymorphic_function import (
-    concrete_function,
-    polymorphic_function,
-    tf_method_target,
-    tracing_compilation,
-)
-from tensorflow.python.saved_model import save_context
-from tensorflow.python.util import tf_stack
 
 from transpile.profile import plain_jit
 from transpile.profile.patching import around
@@ -33,6 +25,14 @@ from transpile.profile.recorder import Recorder
 from transpile.runtime.backends import Context
 from transpile.runtime.objects import changes, signature
 from transpile.runtime.objects.functions import is_library, unwrap
+from transpile.runtime.tensorflow._internals import (
+    concrete_function,
+    polymorphic_function,
+    save_context,
+    tf_method_target,
+    tf_stack,
+    tracing_compilation,
+)
 
 _TAG = "_transpile_owner"
 """Where a `tf.function`, what it traces and its concrete functions keep their `_Owner`."""

@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 
+from transpile.passes.analyse.memory import amount
 from transpile.profile import events
 from transpile.profile.results import Cause, Compile, Function, Profile
 
@@ -23,10 +24,9 @@ def duration(seconds: float) -> str:
 
 
 def size(count: float, sign: str = "") -> str:
-    mebibytes = count / 2**20
-    if abs(mebibytes) >= 1024:
-        return f"{mebibytes / 1024:{sign}.2f} GiB"
-    return f"{round(mebibytes):{sign}} MiB"
+    """An amount of memory, to the nearest MiB. With the `sign` "+", a growth says so."""
+    rounded = round(count / 2**20) << 20
+    return ("-" if rounded < 0 else sign) + amount(abs(rounded))
 
 
 def share(seconds: float, profile: Profile) -> str:

@@ -9,7 +9,7 @@ import gast
 
 from transpile.passes.emit import printer
 from transpile.passes.emit.emitter import import_line
-from transpile.passes.job import Job
+from transpile.passes.results import Transpiled
 from transpile.passes.tree import Node
 from transpile.runtime.errors import Problem, TranspileError
 from transpile.source import splice
@@ -25,37 +25,39 @@ def rewritten(module: Module, outcomes: Sequence[Outcome]) -> tuple[list[Edit], 
     """The edits in order, and the module that they make."""
     edits: list[Edit] = []
     imports: dict[str, str] = {}
-    jobs = [(one.function.node, one.job) for one in outcomes if one.job]
+    rewrites = [(one.function.node, one.transpiled) for one in outcomes if one.transpiled]
     body, position = module.node.body, 0
-    for node, job in jobs:
+    for node, transpiled in rewrites:
         while body[position].end_lineno < node.lineno:
             position += 1
-        imports |= job.imports
-        for statement in job.prelude:
+        imports |= transpiled.preamble.imports
+        for statement in transpiled.preamble.prelude:
             line = _above_comments(module, position)
             edits.append(Edit(line, line, (*printer.to_text(statement, {}).lines, "", "")))
-        if job.has_boundary:
+        if transpiled.has_boundary:
             line = node.lineno - 1
             indent = splice.indent_of(module.lines[line])
-            edits.append(Edit(line, line, (indent + _decorator(job),)))
-        edits += splice.edits(module, node, job)
+            edits.append(Edit(line, line, (indent + _decorator(transpiled),)))
+        edits += splice.edits(module, node, transpiled)
     edits.sort(key=lambda edit: edit.start)
     if edits:
-        edits.insert(0, _imports(module, imports | _imported_late(module, jobs), edits[0].start))
+        edits.insert(
+            0, _imports(module, imports | _imported_late(module, rewrites), edits[0].start)
+        )
     new = Module(_applied(module.lines, edits), module.filename, module.framework, module.project)
     _verify(new, outcomes)
     return edits, new
 
 
-def _decorator(job: Job) -> str:
-    given = {"stack": job.stacked, "writes": job.written}
+def _decorator(transpiled: Transpiled) -> str:
+    given = {"stack": transpiled.interface.stacked, "writes": transpiled.interface.written}
     parts = [
         f"{key}=[{', '.join(f'{chr(34)}{n}{chr(34)}' for n in names)}]"
         for key, names in given.items()
         if names
     ]
-    parts += ["xla=True"] * (job.xla and job.framework == "tensorflow")
-    return f"@{job.runtime_name}.jit" + (f"({', '.join(parts)})" if parts else "")
+    parts += ["xla=True"] * (transpiled.survey.xla and transpiled.framework == "tensorflow")
+    return f"@{transpiled.preamble.runtime_name}.jit" + (f"({', '.join(parts)})" if parts else "")
 
 
 def _above_comments(module: Module, position: int) -> int:
@@ -69,13 +71,13 @@ def _above_comments(module: Module, position: int) -> int:
     return line
 
 
-def _imported_late(module: Module, jobs: list[tuple[Node, Job]]) -> dict[str, str]:
+def _imported_late(module: Module, rewrites: list[tuple[Node, Transpiled]]) -> dict[str, str]:
     """The runtime, where the module imports it only below a function that now needs it."""
     found = {}
-    for node, job in jobs:
-        bound = module.facts.module.bindings.get(job.runtime_name)
+    for node, transpiled in rewrites:
+        bound = module.facts.module.bindings.get(transpiled.preamble.runtime_name)
         if bound and bound[0].lineno > node.lineno:
-            found[job.runtime_name] = f"transpile.runtime.{job.framework}"
+            found[transpiled.preamble.runtime_name] = f"transpile.runtime.{transpiled.framework}"
     return found
 
 
@@ -116,8 +118,8 @@ def _verify(new: Module, outcomes: Sequence[Outcome]) -> None:
     names = {one.function.name for one in outcomes}
     found = {(one.name, splice.shape(one.node.body)) for one in new.functions if one.name in names}
     for outcome in outcomes:
-        function, job = outcome.function, outcome.job
-        if job and (function.name, splice.shape(job.function.body)) not in found:
+        function, transpiled = outcome.function, outcome.transpiled
+        if transpiled and (function.name, splice.shape(transpiled.function.body)) not in found:
             cause = f"the new text of `{function.name}` doesn't mean what its rewrite does"
             fix = "leave it out with `# transpile: keep`, and report this as a bug"
             raise TranspileError(Problem(new.filename, function.node.lineno, "", cause, fix))

@@ -22,7 +22,7 @@ from transpile.source import triage
 from transpile.source.module import FORWARD, Definition, Module, beyond
 
 if TYPE_CHECKING:
-    from transpile.passes.job import Job
+    from transpile.passes.results import Transpiled
 
 _BINDERS = ("builtins.staticmethod", "builtins.classmethod")
 _BARRIERS = (gast.Yield, gast.YieldFrom, gast.ClassDef)
@@ -36,7 +36,7 @@ class Outcome:
     sites: list[Site] = field(default_factory=list)
     problem: Problem | None = None
     """Why it is left alone, or isn't jitted."""
-    job: Job | None = None
+    transpiled: Transpiled | None = None
     """The rewrite, if there is one."""
     calls_out: bool = False
     """Whether this rests on other functions of the user's."""
@@ -57,7 +57,7 @@ def outcomes(
         if module.uses_transpile(function):
             done = node.end_lineno if module.uses_transpile(function, itself=True) else done
         elif (chosen or not wanted) and (found := decider.decide(function, chosen and named)):
-            done = node.end_lineno if found.job else done
+            done = node.end_lineno if found.transpiled else done
             yield found
 
 
@@ -145,7 +145,7 @@ class _Decider:
         self, function: Definition, arguments: Env, found: triage.Triage, named: bool
     ) -> Outcome:
         from transpile.passes import pipeline  # most files never get this far
-        from transpile.passes.job import Target
+        from transpile.passes.target import Target
 
         module, node, scope = self.module, function.node, function.scope
         # The framework's own jit stays in charge, and what another decorator needs isn't known.
@@ -153,8 +153,10 @@ class _Decider:
         target = Target(module.framework, door="file", boundary=plain)
         plan = Plan(comments=self.directives, kept=dict(found.kept))
         try:
-            job = pipeline.transpile(node, arguments, scope, module.facts, target, plan, self.taken)
-            self._check_names(job)
+            transpiled = pipeline.transpile(
+                node, arguments, scope, module.facts, target, plan, self.taken
+            )
+            self._check_names(transpiled)
         except RecursionError:
             return Outcome(function, problem=beyond(module.filename, node, "it nests too deep"))
         except Refusal as error:
@@ -166,37 +168,43 @@ class _Decider:
             listed = [one for one in error.sites if (one.line, one.column) in real]
             said = listed or error.code == "F305" or error.__cause__
             return Outcome(function, self._placed(listed), problem if said else None)
-        outcome = Outcome(function, self._placed(job.sites.values()))
-        if job.framework == "mindspore" and not job.has_boundary:
+        outcome = Outcome(function, self._placed(transpiled.choices.sites.values()))
+        if transpiled.framework == "mindspore" and not transpiled.has_boundary:
             if all(site.strategy in ("kept", "cond") for site in outcome.sites):
                 # Its graphs take such a branch as it is written, so there is nothing to do.
                 outcome.sites = [site for site in outcome.sites if site.strategy == "kept"]
         if named or any(site.strategy != "kept" for site in outcome.sites):
-            outcome.job = job
-            self.taken.update(statement.name for statement in job.prelude)
-            self.imports |= job.imports
-            if job.effect is not None:
-                outcome.problem = self._not_jitted(function, job.effect)
+            outcome.transpiled = transpiled
+            self.taken.update(statement.name for statement in transpiled.preamble.prelude)
+            self.imports |= transpiled.preamble.imports
+            if transpiled.survey.effect is not None:
+                outcome.problem = self._not_jitted(function, transpiled.survey.effect)
         return outcome
 
-    def _check_names(self, job: Job) -> None:
+    def _check_names(self, transpiled: Transpiled) -> None:
         """What moves to the top level of the module must find its names there."""
-        scope = self.module.facts.module
-        for name in sorted(tree.reads(job.prelude) - job.imports.keys()):
-            if job.scope.lookup(name) != scope.lookup(name):
+        scope, preamble = self.module.facts.module, transpiled.preamble
+        for name in sorted(tree.reads(preamble.prelude) - preamble.imports.keys()):
+            if transpiled.scope.lookup(name) != scope.lookup(name):
                 cause = f"`{name}` is imported inside a function"
                 fix = "import it at the top of the module"
-                error = Refusal("F304", job.function.lineno, cause, fix)
+                error = Refusal("F304", transpiled.function.lineno, cause, fix)
                 error.sites = [
                     dataclasses.replace(one, code="F304", strategy="kept", reason=cause)
-                    for one in job.sites.values()
+                    for one in transpiled.choices.sites.values()
                 ]
                 raise error
-        clashes = {n for n, dotted in job.imports.items() if self.imports.get(n, dotted) != dotted}
+        clashes = {
+            n for n, dotted in preamble.imports.items() if self.imports.get(n, dotted) != dotted
+        }
         for name in clashes:  # one module with functions of both frameworks
-            other = job.fresh(f"{name}_{job.framework}")
-            for node in tree.walk([*job.prelude, job.function]):
+            other = f"{name}_{transpiled.framework}"
+            while other in self.module.text:
+                other += "_"
+            for node in tree.walk([*preamble.prelude, transpiled.function]):
                 if type(node) is gast.Name and node.id == name:
                     node.id = other
-            job.imports[other] = job.imports.pop(name)
-            job.runtime_name = other if job.runtime_name == name else job.runtime_name
+            preamble.imports[other] = preamble.imports.pop(name)
+            preamble.runtime_name = (
+                other if preamble.runtime_name == name else preamble.runtime_name
+            )

@@ -11,7 +11,7 @@ from transpile.frontend.project import Project
 from transpile.frontend.static import LOADER
 from transpile.passes.sites import Site
 from transpile.report import Result
-from transpile.runtime.errors import Problem, TranspileError
+from transpile.runtime.errors import Problem, TranspileError, suggestion
 from transpile.source import decisions
 from transpile.source.decisions import Outcome
 from transpile.source.module import Module
@@ -43,7 +43,7 @@ def transpile_source(
 
 
 def no_such_function(filename: str, name: str, names: Collection[str]) -> TranspileError:
-    hint = options.suggestion(name, sorted(names) or ["a file with functions"])
+    hint = suggestion(name, sorted(names) or ["a file with functions"])
     return TranspileError(Problem(filename, 0, "", f"no function `{name}`", hint))
 
 
@@ -85,21 +85,21 @@ class Rewritten:
         outcomes = list(decisions.outcomes(module, functions))
         for outcome in outcomes:
             self._record(outcome, module)
-        while any(outcome.job for outcome in outcomes):
+        while any(outcome.transpiled for outcome in outcomes):
             from transpile.source import assemble
 
-            edits, new = assemble.rewritten(module, [one for one in outcomes if one.job])
+            edits, new = assemble.rewritten(module, [one for one in outcomes if one.transpiled])
             if new.text == module.text:
                 break
             if len(self._history) == _MOST_ROUNDS:
                 cause, fix = "its rewrites don't settle", "report this as a bug in transpile"
                 raise TranspileError(Problem(module.filename, 0, "", cause, fix))
             self._history.append(edits)
-            unsure = {one.function.name for one in outcomes if one.job or one.calls_out}
+            unsure = {one.function.name for one in outcomes if one.transpiled or one.calls_out}
             module = new
             outcomes = [] if functions else list(decisions.outcomes(new, unsure, named=False))
             for outcome in outcomes:
-                if outcome.job:
+                if outcome.transpiled:
                     self._record(outcome, module)
         return module
 

@@ -20,8 +20,8 @@ import gast
 from transpile.frontend import comments
 from transpile.passes import tree
 from transpile.passes.emit import printer
-from transpile.passes.job import Job
 from transpile.passes.normalise import syntax
+from transpile.passes.results import Transpiled
 from transpile.passes.tree import Block, Node
 from transpile.source.module import Module, first_line
 
@@ -56,44 +56,44 @@ def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t\f"))].rpartition("\f")[2]
 
 
-def edits(module: Module, node: Node, job: Job) -> list[Edit]:
-    """The edits for the function's body. `job.function` then is the tree that they must give."""
-    _keep_spellings(node, job)
+def edits(module: Module, node: Node, transpiled: Transpiled) -> list[Edit]:
+    """The edits for the function's body. They must give the tree `transpiled.function`."""
+    _keep_spellings(node, transpiled)
     splicer = _Splicer(module, node)
-    return splicer.block(node.body, job.function.body) or []
+    return splicer.block(node.body, transpiled.function.body) or []
 
 
-def _keep_spellings(original: Node, job: Job) -> None:
+def _keep_spellings(original: Node, transpiled: Transpiled) -> None:
     """Put back the statements that were only respelled for the passes' convenience."""
-    in_graph = job.framework == "mindspore"
+    in_graph = transpiled.framework == "mindspore"
     forms: dict[int, list[tuple[Block, Node]]] = {}
     for _, node in tree.each_statement(original.body):
-        if not tree.blocks(node) and (form := _respelled(node, job, in_graph)):
+        if not tree.blocks(node) and (form := _respelled(node, transpiled, in_graph)):
             forms.setdefault(node.lineno, []).append((form, node))
-    blocks = [job.function.body]
+    blocks = [transpiled.function.body]
     for block in blocks:
         blocks += [inner for node in block for inner in tree.blocks(node)]
         if not in_graph:
             blocks += [node.body for node in block if type(node) is gast.FunctionDef]
         for position, node in reversed(list(enumerate(block))):
             for form, old in forms.get(getattr(node, "lineno", 0), ()):
-                moved_super = block is not job.function.body and "super" in tree.reads(old)
+                moved_super = block is not transpiled.function.body and "super" in tree.reads(old)
                 if shape(block[position : position + len(form)]) == shape(form) and not moved_super:
                     block[position : position + len(form)] = [old]
 
 
-def _respelled(node: Node, job: Job, for_mindspore: bool) -> Block | None:
+def _respelled(node: Node, transpiled: Transpiled, for_mindspore: bool) -> Block | None:
     """What the normalisers make of a statement, where the framework takes it as it was written."""
     if for_mindspore:  # its graphs take tuple assignment, and nothing else that was respelled
         is_assignment = type(node) is gast.Assign
         return syntax.simple_assignments(tree.clone(node), str) if is_assignment else None
-    holder = tree.detach(job.function)
+    holder = tree.detach(transpiled.function)
     holder.body = [tree.clone(node)]
     if type(node) is gast.AugAssign:
         old = tree.with_context(tree.clone(node.target), gast.Load)
         value = gast.BinOp(old, node.op, tree.clone(node.value))
         holder.body = [tree.assign(tree.clone(node.target), value, node)]
-    syntax.desugar(holder, job.scope.class_name, str, outside_class=False)
+    syntax.desugar(holder, transpiled.scope.class_name, str, outside_class=False)
     return holder.body if shape(holder.body) != shape([node]) else None
 
 

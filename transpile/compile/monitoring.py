@@ -1,15 +1,17 @@
-"""Guard what a graph bakes in, and choose how closely its build is watched for Python effects."""
+"""Choose how closely a build is watched for Python effects that the analysis may have missed."""
 
 from __future__ import annotations
 
 import builtins
 import contextlib
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gast
 
-from transpile.compile.generate import Generated, survey_names
+from transpile.compile.generate import Generated
+from transpile.compile.guarding import guard_live_code
+from transpile.compile.request import Request
 from transpile.frontend import sources
 from transpile.frontend.live import LiveFacts
 from transpile.passes import tree
@@ -20,54 +22,20 @@ from transpile.passes.sites import Obstacle, Refusal
 from transpile.runtime.errors import EffectSeen
 from transpile.runtime.objects import monitor as monitors
 from transpile.runtime.objects.functions import LIFECYCLE, is_library
-from transpile.runtime.objects.scan import TooMuchCode
-
-if TYPE_CHECKING:
-    from transpile.compile.driver import Request
-
-FEW_FUNCTIONS = 100
-"""Up to this many, all that the code names is guarded. Beyond, only what can run is."""
-MOST_FUNCTIONS = 2000
 
 _MOVE = "move it out of the function, or into the caller"
-
-
-def guard(request: Request) -> None:
-    """Guard the objects that the function reaches, in a time that doesn't grow with dead code."""
-    watch = request.watch
-    if request.outer is not None or watch.checks:
-        return
-    watch.most_functions = FEW_FUNCTIONS
-    try:
-        watch.add([request.function, *request.values], baked=False)
-    except TooMuchCode:
-        survey_names(request.function, request.arguments, request.facts)
-        _guard_live_code(request)
-    watch.most_functions = MOST_FUNCTIONS
-
-
-def _guard_live_code(request: Request) -> None:
-    watch, facts = request.watch, request.facts
-    watch.clear()
-    watch.most_functions, watch.implied = MOST_FUNCTIONS, set(facts.implied)
-    watch.live = dict.fromkeys(facts.deferred, ()) | dict.fromkeys(facts.analysed, facts.live_names)
-    try:
-        watch.add([request.function, *request.values, *facts.analysed.values()], baked=False)
-    except TooMuchCode:
-        cause = f"it can reach more than {MOST_FUNCTIONS:,} functions, which are too many to guard"
-        raise Refusal("F306", 0, cause, "pass it plain values in place of large objects") from None
 
 
 def monitor(
     request: Request, generated: Generated, skipped: Refusal | None
 ) -> contextlib.AbstractContextManager[None] | None:
     """What to build the graph inside. None if the analysis has covered all the code."""
-    job, facts, watch = generated.job, request.facts, request.watch
-    causes = {one.cause for one in job.graph_effects} & UNANALYSED
-    parses = job.framework == "mindspore"
+    transpiled, facts, watch = generated.transpiled, request.facts, request.watch
+    causes = {one.cause for one in transpiled.survey.graph_effects} & UNANALYSED
+    parses = transpiled.framework == "mindspore"
     watch.imply(facts.implied, [request.function, *request.values])
     if Cause.CALLBACK in causes or (parses and causes and _suspect(request)):
-        _guard_live_code(request)
+        guard_live_code(request)
     suspect = _suspect(request) if causes or not parses else None
     if parses and suspect is not None:  # the compiler doesn't run it, so nothing could be seen
         cause = (
@@ -75,7 +43,11 @@ def monitor(
         )
         fix = "call it directly, or keep its effect out of the function"
         raise Refusal("F301", sources.line(suspect.__code__), cause, fix)
-    if skipped and watch.tensors and any(one.cause == Cause.IDENTITY for one in job.doubts):
+    if (
+        skipped
+        and watch.tensors
+        and any(one.cause == Cause.IDENTITY for one in transpiled.survey.doubts)
+    ):
         raise skipped  # a captured tensor is another object in the graph
     calls = not parses and bool(suspect or skipped or Cause.UNKNOWN in causes)
     if not (calls or causes or facts.met_unbuilt):
@@ -140,8 +112,8 @@ def _is_impure(callee: Any, facts: LiveFacts) -> bool:
 
 def refusal_for(seen: EffectSeen, generated: Generated) -> Refusal:
     """The reason to stay eager, at the user's line if that is known."""
-    doubts = generated.job.doubts or [
-        one for one in generated.job.graph_effects if one.cause in UNANALYSED
+    doubts = generated.transpiled.survey.doubts or [
+        one for one in generated.transpiled.survey.graph_effects if one.cause in UNANALYSED
     ]
     line = generated.origin(*seen.place) if seen.place else 0
     obstacle = Obstacle.FIRST_USE if seen.first_use else Obstacle.EFFECT

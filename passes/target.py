@@ -1,0 +1,40 @@
+"""What the passes are told about the place where their output will run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from transpile.passes.costs import Table
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the generated code is for."""
+
+    framework: str | None
+    door: str
+    """"call": the decorator, which has a ladder and the original to fall back on. "nested": the
+    decorator inside someone else's graph. "file": an emitted file, with no planner behind it."""
+    boundary: bool = True
+    """False for a function in a file that has a decorator, such as the framework's own jit."""
+    replays: bool = False
+    """Whether a call can run again eagerly, should the graph's checks fail."""
+    prologue: bool = True
+    """Whether Python may compute, from the sizes of dynamic axes, inputs for each call."""
+    tables: bool = True
+    """If False, the index of a loop over a dynamic axis is a tensor, and never Python's."""
+    declared_axes: bool = False
+    """Whether the user has asked for the dynamic axes, and so has written the code for them."""
+    gradient: bool = True
+    """Whether a gradient may be taken of the result."""
+    taped: bool = False
+    """Whether an eager tape is known to be recording the call."""
+    device: str = "cpu"
+    deterministic: bool = False
+    """Whether a sum or product of floats must keep the order of the source."""
+    casts: bool = False
+    """Whether a `precision` may give a value another dtype than eager code does."""
+    memory: int | None = None
+    """The user's budget, in bytes, for what a batched loop holds at once."""
+    costs: tuple[Table, ...] = ()
+    """The device's table for each framework. Without one, the ladder keeps its usual order."""

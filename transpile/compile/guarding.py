@@ -1,0 +1,38 @@
+"""Guard what a function's graph will bake in, in a time that has a bound."""
+
+from __future__ import annotations
+
+from transpile.compile.generate import survey_names
+from transpile.compile.request import Request
+from transpile.passes.sites import Refusal
+from transpile.runtime.objects.scan import TooMuchCode
+
+FEW_FUNCTIONS = 100
+"""Up to this many, all that the code names is guarded. Beyond, only what can run is."""
+MOST_FUNCTIONS = 2000
+
+
+def guard(request: Request) -> None:
+    """Guard the objects that the function reaches, in a time that doesn't grow with dead code."""
+    watch = request.watch
+    if request.outer is not None or watch.checks:
+        return
+    watch.most_functions = FEW_FUNCTIONS
+    try:
+        watch.add([request.function, *request.values], baked=False)
+    except TooMuchCode:
+        survey_names(request.function, request.arguments, request.facts)
+        guard_live_code(request)
+    watch.most_functions = MOST_FUNCTIONS
+
+
+def guard_live_code(request: Request) -> None:
+    watch, facts = request.watch, request.facts
+    watch.clear()
+    watch.most_functions, watch.implied = MOST_FUNCTIONS, set(facts.implied)
+    watch.live = dict.fromkeys(facts.deferred, ()) | dict.fromkeys(facts.analysed, facts.live_names)
+    try:
+        watch.add([request.function, *request.values, *facts.analysed.values()], baked=False)
+    except TooMuchCode:
+        cause = f"it can reach more than {MOST_FUNCTIONS:,} functions, which are too many to guard"
+        raise Refusal("F306", 0, cause, "pass it plain values in place of large objects") from None
