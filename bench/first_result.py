@@ -28,7 +28,7 @@ from bench.runner import Survey, survey
 from bench.trees import leaves
 
 WORKLOADS = ("row_map", "branch_steps", "recurrence", "layer_chain")
-CONTENDERS = {"jit": "Plain jit", "cold": "Cold", "warm": "Warm", "file": "Exported"}
+CONTENDERS = {"jit": "Plain jit", "cold": "Cold", "warm": "CachedBuild", "file": "Exported"}
 """In the order in which they run. The warm process finds the cache that the cold one has left."""
 LIMIT_S = 600.0
 

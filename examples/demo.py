@@ -81,7 +81,7 @@ def compare(name: str, versions: dict[str, Function], calls: list[tuple[Any, ...
     # The transpiled version goes first, so that nothing the others leave behind can help it.
     runs = {version: timed(versions[version], calls) for version in reversed(versions)}
     agreed = {version: agree(results, runs["eager"][1]) for version, (_, results) in runs.items()}
-    title = f"{name}, {len(calls[0][0])} rounds"
+    title = f"{name}, {len(calls[0][0])} iterations"
     print(f"{title:<22}{'first call':>13}{'later calls':>14}   agrees with eager")
     for version in versions:
         first, *later = runs[version][0]

@@ -16,7 +16,7 @@ from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.flow import Env
 from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.reflow import Reflow
-from transpile.passes.analyse.types import UNKNOWN, Effect, is_open
+from transpile.passes.analyse.types import UNKNOWN, Effect, is_dynamic
 from transpile.passes.dialects import DIALECTS, Dialect
 from transpile.passes.results import Choices, Interface, LoopState, Preamble, Survey, Transpiled
 from transpile.passes.sites import Obstacle, Plan, Refusal
@@ -54,7 +54,9 @@ class Job:
     _digests: dict[Node, Digest] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.dynamic = self.target.door != "file" and any(map(is_open, self.arguments.values()))
+        self.dynamic = self.target.front_end != "file" and any(
+            map(is_dynamic, self.arguments.values())
+        )
         nodes = list(tree.walk(self.function))
         self.names |= {node.id for node in nodes if type(node) is gast.Name}
         self.names |= {node.name for node in nodes if type(node) is gast.FunctionDef}
@@ -72,12 +74,12 @@ class Job:
     @property
     def has_boundary(self) -> bool:
         """Whether our call boundary stands between the function and its caller."""
-        return self.jitted and self.target.boundary and self.target.door != "nested"
+        return self.jitted and self.target.boundary and self.target.front_end != "nested"
 
     @property
     def returns_numbers(self) -> bool:
         """Whether the boundary can read a result's value, as it can't inside another graph."""
-        return self.has_boundary and (self.target.replays or self.target.door == "file")
+        return self.has_boundary and (self.target.replays or self.target.front_end == "file")
 
     @cached_property
     def flow(self) -> Reflow:
@@ -141,7 +143,7 @@ class Job:
 
     def is_spared(self, statement: Node) -> bool:
         """Whether it stands in a file just as its author wrote it, and so isn't ours to tidy."""
-        if self.target.door != "file":
+        if self.target.front_end != "file":
             return False
         written = (one for _, one in tree.each_statement(self.original.body))
         twins = (one for one in written if one.lineno == statement.lineno)
@@ -164,19 +166,19 @@ class Job:
         key = sites.key_of(node)
         self.choices.sites[key] = sites.site(key, code, strategy, reason)
 
-    def use(self, node: Node, code: str, rung: str, reason: str) -> None:
-        """Record a rung that may fail to build. One loop may use several, if it was split."""
+    def use(self, node: Node, code: str, strategy: str, reason: str) -> None:
+        """Record a strategy that may fail to build. One loop may use several, if it was split."""
         key = sites.key_of(node)
-        self.choices.used.setdefault(key, []).append(rung)
+        self.choices.used.setdefault(key, []).append(strategy)
         self.choices.spans[key] = range(node.lineno, max(node.end_lineno or 0, node.lineno) + 1)
         reason += self.plan.history(key)
         earlier = self.choices.sites.get(key)
         if earlier is None or earlier.code not in ("L103", "L104") or code in ("L102", "L105"):
-            self.report(node, code, rung, reason)
+            self.report(node, code, strategy, reason)
         elif earlier.code == "L103":
-            self.report(node, "L103", "reduce", f"its terms are computed by {rung}: {reason}")
+            self.report(node, "L103", "reduce", f"its terms are computed by {strategy}: {reason}")
         else:
-            self.report(node, "L104", rung, f"its writes are disjoint, and {reason}")
+            self.report(node, "L104", strategy, f"its writes are disjoint, and {reason}")
 
     def keep(self, node: Node, reason: str, code: str = "") -> None:
         """Give a site up."""

@@ -42,7 +42,7 @@ from transpile.passes.normalise import (
     weights,
 )
 from transpile.passes.results import Transpiled
-from transpile.passes.sites import Baked, Obstacle, Plan, Refusal
+from transpile.passes.sites import NeedsStaticValue, Obstacle, Plan, Refusal
 from transpile.passes.survey import as_written, whole_function
 from transpile.passes.target import Target
 from transpile.passes.tree import Node
@@ -170,7 +170,7 @@ def transpile(
         except Refusal as error:
             error.sites = _all_kept(job, function, error)
             raise
-        except (Baked, RecursionError):
+        except (NeedsStaticValue, RecursionError):
             raise
         except Exception as error:  # a fault of ours must not stop a program that runs eagerly
             cause = f"the pass `{one.__module__}` failed ({type(error).__name__}: {error})"

@@ -83,16 +83,16 @@ class Choices:
 
     sites: dict[Key, Site] = field(default_factory=dict)
     used: dict[Key, list[str]] = field(default_factory=dict)
-    """The rungs in use at each site, for the ladder to rule out."""
+    """The strategies in use at each site, for the fallback order to rule out."""
     spans: dict[Key, range] = field(default_factory=dict)
     outlined: dict[Node, str] = field(default_factory=dict)
-    """The rung of each loop and branch that is to become functions and a helper's call."""
+    """The strategy of each loop and branch that is to become functions and a helper's call."""
     reused: dict[Key, bool] = field(default_factory=dict)
     """The loops over stand-ins, and whether each may become a chain."""
     unshared: dict[Key, str] = field(default_factory=dict)
     """Why each other loop over layers has no stand-ins."""
     may_misfit: int = 0
-    """The line of one that could have no rounds or a short window, on which the graph fails."""
+    """The line of one that could have no iterations or a short window, on which the graph fails."""
 
 
 @dataclass

@@ -17,7 +17,7 @@ STRATEGIES = tuple(
 )
 
 RULES = {
-    "L101": "loop with independent rounds",
+    "L101": "loop with independent iterations",
     "L102": "loop that carries state",
     "L103": "reduction",
     "L104": "item assignment in a loop",
@@ -115,7 +115,7 @@ class Refusal(Exception):
         return self.obstacle in (Obstacle.REWRITE, Obstacle.CHECK, Obstacle.FAULT)
 
 
-class Baked(Exception):
+class NeedsStaticValue(Exception):
     """The graph needs a size or a number that it was to leave open.
 
     `subjects` names the arguments and slots to blame. With none, it is the dynamic axes.
@@ -143,11 +143,11 @@ class Plan:
     def forced(self, key: Key) -> str | None:
         return self.comments.get(key[1], self.strategy)
 
-    def rungs(self, key: Key, ladder: list[str]) -> list[str]:
-        """What is left of a ladder, with the strategy that the user asked for first."""
-        left = [rung for rung in ladder if rung not in self.failed.get(key, ())]
-        return sorted(left, key=lambda rung: rung != self.forced(key))
+    def candidates(self, key: Key, preferred: list[str]) -> list[str]:
+        """What is left of a fallback order, with the strategy that the user asked for first."""
+        left = [strategy for strategy in preferred if strategy not in self.failed.get(key, ())]
+        return sorted(left, key=lambda strategy: strategy != self.forced(key))
 
     def history(self, key: Key) -> str:
         failures = self.failed.get(key, {}).items()
-        return "".join(f"; {rung} failed to build: {cause}" for rung, cause in failures)
+        return "".join(f"; {strategy} failed to build: {cause}" for strategy, cause in failures)

@@ -12,8 +12,8 @@ class Target:
     """What the generated code is for."""
 
     framework: str | None
-    door: str
-    """"call": the decorator, which has a ladder and the original to fall back on. "nested": the
+    front_end: str
+    """"call": the decorator, which has a fallback order and the original to fall back on. "nested": the
     decorator inside someone else's graph. "file": an emitted file, with no planner behind it."""
     boundary: bool = True
     """False for a function in a file that has a decorator, such as the framework's own jit."""
@@ -37,4 +37,4 @@ class Target:
     memory: int | None = None
     """The user's budget, in bytes, for what a batched loop holds at once."""
     costs: tuple[Table, ...] = ()
-    """The device's table for each framework. Without one, the ladder keeps its usual order."""
+    """The device's table for each framework. Without one, the fallback order keeps its usual order."""

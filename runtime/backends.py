@@ -100,7 +100,7 @@ class Observed:
 
 
 @dataclass
-class Recipe:
+class GraphSpec:
     """What to compile: `body(*args, **kwargs)`, in which each `Input` stands for a tensor."""
 
     body: Callable[..., Any]
@@ -113,7 +113,7 @@ class Recipe:
     """Whether the body reads the fields of named tuples and dataclasses by position, if it must."""
     pure: bool = False
     """Whether running the graph twice is harmless."""
-    open_shapes: dict[int, tuple[int | None, ...]] = field(default_factory=dict)
+    dynamic_shapes: dict[int, tuple[int | None, ...]] = field(default_factory=dict)
     """By position, the shapes of the inputs that have dynamic axes, which are None."""
     options: dict[str, Any] = field(default_factory=dict)
     """Those of the framework's own jit that the user chose."""
@@ -193,8 +193,10 @@ class Backend(Protocol):
     def converted(self, body: Callable[..., Any]) -> Callable[..., Any]:
         """The function with the framework's own conversion of branches and loops."""
 
-    def stand_in(self, target: Any, repeats: Any) -> Callable[..., Any]: ...
-    def stand_ins(self, targets: Sequence[Any], repeats: Any, chained: bool) -> Callable[[], Any]:
+    def shared_call(self, target: Any, repeats: Any) -> Callable[..., Any]: ...
+    def shared_calls(
+        self, targets: Sequence[Any], repeats: Any, chained: bool
+    ) -> Callable[[], Any]:
         """If each layer is only called on the result of the last, one may stand for several."""
 
     def from_numpy(self, array: Any) -> Any: ...
@@ -205,7 +207,7 @@ class Backend(Protocol):
     def hold(self, tensor: Any, weight: Any) -> Any: ...
     def assign(self, target: Any, value: Any) -> None: ...
     def call_as_written(self, function: Callable[..., Any]) -> Callable[..., Any]: ...
-    def build(self, recipe: Recipe) -> Callable[..., Any]: ...
+    def build(self, spec: GraphSpec) -> Callable[..., Any]: ...
 
 
 _loaded: dict[str, Backend] = {}

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 STRICT = "strict"
-"""A helper whose conditions fail raises, so that the planner can pick another rung and say so."""
+"""A helper whose conditions fail raises, so that the planner can pick another strategy and say so."""
 ADAPTIVE = "adaptive"
 """A helper whose conditions fail runs the plain loop."""
 PLAIN = "plain"

@@ -34,7 +34,7 @@ def ensure(name: str) -> None:
 
 
 def check_failure(error: BaseException, file: str, line: int) -> None:
-    """Raise if a graph failed for want of a seed. No other rung, nor eager code, would run."""
+    """Raise if a graph failed for want of a seed. No other strategy, nor eager code, would run."""
     if settings.current.deterministic and "require a seed to be set" in str(error):
         cause = "with `deterministic` on, TensorFlow draws no random numbers until it has a seed"
         fix = "call `tf.random.set_seed` or `keras.utils.set_random_seed` first"

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from transpile.runtime.backends import Recipe
+from transpile.runtime.backends import GraphSpec
 
 DTYPES = {"fp32": "float32", "fp16": "float16", "mixed_fp16": "float16", "mixed_bf16": "bfloat16"}
 """What each mode computes in."""
@@ -58,5 +58,5 @@ class Casting(Protocol):
     def supports(self, dtype: str) -> bool:
         """Whether the device multiplies matrices of this dtype."""
 
-    def apply(self, recipe: Recipe, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
-        """Give the recipe a body that has the casts in it."""
+    def apply(self, spec: GraphSpec, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
+        """Give the graph spec a body that has the casts in it."""

@@ -84,9 +84,9 @@ class Kit:
         assert any(site.strategy != "kept" for site in result.sites), result
         return oracle.load(result.code, self.folder)
 
-    def through(self, door, text, **more):
-        """The program as a module whose `f` has been through one door of the transpiler."""
-        if door == "source":
+    def through(self, front_end, text, **more):
+        """The program as a module whose `f` has been through one front end of the transpiler."""
+        if front_end == "source":
             return self.emit(text, **more)
         module = self.load(text, **more)
         module.f = auto_graph(module.f)
@@ -185,7 +185,7 @@ def any_seed(request, kit, monkeypatch):
 
 
 @pytest.fixture(params=["decorator", "source"])
-def door(request):
+def front_end(request):
     return request.param
 
 

@@ -17,7 +17,7 @@ from tests import oracle
 from transpile import auto_graph, transpile_source
 from transpile.passes.emit import printer
 from transpile.runtime import backends, settings
-from transpile.runtime.backends import Context, Input, Recipe
+from transpile.runtime.backends import Context, Input, GraphSpec
 from transpile.runtime.disk import code, lookup
 from transpile.runtime.disk.key import Key
 from transpile.runtime.errors import BuildError
@@ -92,10 +92,10 @@ def test_nothing_is_kept_unless_a_folder_is_set(kit, cache):
     assert not cache.exists()
 
 
-def test_second_load_builds_nothing(kit, door, builds):
+def test_second_load_builds_nothing(kit, front_end, builds):
     for _ in range(3):
         args = [kit.normal(3) for _ in range(4)], kit.normal(3)
-        f = kit.through(door, MAP).f
+        f = kit.through(front_end, MAP).f
         oracle.assert_same(f(*args), kit.load(MAP).f(*args))
         kit.assert_compiled(f)
         lookup.polish()
@@ -209,9 +209,9 @@ def test_function_put_into_a_library_is_part_of_the_key(kit, monkeypatch):
 def test_open_axis_serves_other_sizes(kit):
     backend, body = backends.load(kit.framework), load(kit, "def f(x):\n    return x * 2\n").f
     for size, warm in ((3, False), (5, True)):
-        begun, x = lookup.Start(), kit.normal(size, 2)
-        recipe = Recipe(body, [Input(0)], {}, [x], Context(), open_shapes={0: (None, 2)})
-        graph = begun.build(backend, recipe)
+        begun, x = lookup.Lookup(), kit.normal(size, 2)
+        spec = GraphSpec(body, [Input(0)], {}, [x], Context(), dynamic_shapes={0: (None, 2)})
+        graph = begun.build(backend, spec)
         for one in (x, kit.normal(7, 2)):
             oracle.assert_same(graph(one), one * 2)
         assert begun.loaded == warm
@@ -349,11 +349,11 @@ def test_precision_comes_back_with_its_casts_and_notes(kit):
     assert (warm == cold).all() and (doubled == 2 * cold).all() and (exact != cold).any()
 
 
-def test_rung_that_failed_is_not_built_again(kit, builds, monkeypatch):
+def test_strategy_that_failed_is_not_built_again(kit, builds, monkeypatch):
     backend, args = backends.load(kit.framework), (kit.normal(4, 3), kit.normal(3))
     build = backend.build
 
-    def fail_once(recipe):
+    def fail_once(spec):
         monkeypatch.setattr(backend, "build", build)
         raise BuildError from TypeError("no kernel for this")
 
@@ -420,7 +420,7 @@ def test_second_process_starts_warm(kit, python, tmp_path, cache):
 
         backend, builds = backends.load("$framework"), []
         build = backend.build
-        backend.build = lambda recipe: builds.append(recipe.body.__name__) or build(recipe)
+        backend.build = lambda graph spec: builds.append(graph spec.body.__name__) or build(graph spec)
         x, model = $tensor(np.ones((2, 3), np.float32)), Model()
         wanted = model(x).numpy()
         assert np.allclose(auto_graph(model)(x).numpy(), wanted, atol=1e-5)

@@ -45,7 +45,7 @@ def test_text_has_the_place_the_excerpt_and_the_fix(cli, project):
     done = cli("check")
     assert done.status == 1
     assert done.out.decode() == (
-        "model.py:4:21: L101 loop would become vmap: its rounds are independent\n"
+        "model.py:4:21: L101 loop would become vmap: its iterations are independent\n"
         " 4 |     return tf.stack([tf.tanh(x) for x in xs])\n"
         "   |                     ^^^^^^^^^^^^^^^^^^^^^^^^\n"
         "   help: run `transpile --in-place` on the file, or use `@auto_graph`\n\n"
@@ -146,7 +146,7 @@ def test_statistics_and_output_file(cli, project):
     folder = project({"a.py": LOOP, "b.py": LOOP, "c.py": NOISY})
     assert cli("check", "--statistics", "-o", "out.txt")[:2] == (1, b"")
     assert (folder / "out.txt").read_text() == (
-        "2  L101  loop with independent rounds\n1  H404  Python or NumPy randomness under jit\n"
+        "2  L101  loop with independent iterations\n1  H404  Python or NumPy randomness under jit\n"
     )
 
 

@@ -26,8 +26,10 @@ def folder(tmp_path, monkeypatch):
 
 
 def save(folder, framework, cheap):
-    """A table for the CPU, by which the cheap rungs are far better than the others."""
-    costs = {rung: CHEAP if rung in cheap else DEAR for rung in tuning.RUNGS[framework]}
+    """A table for the CPU, by which the cheap strategies are far better than the others."""
+    costs = {
+        strategy: CHEAP if strategy in cheap else DEAR for strategy in tuning.MEASURED[framework]
+    }
     devices.save(folder / "cpu.json", framework, costs, {})
 
 
@@ -41,7 +43,7 @@ def choice(kit, *args, text=MAP, **options):
 def test_the_choice_under_each_shipped_table(kit, device):
     xs = kit.normal(4, 3)
     f, site = choice(kit, xs, device=device)
-    assert (site.strategy, site.reason) == ("broadcast", "its rounds are independent")
+    assert (site.strategy, site.reason) == ("broadcast", "its iterations are independent")
     kit.check(f, xs)
     for table in devices.tables(device):
         assert ("unmeasured" in table.name, not table.costs) == (device != "cpu",) * 2
@@ -77,7 +79,7 @@ def test_a_saved_table_decides_unless_the_user_does(kit, folder):
     assert "cost table" not in str(transpile_source(kit.source(MAP)).sites)
 
 
-def test_no_table_makes_a_rung_safe(kit, folder):
+def test_no_table_makes_a_strategy_safe(kit, folder):
     save(folder, kit.framework, ["broadcast", "vmap", "hypermap"])
     text = "def f(xs):\n    return [x * $rand((3,)) for x in xs]\n"
     _, site = choice(kit, kit.normal(4, 3), text=text, optimize="first_call")
@@ -104,26 +106,29 @@ def test_the_trip_count_and_optimize_are_weighed():
     assert (first(10, "balanced"), first(10, "steps")) == ("vmap", "vmap")
 
 
-@pytest.mark.parametrize("framework", tuning.RUNGS)
+@pytest.mark.parametrize("framework", tuning.MEASURED)
 def test_noise_leaves_the_default_order_on_the_cpu_as_it_is(framework):
     (table,) = [one for one in devices.tables("cpu") if one.framework == framework]
-    ladder, noise = tuning.RUNGS[framework], random.Random(0)
-    assert tuple(dict(table.costs)) == ladder
+    preferred, noise = tuning.MEASURED[framework], random.Random(0)
+    assert tuple(dict(table.costs)) == preferred
     for work, start, _ in itertools.product(WORKS, range(3), range(20)):
         costs = [
-            (rung, Cost(*(x * noise.uniform(0.8, 1.25) for x in dataclasses.astuple(cost))))
-            for rung, cost in table.costs
+            (strategy, Cost(*(x * noise.uniform(0.8, 1.25) for x in dataclasses.astuple(cost))))
+            for strategy, cost in table.costs
         ]
         noisy = dataclasses.replace(table, costs=tuple(costs))
-        assert noisy.order(ladder[start:], work, "balanced")[0] == ladder[start], work
+        assert noisy.order(preferred[start:], work, "balanced")[0] == preferred[start], work
 
 
-def test_no_figures_bring_up_a_rung_that_grows():
-    ladder, noise = tuning.RUNGS["mindspore"], random.Random(0)
+def test_no_figures_bring_up_a_strategy_that_grows():
+    preferred, noise = tuning.MEASURED["mindspore"], random.Random(0)
     for work, _ in itertools.product(WORKS, range(50)):
-        costs = [(rung, Cost(*(10 ** noise.uniform(0, 6) for _ in range(5)))) for rung in ladder]
-        order = Table("mindspore", "", tuple(costs)).order(ladder, work, "balanced")
-        assert sorted(order) == sorted(ladder) and set(order[-2:]) == set(GROWING)
+        costs = [
+            (strategy, Cost(*(10 ** noise.uniform(0, 6) for _ in range(5))))
+            for strategy in preferred
+        ]
+        order = Table("mindspore", "", tuple(costs)).order(preferred, work, "balanced")
+        assert sorted(order) == sorted(preferred) and set(order[-2:]) == set(GROWING)
 
 
 def spoiled(old, new):
@@ -178,7 +183,8 @@ def test_tune_saves_a_table_that_the_planner_reads(cli, folder, monkeypatch):
     other, own = devices.tables("cpu")
     assert dict(other.costs)["while"] == CHEAP
     assert (
-        own.name == "your cpu cost table" and tuple(dict(own.costs)) == tuning.RUNGS["tensorflow"]
+        own.name == "your cpu cost table"
+        and tuple(dict(own.costs)) == tuning.MEASURED["tensorflow"]
     )
     assert all(cost.first + cost.first_per_round > 0 for _, cost in own.costs)
 

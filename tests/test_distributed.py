@@ -155,10 +155,10 @@ def test_a_collective_is_never_batched_or_run_ahead_in_a_file(kit, collective):
 
 def test_a_collective_is_an_effect_without_a_strategy_too(tf_kit):
     m, xs = tf_kit.load(HOLDERS, collective=COLLECTIVES[4][1]), tf_kit.normal(5, 3)
-    for function, kind, rung in (m.loop, "loop", "map_fn"), (m.branch, "branch", "cond"):
+    for function, kind, strategy in (m.loop, "loop", "map_fn"), (m.branch, "branch", "cond"):
         decorated = auto_graph(function)
         oracle.assert_same(decorated(xs), function(xs))
-        assert tf_kit.strategies(decorated, xs, kind=kind) == [rung]
+        assert tf_kit.strategies(decorated, xs, kind=kind) == [strategy]
 
 
 def test_a_collective_that_writes_into_its_argument_stays_eager(ms_kit):

@@ -124,10 +124,10 @@ def words(kit):
     }
 
 
-def program(kit, body, door="decorator"):
-    if door == "source":  # a file can't tell what the object `drop` is
+def program(kit, body, front_end="decorator"):
+    if front_end == "source":  # a file can't tell what the object `drop` is
         return kit.emit(re.sub(r"drop\((.*)\)", r"$dropout(\1, 0.5)", body), **words(kit))
-    return kit.through(door, kit.spell(DROP, **words(kit)) + kit.spell(body, **words(kit)))
+    return kit.through(front_end, kit.spell(DROP, **words(kit)) + kit.spell(body, **words(kit)))
 
 
 def inputs(kit):
@@ -182,9 +182,9 @@ def test_a_draw_in_an_emitted_file(kit, name):
     assert 0.3 < (rows == 0).mean() < 0.7
 
 
-@pytest.mark.parametrize("door", ["decorator", "source"])
-def test_a_draw_inside_plain_jit(ms_kit, door):
-    inner = program(ms_kit, ROLLED["carried"], door).f
+@pytest.mark.parametrize("front_end", ["decorator", "source"])
+def test_a_draw_inside_plain_jit(ms_kit, front_end):
+    inner = program(ms_kit, ROLLED["carried"], front_end).f
 
     @ms_kit.library.jit
     def outer(xs, h):

@@ -35,7 +35,7 @@ PROGRAM = """
 
 # The statement, and a word that the warning's cause must hold.
 EFFECTS = {
-    "print": ("print('round')", "print"),
+    "print": ("print('iteration')", "print"),
     "append": ("LOG.append(1)", "LOG"),
     "attribute": ("self.count += 1", "self"),
     "global": ("CALLS += 1", "CALLS"),
@@ -121,7 +121,7 @@ def test_strict_refuses_before_any_effect(kit):
 
 @pytest.mark.parametrize("draw", ["dropout", "uniform"])
 @pytest.mark.parametrize("strategy", [None, "vmap"])
-def test_each_round_and_call_draws_again(kit, any_seed, draw, strategy):
+def test_each_iteration_and_call_draws_again(kit, any_seed, draw, strategy):
     term = {
         "dropout": kit.pick("ops.dropout(x, 0.5)", "tf.nn.dropout(x, 0.5)"),
         "uniform": kit.spell("x * $rand((64,))"),
@@ -134,14 +134,14 @@ def test_each_round_and_call_draws_again(kit, any_seed, draw, strategy):
     assert kit.strategies(f, xs) in (["while"], ["map_fn"], ["scan"])
 
 
-def test_each_round_draws_again_in_an_emitted_module(kit):
+def test_each_iteration_draws_again_in_an_emitted_module(kit):
     f = kit.emit("def f(xs):\n    return $stack([x * $rand((64,)) for x in xs])\n").f
     xs = kit.tensor(np.ones((4, 64)))
     assert len(np.unique(np.concatenate([to_numpy(f(xs)), to_numpy(f(xs))]), axis=0)) == 8
     kit.assert_compiled(f)
 
 
-def test_weight_updates_keep_their_order(kit, door):
+def test_weight_updates_keep_their_order(kit, front_end):
     text = """
         state = $Variable($tensor(np.zeros(3, np.float32)), name="state")
 
@@ -152,13 +152,13 @@ def test_weight_updates_keep_their_order(kit, door):
                 out.append(state * 1.0)
             return $stack(out)
     """
-    ours, eager = kit.through(door, text), kit.load(text)
+    ours, eager = kit.through(front_end, text), kit.load(text)
     for _ in range(2):
         xs = kit.normal(5, 3)
         assert_same(ours.f(xs), eager.f(xs))
         assert_same(ours.state, eager.state)
     kit.assert_compiled(ours.f)
-    if door == "decorator":
+    if front_end == "decorator":
         assert kit.strategies(ours.f, xs) in (["while"], ["map_fn"], ["scan"])
 
 
@@ -173,20 +173,20 @@ UPDATES_ALONE = {
 
 
 @pytest.mark.parametrize("name", UPDATES_ALONE)
-def test_a_loop_whose_only_use_is_its_updates_runs_every_round(kit, name):
+def test_a_loop_whose_only_use_is_its_updates_runs_every_iteration(kit, name):
     start = 'total = $Variable($tensor(np.zeros(2, np.float32)), name="total")'
     text = f"{start}\ndef f(xs):\n    {UPDATES_ALONE[name]}\n    return xs * 2.0\n"
     eager, xs = kit.load(text), kit.tensor(np.ones((6, 2)))
     eager.f(xs)
-    doors = ["decorator", *["source"] * (name in kit.pick(("counted", "while", "shape"), ()))]
-    for door in reversed(doors):
-        ours = kit.through(door, text)
+    front_ends = ["decorator", *["source"] * (name in kit.pick(("counted", "while", "shape"), ()))]
+    for front_end in reversed(front_ends):
+        ours = kit.through(front_end, text)
         ours.f(xs)
         assert to_numpy(ours.total).tolist() == to_numpy(eager.total).tolist() != [0, 0]
     kit.assert_fired(ours.f, xs)
 
 
-def test_batch_norm_in_training_updates_once_a_round(kit):
+def test_batch_norm_in_training_updates_once_an_iteration(kit):
     text = """
         norm = $norm
 
@@ -207,7 +207,7 @@ def test_batch_norm_in_training_updates_once_a_round(kit):
     assert kit.strategies(ours.f, xs) in (["while"], ["map_fn"], ["scan"])
 
 
-def test_write_into_an_argument_reaches_the_caller(kit, door):
+def test_write_into_an_argument_reaches_the_caller(kit, front_end):
     text = """
         def f(out: $target, xs: $Tensor):
             for i in range(xs.shape[0]):
@@ -216,7 +216,7 @@ def test_write_into_an_argument_reaches_the_caller(kit, door):
     """
     text = text.replace("$target", kit.pick("ms.Tensor", "tf.Variable"))
     write = kit.spell(kit.pick("out[i] = $tanh(xs[i])", "out[i].assign($tanh(xs[i]))"))
-    f, eager = kit.through(door, text, write=write).f, kit.load(text, write=write).f
+    f, eager = kit.through(front_end, text, write=write).f, kit.load(text, write=write).f
     for _ in range(2):
         out, expected, xs = (
             kit.tensor(np.ones((5, 3))),

@@ -271,7 +271,7 @@ def test_a_model_whose_call_does_more_than_its_method_is_an_error(kit):
     refused(kit, forward, x, match="does more than its")
 
 
-def test_a_rung_that_fails_to_build_steps_down(tf_kit):
+def test_a_strategy_that_fails_to_build_steps_down(tf_kit):
     module = tf_kit.load("""
         @auto_graph
         def f(rows):
@@ -468,7 +468,7 @@ def test_python_arithmetic_on_a_dynamic_size_is_in_the_file(kit):
             return total / (x.shape[0] - 1)
     """)
     exported = module.f.export(path_for(kit), kit.normal(5, 3))
-    assert "leaves this loop no rounds" in str(exported)
+    assert "leaves this loop no iterations" in str(exported)
     x = kit.normal(17, 3)
     oracle.assert_same(run(exported, x), arrays(module.f.eager(x)))
 

@@ -44,13 +44,13 @@ def test_every_operator_that_is_left_to_xla_agrees_on_nan_and_inf(tf_kit):
         ("tf.math.log(1.0 - tf.ones(2) * tf.sign(h * h + 1.0) + 1e-8)", False),
     ],
 )
-def test_a_rolled_loop_keeps_nan(tf_kit, door, limit, xla):
+def test_a_rolled_loop_keeps_nan(tf_kit, front_end, limit, xla):
     text = f"def f(xs):\n    h = xs[0]\n    for x in xs:\n        h = h * 0.5 + x\n        h = {limit}\n    return h\n"  # noqa: E501
-    f, eager = tf_kit.through(door, text).f, tf_kit.load(text).f
+    f, eager = tf_kit.through(front_end, text).f, tf_kit.load(text).f
     for rows in ([[1, 2], [np.nan, 2], [0, 3], [1, 1]], [[1, 2], [0, 2], [0, 3], [1, 1]]):
         oracle.assert_same(f(xs := tf_kit.tensor(rows)), eager(xs))
     tf_kit.assert_compiled(f)
-    if door == "decorator":
+    if front_end == "decorator":
         assert ("compiled with XLA" in f.explain(xs).notes) == xla
 
 
@@ -112,7 +112,7 @@ def test_a_slice_of_a_weight_sees_the_write_before_it(ms_kit, write, read):
         ("t * x", [[1e30], [1e-30], [1e-30], [1e-20], [1e30], [1e20]], "float32"),
     ],
 )
-def test_a_reduction_is_the_loop_at_the_edges(kit, door, step, rows, dtype):
+def test_a_reduction_is_the_loop_at_the_edges(kit, front_end, step, rows, dtype):
     text = f"""
         def f(xs: $Tensor):
             t = xs[0]
@@ -121,7 +121,7 @@ def test_a_reduction_is_the_loop_at_the_edges(kit, door, step, rows, dtype):
             return t
     """
     minimum = kit.pick("ops.minimum", "tf.minimum")
-    f, eager = kit.through(door, text, minimum=minimum).f, kit.load(text, minimum=minimum).f
+    f, eager = kit.through(front_end, text, minimum=minimum).f, kit.load(text, minimum=minimum).f
     oracle.assert_same(f(xs := kit.tensor(rows, dtype)), eager(xs))
     kit.assert_compiled(f)
 
@@ -170,7 +170,7 @@ def test_a_padding_has_its_gradient_on_every_call(ms_kit, padding, kept, added):
     oracle.assert_same(ms_kit.library.grad(rows)(ms_kit.tensor(xs)), ms_kit.tensor(slopes))
 
 
-def test_a_float64_weight_that_a_graph_rounds_is_announced(ms_kit):
+def test_a_float64_weight_that_a_graph_iterations_is_announced(ms_kit):
     module = ms_kit.load("""
         total = ms.Parameter(ms.Tensor([0.1], ms.float64), "total")
         def f(x):

@@ -11,17 +11,17 @@ from tests.oracle import FRAMEWORKS
 EXAMPLES = {"mindspore": 3, "tensorflow": 6}
 
 
-@pytest.mark.parametrize("door", ["decorator", "source"])
+@pytest.mark.parametrize("front_end", ["decorator", "source"])
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("framework", FRAMEWORKS)
-def test_equals_eager(framework, family, door):
+def test_equals_eager(framework, family, front_end):
     pytest.importorskip(framework)
 
     @settings(SETTINGS, derandomize=True, max_examples=EXAMPLES[framework])
-    @given(programs(framework, family, salt=door))
+    @given(programs(framework, family, salt=front_end))
     def run(program):
         try:
-            check(program, door)
+            check(program, front_end)
         except NearTie:
             reject()
 

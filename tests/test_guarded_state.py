@@ -108,7 +108,7 @@ def test_a_hook_that_is_put_on_a_weight_later_runs(ms_kit):
 def guarded_bytes(f, *args):
     entry, leaves = f.cache_info.__self__.find(list(args))
     passed = [one.nbytes for some in leaves for one in some if isinstance(one, np.ndarray)]
-    return sum(len(contents) for _, contents in entry.watch.contents) + sum(passed)
+    return sum(len(contents) for _, contents in entry.guards.contents) + sum(passed)
 
 
 @pytest.mark.parametrize(

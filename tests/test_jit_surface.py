@@ -85,8 +85,8 @@ def test_a_wrong_value_is_an_error(option):
         auto_graph(**option)
 
 
-def test_the_frameworks_switch_turns_graphs_off(kit, door, monkeypatch, request):
-    f, xs = kit.through(door, ROWS).f, kit.normal(5, 3)
+def test_the_frameworks_switch_turns_graphs_off(kit, front_end, monkeypatch, request):
+    f, xs = kit.through(front_end, ROWS).f, kit.normal(5, 3)
     expected = f(xs)
     if kit.framework == "mindspore":
         monkeypatch.setenv("MS_JIT", "0")

@@ -11,7 +11,7 @@ from transpile import auto_graph
 from transpile.compile import devices
 from transpile.passes.costs import Cost
 
-# A round of 64 x 64 floats takes 16 KiB for each tensor that it holds.
+# An iteration of 64 x 64 floats takes 16 KiB for each tensor that it holds.
 OUTER = """
     def f(xs, w):
         out, last = [], []
@@ -47,7 +47,7 @@ def largest_tensor(tf, function, *args):
     return 4 * max(tf.TensorShape(shape).num_elements() or 0 for shape in shapes)
 
 
-@pytest.mark.parametrize(("rounds", "strategy"), [(24, "broadcast"), (23, "vmap")])
+@pytest.mark.parametrize(("iterations", "strategy"), [(24, "broadcast"), (23, "vmap")])
 def test_a_budget_cuts_a_loop_into_chunks(kit, rounds, strategy):
     f = auto_graph(kit.load(OUTER).f, memory="200 KiB", strategy=strategy)
     args = kit.normal(rounds, 64), kit.normal(64)
@@ -75,7 +75,7 @@ def test_chunks_of_a_list_are_reduced(kit):
     assert "in chunks of" in loop_site(f, *args).reason
 
 
-def test_a_round_that_fills_the_budget_is_rolled(kit):
+def test_an_iteration_that_fills_the_budget_is_rolled(kit):
     f, args = auto_graph(kit.load(MEAN).f, memory="40 KiB"), (kit.normal(8, 64), kit.normal(64))
     kit.check(f, *args)
     site = loop_site(f, *args)
@@ -84,7 +84,7 @@ def test_a_round_that_fills_the_budget_is_rolled(kit):
 
 
 @pytest.mark.parametrize(("turn", "strategy"), [(1, "map_fn"), (1000, "broadcast")])
-def test_chunks_are_for_rounds_that_cost_less_than_a_turn(tf_kit, table, turn, strategy):
+def test_chunks_are_for_iterations_that_cost_less_than_a_turn(tf_kit, table, turn, strategy):
     devices.save(table, "tensorflow", {"map_fn": Cost(0, 0, 0, turn, 1000)}, {})
     f = auto_graph(tf_kit.load(MEAN).f, memory="200 KiB")
     site = loop_site(f, tf_kit.normal(24, 64), tf_kit.normal(64))
@@ -95,7 +95,7 @@ def test_chunks_are_for_rounds_that_cost_less_than_a_turn(tf_kit, table, turn, s
 def test_by_default_a_batch_may_take_as_much_as_the_inputs_and_results(tf_kit):
     kit, wide = tf_kit, tf_kit.tensor(np.zeros((4096, 4096)))
     same = auto_graph(kit.load("def f(xs):\n    return $stack([$tanh(x * 2.0) for x in xs])\n").f)
-    assert loop_site(same, wide).reason == "its rounds are independent"
+    assert loop_site(same, wide).reason == "its iterations are independent"
     site = loop_site(auto_graph(kit.load(MEAN).f), wide[:, :48], wide[0, :48])
     assert "over twice what the loop needs, so it runs in chunks" in site.reason
 
@@ -121,7 +121,7 @@ def test_no_table_outgrows_the_budget(tf_kit, step, told):
 
 
 @pytest.mark.parametrize(("budget", "strategy"), [("1 MiB", "vmap"), ("100 KiB", "map_fn")])
-def test_a_round_of_unknown_shape_is_measured_as_it_is_traced(tf_kit, budget, strategy):
+def test_an_iteration_of_unknown_shape_is_measured_as_it_is_traced(tf_kit, budget, strategy):
     text = "def f(xs, w):\n    return [$sum(tf.nn.conv2d(x[None], w, 1, 'SAME')) for x in xs]\n"
     f = auto_graph(tf_kit.load(text).f, memory=budget)
     args = tf_kit.normal(8, 16, 16, 1), tf_kit.normal(3, 3, 1, 32)

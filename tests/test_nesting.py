@@ -91,40 +91,40 @@ def around(kit, inner):
     return module
 
 
-def assert_entered(kit, door, function):
+def assert_entered(kit, front_end, function):
     """An emitted function is its own rewrite, so MindSpore parses it with nothing to count."""
     info = function.cache_info()
     assert info.eager_calls == 0
-    assert info.compiles or (kit.framework, door) == ("mindspore", "source")
+    assert info.compiles or (kit.framework, front_end) == ("mindspore", "source")
 
 
-def models(kit, door):
+def models(kit, front_end):
     """The model as written, and transpiled, and the transpiled one's forward method."""
-    if door == "source":
+    if front_end == "source":
         ours = kit.emit(MODEL, decorator="")
     else:
-        ours = kit.load(MODEL, decorator="@auto_graph" if door == "decorator" else "")
-    if door == "instance":
+        ours = kit.load(MODEL, decorator="@auto_graph" if front_end == "decorator" else "")
+    if front_end == "instance":
         ours.net = auto_graph(ours.net)
     return kit.load(MODEL, decorator="").net, ours, getattr(ours.net, kit.spell("$forward"))
 
 
 @pytest.mark.parametrize("body", BODIES)
-def test_function_in_an_outer_jit(kit, door, body):
-    f, eager = kit.through(door, BODIES[body]).f, kit.load(BODIES[body]).f
+def test_function_in_an_outer_jit(kit, front_end, body):
+    f, eager = kit.through(front_end, BODIES[body]).f, kit.load(BODIES[body]).f
     outer = around(kit, f).outer
     for _ in range(2):
         xs, w = kit.normal(5, 3), kit.normal(3)
         assert_same(outer(xs, w), eager(xs * 2.0, w) + 1.0)
-    assert_entered(kit, door, f)
+    assert_entered(kit, front_end, f)
 
 
-def test_list_result_is_a_list_in_an_outer_jit(kit, door):
+def test_list_result_is_a_list_in_an_outer_jit(kit, front_end):
     text = "def f(xs, w):\n    return [$tanh(x * w) for x in xs]\n"
-    f, xs, w = kit.through(door, text).f, kit.normal(5, 3), kit.normal(3)
+    f, xs, w = kit.through(front_end, text).f, kit.normal(5, 3), kit.normal(3)
     ys = kit.load(text).f(xs, w)
     assert_same(around(kit, f).outer_of_list(xs, w), ys[0] + ys[-1] * 5)
-    assert_entered(kit, door, f)
+    assert_entered(kit, front_end, f)
 
 
 def test_jit_directly_above_the_decorator(kit):
@@ -143,32 +143,32 @@ def test_same_function_inside_and_outside_a_graph(kit):
     kit.check(f, xs, w)
 
 
-@pytest.mark.parametrize("door", ["decorator", "instance", "source"])
-def test_model_in_an_outer_jit(kit, door):
-    eager, ours, forward = models(kit, door)
+@pytest.mark.parametrize("front_end", ["decorator", "instance", "source"])
+def test_model_in_an_outer_jit(kit, front_end):
+    eager, ours, forward = models(kit, front_end)
     xs = kit.normal(5, 3)
     assert_same(ours.outer(xs), eager(xs) * 2.0)
-    assert_entered(kit, door, forward)
+    assert_entered(kit, front_end, forward)
 
 
-def test_function_in_graph_mode(ms_kit, graph_mode, door):
-    f = ms_kit.through(door, BODIES["recurrence"]).f
+def test_function_in_graph_mode(ms_kit, graph_mode, front_end):
+    f = ms_kit.through(front_end, BODIES["recurrence"]).f
     xs, w = ms_kit.normal(5, 3), ms_kit.normal(3)
     expected = ms_kit.load(BODIES["recurrence"]).f(xs * 2.0, w)
     graph_mode()
     assert_same(around(ms_kit, f).Holder()(xs, w), expected + 1.0)
-    assert_entered(ms_kit, door, f)
+    assert_entered(ms_kit, front_end, f)
     assert_same(f(xs * 2.0, w), expected)
 
 
-@pytest.mark.parametrize("door", ["decorator", "instance", "source"])
-def test_model_in_graph_mode(ms_kit, graph_mode, door):
-    eager, ours, forward = models(ms_kit, door)
+@pytest.mark.parametrize("front_end", ["decorator", "instance", "source"])
+def test_model_in_graph_mode(ms_kit, graph_mode, front_end):
+    eager, ours, forward = models(ms_kit, front_end)
     xs = ms_kit.normal(5, 3)
     expected = eager(xs)
     graph_mode()
     assert_same(ours.net(xs), expected)
-    assert_entered(ms_kit, door, forward)
+    assert_entered(ms_kit, front_end, forward)
 
 
 def test_weight_gradients_in_graph_mode(ms_kit, graph_mode):
@@ -180,8 +180,8 @@ def test_weight_gradients_in_graph_mode(ms_kit, graph_mode):
     ms_kit.assert_compiled(forward)
 
 
-def test_gradients_to_inputs_after_a_plain_call(kit, door):
-    f, eager = kit.through(door, BODIES["recurrence"]).f, kit.load(BODIES["recurrence"]).f
+def test_gradients_to_inputs_after_a_plain_call(kit, front_end):
+    f, eager = kit.through(front_end, BODIES["recurrence"]).f, kit.load(BODIES["recurrence"]).f
     xs, w = kit.normal(5, 3), kit.normal(3)
     assert_same(f(xs, w), eager(xs, w))
     kit.check_gradients(f, eager, xs, w)
@@ -189,16 +189,16 @@ def test_gradients_to_inputs_after_a_plain_call(kit, door):
 
 
 @pytest.mark.parametrize("body", ["branch", "recurrence"])
-def test_gradients_through_an_outer_jit(kit, door, body):
-    f, eager = kit.through(door, BODIES[body]).f, kit.load(BODIES[body]).f
+def test_gradients_through_an_outer_jit(kit, front_end, body):
+    f, eager = kit.through(front_end, BODIES[body]).f, kit.load(BODIES[body]).f
     args = kit.normal(5, 3), kit.normal(3)
     kit.check_gradients(around(kit, f).outer, lambda xs, w: eager(xs * 2.0, w) + 1.0, *args)
-    assert_entered(kit, door, f)
+    assert_entered(kit, front_end, f)
 
 
-@pytest.mark.parametrize("door", ["decorator", "instance", "source"])
-def test_gradients_to_weights(kit, door):
-    eager, ours, forward = models(kit, door)
+@pytest.mark.parametrize("front_end", ["decorator", "instance", "source"])
+def test_gradients_to_weights(kit, front_end):
+    eager, ours, forward = models(kit, front_end)
     for _ in range(2):
         xs = kit.normal(5, 3)
         expected = kit.weight_gradients(eager, [eager.w], xs)
@@ -206,7 +206,7 @@ def test_gradients_to_weights(kit, door):
     kit.assert_compiled(forward)
 
 
-def test_gradient_inside_an_outer_jit(kit, door):
+def test_gradient_inside_an_outer_jit(kit, front_end):
     step = kit.pick(
         """
         @ms.jit
@@ -223,15 +223,15 @@ def test_gradient_inside_an_outer_jit(kit, door):
         """,
     )
     ours, plain = kit.load(step), kit.load(step.replace(kit.spell("@$jit"), ""))
-    ours.inner = kit.through(door, BODIES["recurrence"]).f
+    ours.inner = kit.through(front_end, BODIES["recurrence"]).f
     plain.inner = kit.load(BODIES["recurrence"]).f
     xs, w = kit.normal(5, 3), kit.normal(3)
     assert_same(ours.step(xs, w), plain.step(xs, w), slack=5)
-    assert_entered(kit, door, ours.inner)
+    assert_entered(kit, front_end, ours.inner)
 
 
 @pytest.mark.parametrize("how", ["per_sample", "in_a_step", "jacrev", "jacfwd"])
-def test_a_vmap_of_a_gradient_around_a_recurrence(ms_kit, door, how):
+def test_a_vmap_of_a_gradient_around_a_recurrence(ms_kit, front_end, how):
     text = """
     def f(h, w):
         for _ in range(4):
@@ -252,7 +252,7 @@ def test_a_vmap_of_a_gradient_around_a_recurrence(ms_kit, door, how):
 
     jacrev, jacfwd = ms.jacrev, ms.jacfwd
     """
-    ours, eager = ms_kit.through(door, text), ms_kit.load(text)
+    ours, eager = ms_kit.through(front_end, text), ms_kit.load(text)
     around, args = getattr(eager, how), (ms_kit.normal(3, 2), ms_kit.normal(2))
     assert_same(around(ours.f)(*args), around(eager.f)(*args))
 
@@ -266,9 +266,9 @@ def test_a_jacobian_of_a_model_with_repeated_blocks(ms_kit):
     assert ms_kit.strategies(fast.construct, x) == ["reuse"]
 
 
-def test_a_gradient_inside_xla_after_one_inside_a_plain_graph(tf_kit, door):
+def test_a_gradient_inside_xla_after_one_inside_a_plain_graph(tf_kit, front_end):
     tf, body = tf_kit.library, BODIES["recurrence"]
-    f, eager = tf_kit.through(door, body).f, tf_kit.load(body).f
+    f, eager = tf_kit.through(front_end, body).f, tf_kit.load(body).f
 
     def gradient(f, xs, w):
         with tf.GradientTape() as tape:

@@ -1,5 +1,5 @@
 # ruff: noqa: E501
-"""Every catalogued operator gives eager's result in a loop, whichever rung runs the loop.
+"""Every catalogued operator gives eager's result in a loop, whichever strategy runs the loop.
 
 The sizes all differ, and the square case has them all alike, so that a wrong axis shows either as an
 error or as wrong values.
@@ -11,8 +11,8 @@ import pytest
 from tests import oracle
 from transpile import auto_graph
 
-# In each expression `x` and `y` are matrices that differ by round, `v` is a vector and `s` a scalar
-# that do too, `k` is a vector of indices, and `w` and `b` are the same in every round.
+# In each expression `x` and `y` are matrices that differ by iteration, `v` is a vector and `s` a scalar
+# that do too, `k` is a vector of indices, and `w` and `b` are the same in every iteration.
 SHARED = """
     x + b ; x * s ; v - x ; s / (abs(x) + 1) ; x ** 2 ; -x ; x > v ; x @ w ; x[0] ; x[:, 1:] ; x[..., None]
     x[-1, ::2] ; v[None] ; x * x.shape[0] ; b * s
@@ -127,7 +127,7 @@ def test_vmap_equals_the_loop(framework, expressions, tmp_path):
 
 
 @pytest.mark.parametrize(("framework", "expressions"), list(groups(OTHERS)))
-def test_other_operators_take_a_lower_rung(framework, expressions, tmp_path):
+def test_other_operators_take_a_lower_strategy(framework, expressions, tmp_path):
     strategies = run(framework, expressions, (3, 3, 3, 3), tmp_path)
     assert not {"broadcast", "kept"} & set(strategies.values())
 

@@ -1,4 +1,4 @@
-"""The decorator's attributes and options, the comments that steer it, and the ladder."""
+"""The decorator's attributes and options, the comments that steer it, and the fallback order."""
 
 import inspect
 
@@ -275,8 +275,8 @@ def test_unknown_comment_is_an_error(kit):
         transpile_source(kit.source(MAP, comment="# transpile: vmpa"))
 
 
-def test_disable_makes_everything_eager(kit, door, monkeypatch):
-    f, args = kit.through(door, MAP, comment="").f, (kit.normal(4, 3), kit.normal(3))
+def test_disable_makes_everything_eager(kit, front_end, monkeypatch):
+    f, args = kit.through(front_end, MAP, comment="").f, (kit.normal(4, 3), kit.normal(3))
     monkeypatch.setenv("TRANSPILE_DISABLE", "1")
     eager = f(*args)
     assert_same(eager, kit.load(MAP, comment="").f(*args))
@@ -302,7 +302,7 @@ def test_unknown_option_or_value_is_an_error(options, message):
         auto_graph(**options)
 
 
-def test_rung_that_fails_to_build_drops_to_the_next(kit, monkeypatch):
+def test_strategy_that_fails_to_build_drops_to_the_next(kit, monkeypatch):
     right = batching.Batcher._with_axis
     monkeypatch.setattr(
         batching.Batcher, "_with_axis", lambda self, node, call, x, _: right(self, node, call, x, 9)
@@ -323,7 +323,7 @@ def test_vectorized_map_does_not_fall_back_in_silence(tf_kit):
     assert site.strategy == "map_fn" and "vmap failed to build" in site.reason
 
 
-def test_function_that_no_rung_builds_raises_the_eager_error(kit):
+def test_function_that_no_strategy_builds_raises_the_eager_error(kit):
     f, args = decorated(kit, MAP), (kit.normal(4, 3), kit.normal(2))
     with pytest.raises(Exception, match="(?i)shape") as eager:
         to_numpy(f.eager(*args))
@@ -355,7 +355,7 @@ def test_run_time_error_names_the_users_line_and_is_not_retried(kit):
 
 
 @pytest.mark.parametrize(
-    ("rounds", "optimize", "doubled"),
+    ("iterations", "optimize", "doubled"),
     [
         (64, "balanced", True),
         (65, "balanced", False),
@@ -363,7 +363,7 @@ def test_run_time_error_names_the_users_line_and_is_not_retried(kit):
         (64, "first_call", False),
     ],
 )
-def test_a_long_light_loop_runs_two_rounds_to_a_turn(ms_kit, rounds, optimize, doubled):
+def test_a_long_light_loop_runs_two_iterations_to_a_turn(ms_kit, rounds, optimize, doubled):
     m = ms_kit.load(
         """
         def f(xs, h, c):

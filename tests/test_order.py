@@ -77,7 +77,7 @@ def test_only_what_rounds_off_is_refused(kit, deterministic):
     assert ["deterministic" in one.reason for one in sites] == [0, 0, 1, 0, 1, 1]
 
 
-def test_the_gradient_of_a_shared_weight_is_added_round_by_round(tf_kit, deterministic):
+def test_the_gradient_of_a_shared_weight_is_added_iteration_by_iteration(tf_kit, deterministic):
     text = "def f(xs, w):\n    return [x * w for x in xs], [$tanh(x) * 2.0 for x in xs]\n"
     f, args = auto_graph(tf_kit.load(text).f), (tf_kit.normal(4, 3), tf_kit.normal(3))
     tf_kit.check(f, *args, gradients=True)

@@ -84,7 +84,7 @@ def test_fp32_computes_half_tensors_in_float32(kit):
     assert_all(f(x), 300)
 
 
-RUNGS = {
+BY_STRATEGY = {
     "broadcast": "return $stack([$matmul(x, w) for x in xs])",
     "vmap": "return $stack([$matmul(x, w) for x in xs])",
     "each": "return $stack([$matmul(x, w) for x in xs])",
@@ -108,33 +108,33 @@ RUNGS = {
         return h
     """,
 }
-RUNGS["cond"] = RUNGS["select"]
+BY_STRATEGY["cond"] = BY_STRATEGY["select"]
 
 
-def on_rung(kit, rung, **options):
-    lines = kit.spell(RUNGS[rung]).strip().splitlines()
+def with_strategy(kit, case, **options):
+    lines = kit.spell(BY_STRATEGY[case]).strip().splitlines()
     module = kit.load("def f(xs, w):\n" + "".join(f"    {line}\n" for line in lines))
-    strategy = kit.pick("hypermap", "map_fn") if rung == "each" else rung
+    strategy = kit.pick("hypermap", "map_fn") if case == "each" else case
     return auto_graph(module.f, strategy=strategy, **options), strategy
 
 
 @pytest.mark.parametrize("mode", LOWER)
-@pytest.mark.parametrize("rung", RUNGS)
-def test_every_rung_runs_in_the_mode(kit, rung, mode):
+@pytest.mark.parametrize("case", BY_STRATEGY)
+def test_every_strategy_runs_in_the_mode(kit, case, mode):
     needs(kit, mode)
-    f, strategy = on_rung(kit, rung, precision=mode)
+    f, strategy = with_strategy(kit, case, precision=mode)
     args = fine(kit, 6, 2, 4), eye(kit)
     assert_all(f(*args), 1)
-    strategy = kit.pick("while", "scan") if rung == "scan" else strategy
+    strategy = kit.pick("while", "scan") if case == "scan" else strategy
     report = f.explain(*args)
     assert strategy in [site.strategy for site in report.sites]
     assert strategy != "scan" or "compiled with XLA" in report.notes
     kit.assert_compiled(f)
 
 
-@pytest.mark.parametrize("rung", RUNGS)
-def test_gradients_on_every_rung_are_float32_and_near_eager(kit, rung):
-    f, _ = on_rung(kit, rung, precision="mixed_fp16")
+@pytest.mark.parametrize("case", BY_STRATEGY)
+def test_gradients_on_every_strategy_are_float32_and_near_eager(kit, case):
+    f, _ = with_strategy(kit, case, precision="mixed_fp16")
     args = kit.normal(6, 2, 4), kit.tensor(np.eye(4) + 0.05 * kit.random.random((4, 4)))
     actual, expected = (oracle.gradients(kit.framework, one, args) for one in (f, f.eager))
     oracle.assert_same(actual, expected, slack=300)
@@ -143,9 +143,9 @@ def test_gradients_on_every_rung_are_float32_and_near_eager(kit, rung):
     kit.assert_compiled(f)
 
 
-@pytest.mark.parametrize("rung", ["broadcast", "vmap", "scan"])
-def test_a_kept_operator_stays_in_float32_whatever_it_is_rewritten_to(kit, rung):
-    f, _ = on_rung(kit, rung, precision="fp16", keep_float32=["MatMul"])
+@pytest.mark.parametrize("case", ["broadcast", "vmap", "scan"])
+def test_a_kept_operator_stays_in_float32_whatever_it_is_rewritten_to(kit, case):
+    f, _ = with_strategy(kit, case, precision="fp16", keep_float32=["MatMul"])
     assert_all(f(fine(kit, 6, 2, 4), eye(kit)), FINE)
     kit.assert_compiled(f)
 

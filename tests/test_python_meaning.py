@@ -103,7 +103,7 @@ def test_a_name_for_a_variable_sees_its_updates(tf_kit):
     oracle.assert_same(auto_graph(ours.collected, strict=True)(xs), eager.collected(xs))
 
 
-def test_a_dropped_round_puts_no_nan_in_the_gradient(kit, door):
+def test_a_dropped_iteration_puts_no_nan_in_the_gradient(kit, front_end):
     text = """
         def f(xs):
             out = []
@@ -111,7 +111,7 @@ def test_a_dropped_round_puts_no_nan_in_the_gradient(kit, door):
                 out.append($tanh(x * x))
             return $stack(out[1:]), $stack([$tanh(x) for x in xs[1:]])
     """
-    f, xs = kit.through(door, text).f, kit.tensor([[np.nan, 0], [1, 2], [3, 4]])
+    f, xs = kit.through(front_end, text).f, kit.tensor([[np.nan, 0], [1, 2], [3, 4]])
     kit.check_gradients(f, kit.load(text).f, xs)
     kit.assert_compiled(f)
 

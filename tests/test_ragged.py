@@ -17,7 +17,7 @@ GROUPED = {
     "like results": "return [$sum(g * p) for g, p in zip(grads, params)]",
     "stacked results": "return $stack([$norm(g) for g in grads])",
     "one item": "out = [$tanh(g) for g in grads]\nreturn {'all': out, 'one': out[-2] / len(out)}",
-    "branch in a round": "return [g * 2 if $sum(g) > 0 else $tanh(g) for g in grads]",
+    "branch in an iteration": "return [g * 2 if $sum(g) > 0 else $tanh(g) for g in grads]",
     "test of a shape": """
 out = []
 for g, p in zip(grads, params):
@@ -132,7 +132,7 @@ def test_weights_are_read_on_every_call_and_get_gradients(kit):
     oracle.assert_same(*found, slack=5)
 
 
-def test_a_round_that_asks_about_a_weight_gets_the_weight(kit):
+def test_an_iteration_that_asks_about_a_weight_gets_the_weight(kit):
     flag = kit.pick("requires_grad", "trainable")
     f = load(kit, f"return [p * 2 if p.{flag} else p * 3 for p in params]")
     variable = getattr(kit.library, kit.pick("Parameter", "Variable"))
@@ -155,7 +155,7 @@ def test_a_captured_list_is_grouped(kit):
     assert is_grouped(module.f, kit.normal(3))
 
 
-def test_rounds_whose_shapes_depend_on_values_fall_back_to_the_whole_list(kit):
+def test_iterations_whose_shapes_depend_on_values_fall_back_to_the_whole_list(kit):
     f, args = load(kit, "return [g[g > 0] for g in grads]"), arguments(kit)
     oracle.assert_same(f(*args), f.eager(*args))
     kit.assert_compiled(f)
@@ -167,7 +167,7 @@ def test_an_emitted_file_takes_a_ragged_list(kit):
     oracle.assert_same(kit.emit(text).f(grads), kit.load(text).f(grads))
 
 
-def test_an_assert_in_a_round_still_raises(kit):
+def test_an_assert_in_an_iteration_still_raises(kit):
     body = "out = []\nfor g in grads:\n    assert $sum(g) < 50\n    out.append(g * 2)\nreturn out"
     f, args = load(kit, body), arguments(kit)
     kit.check(f, *args)

@@ -62,8 +62,8 @@ def reasons():
     history.listeners.remove(listen)
 
 
-def test_arguments(tf_kit, door, reasons):
-    f, x = tf_kit.through(door, PROGRAM).f, tf_kit.normal(4, 3)
+def test_arguments(tf_kit, front_end, reasons):
+    f, x = tf_kit.through(front_end, PROGRAM).f, tf_kit.normal(4, 3)
     rows = [tf_kit.normal(3) for _ in range(6)]
     for args, expected in [
         ((x,), "first call"),
@@ -87,8 +87,8 @@ def test_arguments(tf_kit, door, reasons):
         reasons.clear()
 
 
-def test_the_world(tf_kit, door, reasons):
-    module, x = tf_kit.through(door, PROGRAM), tf_kit.normal(4, 3)
+def test_the_world(tf_kit, front_end, reasons):
+    module, x = tf_kit.through(front_end, PROGRAM), tf_kit.normal(4, 3)
     module.f(x)
     for statement, expected in {
         "SCALE = 3": "the global `SCALE` changed from 2 to 3",
@@ -187,21 +187,21 @@ def test_a_graph_that_was_dropped(tf_kit, monkeypatch):
     assert whys[-1] == "its graph had been dropped from the full cache"
 
 
-def storm_warnings(calls):
+def recompile_warnings(calls):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         calls()
     return [one for one in caught if one.category is RecompileWarning]
 
 
-def test_a_storm_warns_once(kit, door):
-    module = kit.through(door, SMALL)
+def test_a_storm_warns_once(kit, front_end):
+    module = kit.through(front_end, SMALL)
 
     def calls():
         for step in range(2 * recompiles.BURST + 2):
             module.f(kit.normal(2, 3), step + 0.5)
 
-    (warning,) = storm_warnings(calls)
+    (warning,) = recompile_warnings(calls)
     assert warning.filename == __file__
     assert str(warning.message).startswith(module.__file__)
     assert str(warning.message).endswith(
@@ -225,5 +225,5 @@ def test_what_is_no_storm(tf_kit):
             for _ in range(recompiles.WITHIN // 4):
                 f(x, 0.5)
 
-    assert not storm_warnings(calls)
+    assert not recompile_warnings(calls)
     assert f.cache_info().compiles == 2 * (recompiles.BURST + 2)

@@ -8,16 +8,16 @@ from transpile import auto_graph, transpile_source
 
 
 @pytest.fixture
-def agree(kit, door):
+def agree(kit, front_end):
     """Checks that a program's `f` compiles and equals eager for each tuple of arguments."""
 
     def check(text, *calls, kind="loop", gradients=False, **words):
-        f, eager = kit.through(door, text, **words).f, kit.load(text, **words).f
+        f, eager = kit.through(front_end, text, **words).f, kit.load(text, **words).f
         for args in calls:
             assert_same(f(*args), eager(*args))
             if gradients:
                 kit.check_gradients(f, eager, *args)
-            if door == "decorator":
+            if front_end == "decorator":
                 kit.assert_fired(f, *args, kind=kind)
         kit.assert_compiled(f)
         return f
@@ -119,7 +119,7 @@ def test_assert_on_a_tensor_still_fails(kit):
         f(kit.tensor([[1, 2], [-3, -4], [5, 6]]), h)
 
 
-def test_tensorflow_assert_is_not_dropped(tf_kit, door):
+def test_tensorflow_assert_is_not_dropped(tf_kit, front_end):
     text = """
         def f(xs, h):
             for x in xs:
@@ -127,7 +127,7 @@ def test_tensorflow_assert_is_not_dropped(tf_kit, door):
                 h = tf.tanh(h + x)
             return h
     """
-    f, h = tf_kit.through(door, text).f, tf_kit.normal(2)
+    f, h = tf_kit.through(front_end, text).f, tf_kit.normal(2)
     good = tf_kit.tensor([[1, 2], [3, 4], [5, 6]])
     assert_same(f(good, h), tf_kit.load(text).f(good, h))
     tf_kit.assert_compiled(f)
@@ -141,8 +141,8 @@ def test_zip_stops_at_the_shortest(kit, agree):
     agree(text, (kit.normal(5, 2), three), (three + three, kit.normal(4, 2)))
 
 
-@pytest.mark.parametrize("rounds", [0, 1])
-def test_zero_rounds_and_one(kit, door, rounds):
+@pytest.mark.parametrize("iterations", [0, 1])
+def test_zero_iterations_and_one(kit, front_end, rounds):
     text = """
         def f(xs, h):
             states, total = [], 0
@@ -153,7 +153,7 @@ def test_zero_rounds_and_one(kit, door, rounds):
                 total = total + x
             return states, h, total, [x * 2.0 for x in xs]
     """
-    f, args = kit.through(door, text).f, ([kit.normal(3)] * rounds, kit.normal(3))
+    f, args = kit.through(front_end, text).f, ([kit.normal(3)] * rounds, kit.normal(3))
     assert_same(f(*args), kit.load(text).f(*args))
 
 
@@ -169,7 +169,7 @@ def test_loop_variable_keeps_its_last_value(kit, agree):
     agree(text, (kit.normal(4, 3),))
 
 
-def test_loop_variable_is_unset_after_zero_rounds(kit, door):
+def test_loop_variable_is_unset_after_zero_iterations(kit, front_end):
     text = """
         def f(xs, w):
             out = []
@@ -178,10 +178,10 @@ def test_loop_variable_is_unset_after_zero_rounds(kit, door):
             return out, x * w
     """
     with kit.fallbacks(), pytest.raises(UnboundLocalError):
-        kit.through(door, text).f([], kit.normal(3))
+        kit.through(front_end, text).f([], kit.normal(3))
 
 
-def test_select_keeps_gradients_to_weights_finite(kit, door):
+def test_select_keeps_gradients_to_weights_finite(kit, front_end):
     text = """
         w = $Variable($tensor(np.array([1.0, 2.0], np.float32)), name="w")
 
@@ -195,14 +195,14 @@ def test_select_keeps_gradients_to_weights_finite(kit, door):
                 out.append(y)
             return $stack(out)
     """
-    ours, eager = kit.through(door, text), kit.load(text)
+    ours, eager = kit.through(front_end, text), kit.load(text)
     xs = kit.tensor([[1, 2], [-1, -2], [0, 0], [3, 4]])
     expected = kit.weight_gradients(eager.f, [eager.w], xs)
     assert np.isfinite(to_numpy(expected[0])).all()
     assert_same(kit.weight_gradients(ours.f, [ours.w], xs), expected)
     kit.check_gradients(ours.f, eager.f, xs)
     kit.assert_compiled(ours.f)
-    if door == "decorator":
+    if front_end == "decorator":
         assert kit.strategies(ours.f, xs, kind="branch") == ["select"]
 
 
@@ -222,22 +222,22 @@ def test_not_of_a_comparison_with_nan_is_true(kit, agree):
     agree(text, (kit.tensor([[np.nan, 3], [-1, 3], [1, 3]]),))
 
 
-def test_a_rounds_float_meets_float64_as_in_eager_code(kit):
+def test_a_iterations_float_meets_float64_as_in_eager_code(kit):
     module = kit.load("def f(xs):\n    return $stack([x * (i / 3) for i, x in enumerate(xs)])\n")
     f, xs = auto_graph(module.f), kit.tensor([[1], [1], [1]], np.float64)
     assert to_numpy(f(xs)).tolist() == to_numpy(module.f(xs)).tolist()
     kit.assert_fired(f, xs)
 
 
-def test_condition_must_have_one_element(kit, door):
+def test_condition_must_have_one_element(kit, front_end):
     text = "def f(x):\n    return $tanh(x) if x > 0 else x * 2.0\n"
-    f, eager = kit.through(door, text).f, kit.load(text).f
+    f, eager = kit.through(front_end, text).f, kit.load(text).f
     assert_same(f(kit.tensor([[-1]])), eager(kit.tensor([[-1]])))
     kit.assert_compiled(f)
     assert_raises_as_eager(kit, f, eager, kit.tensor([1, -1]))
 
 
-def test_bounds_check_stays_a_conditional(kit, door, agree):
+def test_bounds_check_stays_a_conditional(kit, front_end, agree):
     text = """
         def f(xs, k):
             if k < xs.shape[0]:
@@ -248,11 +248,11 @@ def test_bounds_check_stays_a_conditional(kit, door, agree):
     """
     calls = [(kit.normal(4, 3), kit.tensor(k, "int32")) for k in (2, 9)]
     f = agree(text, *calls, kind="branch")
-    if door == "decorator":
+    if front_end == "decorator":
         assert kit.strategies(f, *calls[0], kind="branch") == ["cond"]
 
 
-def test_overflow_test_around_an_update_stays_a_conditional(kit, door):
+def test_overflow_test_around_an_update_stays_a_conditional(kit, front_end):
     text = """
         w = $Variable($tensor(np.ones(2, np.float32)), name="w")
 
@@ -261,11 +261,11 @@ def test_overflow_test_around_an_update_stays_a_conditional(kit, door):
                 $assign(w, w - gradient)
             return w * 1.0
     """
-    f = kit.through(door, text).f
+    f = kit.through(front_end, text).f
     for gradient, left in (([np.inf, 1], [1, 1]), ([0.5, 1], [0.5, 0]), ([np.nan, 1], [0.5, 0])):
         assert_same(f(kit.tensor(gradient)), kit.tensor(left))
     kit.assert_compiled(f)
-    if door == "decorator":
+    if front_end == "decorator":
         assert kit.strategies(f, kit.normal(2), kind="branch") == ["cond"]
 
 
@@ -278,13 +278,13 @@ def test_integer_division_is_not_run_behind_its_guard(kit, agree):
 
 
 @pytest.mark.parametrize("constant", ["ms.Tensor([1.0, 2.0])", "ops.zeros((2,))"])
-def test_caller_may_write_to_a_returned_constant(ms_kit, door, constant):
+def test_caller_may_write_to_a_returned_constant(ms_kit, front_end, constant):
     text = """
         def f(xs):
             start = $constant
             return [$tanh(x) + start for x in xs], start
     """
-    f, xs = ms_kit.through(door, text, constant=constant).f, ms_kit.normal(4, 2)
+    f, xs = ms_kit.through(front_end, text, constant=constant).f, ms_kit.normal(4, 2)
     for _ in range(3):
         result = f(xs)
         assert_same(result, ms_kit.load(text, constant=constant).f(xs))
@@ -300,18 +300,18 @@ def test_caller_may_change_a_returned_list(kit, agree):
     assert [len(part) for part in f(xs)] == [4, 2]
 
 
-def test_list_of_tensors_and_ints(kit, door):
+def test_list_of_tensors_and_ints(kit, front_end):
     text = "def f(xs, w):\n    return [$tanh(w) * x for x in xs]\n"
-    f, args = kit.through(door, text).f, ([kit.normal(3), 2, kit.normal(1), 5], kit.normal(3))
+    f, args = kit.through(front_end, text).f, ([kit.normal(3), 2, kit.normal(1), 5], kit.normal(3))
     assert_same(f(*args), kit.load(text).f(*args))
     kit.assert_compiled(f)
-    if (kit.framework, door) == ("mindspore", "decorator"):
+    if (kit.framework, front_end) == ("mindspore", "decorator"):
         assert kit.strategies(f, *args) == ["hypermap"]
 
 
-def test_hypermap_does_not_descend_into_pairs(ms_kit, door):
+def test_hypermap_does_not_descend_into_pairs(ms_kit, front_end):
     text = "def f(pairs):\n    return [$tanh(pair[0]) * pair[1] * len(pair) for pair in pairs]\n"
-    f = ms_kit.through(door, text).f
+    f = ms_kit.through(front_end, text).f
     pairs = [(ms_kit.normal(size), ms_kit.normal(size)) for size in (1, 2, 3, 2)]
     assert_same(f(pairs), ms_kit.load(text).f(pairs))
     ms_kit.assert_compiled(f)
@@ -325,7 +325,7 @@ RECORDS = {
 
 
 @pytest.mark.parametrize("record", RECORDS)
-def test_gradients_through_records(kit, door, record):
+def test_gradients_through_records(kit, front_end, record):
     text = """
 import dataclasses
 import typing
@@ -342,16 +342,16 @@ def f(pair: $make):
     return $make(xs=$stack(states), h=h)
 """
     words = dict(zip(("header", "xs", "h", "make"), RECORDS[record]))
-    if (kit.framework, door) == ("mindspore", "source") and record != "dict":
+    if (kit.framework, front_end) == ("mindspore", "source") and record != "dict":
         result = transpile_source(kit.source(text, **words))
         assert result.code == kit.source(text, **words) and "lose the gradient" in result.notes[0]
         return
-    ours, eager = kit.through(door, text, **words), kit.load(text, **words).f
+    ours, eager = kit.through(front_end, text, **words), kit.load(text, **words).f
     pair = (dict if record == "dict" else ours.Pair)(xs=kit.normal(4, 3), h=kit.normal(3))
     assert_same(ours.f(pair), eager(pair))
     kit.check_gradients(ours.f, eager, pair)
     kit.assert_compiled(ours.f)
-    if door == "decorator":
+    if front_end == "decorator":
         kit.assert_fired(ours.f, pair)
 
 

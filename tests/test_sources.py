@@ -276,23 +276,23 @@ LIBRARY = """
 """
 
 
-def check_library(kit, door, line):
-    f, eager = kit.through(door, LIBRARY, line=line).f, kit.load(LIBRARY, line=line).f
+def check_library(kit, front_end, line):
+    f, eager = kit.through(front_end, LIBRARY, line=line).f, kit.load(LIBRARY, line=line).f
     args = kit.normal(5, 2, 3), kit.normal(3, 3)
     assert_same(f(*args), eager(*args))
     kit.assert_compiled(f)
-    if door == "decorator":
+    if front_end == "decorator":
         kit.assert_fired(f, *args)
         kit.assert_fired(f, *args, kind="branch")
 
 
-def test_mint(ms_kit, door):
-    check_library(ms_kit, door, "from mindspore import mint as lib")
+def test_mint(ms_kit, front_end):
+    check_library(ms_kit, front_end, "from mindspore import mint as lib")
 
 
 @pytest.mark.parametrize("line", ["from keras import ops as lib", "lib = tf.experimental.numpy"])
-def test_keras_ops_and_tensorflow_numpy(tf_kit, door, line):
-    check_library(tf_kit, door, line)
+def test_keras_ops_and_tensorflow_numpy(tf_kit, front_end, line):
+    check_library(tf_kit, front_end, line)
 
 
 def test_cells_of_an_ipython_kernel(kit):
@@ -360,7 +360,7 @@ def test_a_class_method_gets_its_class_however_it_is_reached(kit, callee):
     kit.check(model.run, xs)
 
 
-def test_a_nested_function_that_no_round_calls_is_not_compiled(kit):
+def test_a_nested_function_that_no_iteration_calls_is_not_compiled(kit):
     module = kit.load("""
         @auto_graph(strict=True)
         def f(xs, h):

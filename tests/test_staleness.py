@@ -69,19 +69,19 @@ def assert_follows(kit, ours, eager, change):
     assert_same(ours.f(xs), after)
 
 
-def assert_rewritten(kit, door, function):
+def assert_rewritten(kit, front_end, function):
     kit.assert_compiled(function)
-    if door == "decorator":
+    if front_end == "decorator":
         kit.assert_fired(function, kit.normal(4, 3))
 
 
 @pytest.mark.parametrize("name", CHANGES)
-def test_change_between_calls(kit, door, name):
+def test_change_between_calls(kit, front_end, name):
     term, change = CHANGES[name]
     term = kit.spell(term)
-    ours = kit.through(door, WORLD, term=term)
+    ours = kit.through(front_end, WORLD, term=term)
     assert_follows(kit, ours, kit.load(WORLD, term=term), change)
-    assert_rewritten(kit, door, ours.f)
+    assert_rewritten(kit, front_end, ours.f)
 
 
 @pytest.mark.parametrize(
@@ -92,14 +92,14 @@ def test_change_between_calls(kit, door, name):
         ("TABLE[i]", "TABLE[2][0] = 8.0"),
     ],
 )
-def test_write_into_a_captured_tensor(ms_kit, door, term, change):
-    ours = ms_kit.through(door, WORLD, term=term)
+def test_write_into_a_captured_tensor(ms_kit, front_end, term, change):
+    ours = ms_kit.through(front_end, WORLD, term=term)
     assert_follows(ms_kit, ours, ms_kit.load(WORLD, term=term), change)
-    assert_rewritten(ms_kit, door, ours.f)
+    assert_rewritten(ms_kit, front_end, ours.f)
 
 
 @pytest.mark.parametrize(("first", "second"), [("2.0", "5.0"), (NEW, f"{NEW} * 2.0")])
-def test_closure_cell(kit, door, first, second):
+def test_closure_cell(kit, front_end, first, second):
     text = """
         def make(scale):
             def f(xs):
@@ -113,9 +113,9 @@ def test_closure_cell(kit, door, first, second):
 
         f, rescale = make($first)
     """
-    ours = kit.through(door, text, first=kit.spell(first))
+    ours = kit.through(front_end, text, first=kit.spell(first))
     assert_follows(kit, ours, kit.load(text, first=kit.spell(first)), f"rescale({second})")
-    assert_rewritten(kit, door, ours.f)
+    assert_rewritten(kit, front_end, ours.f)
 
 
 MODEL = """
@@ -143,12 +143,12 @@ MODEL = """
 
 
 @pytest.mark.parametrize("change", ["attribute", "training"])
-def test_state_of_a_model(kit, door, change):
+def test_state_of_a_model(kit, front_end, change):
     words = {
         "parameters": kit.pick("xs", "xs, training=False"),
         "training": kit.pick("self.training", "training"),
     }
-    if door == "source":
+    if front_end == "source":
         ours = kit.emit(MODEL, decorator="", **words)
     else:
         ours = kit.load(MODEL, decorator="@auto_graph", **words)
@@ -243,8 +243,8 @@ LISTS = """
 """
 
 
-def test_new_values_in_a_list_do_not_recompile(kit, door):
-    f, eager = kit.through(door, LISTS).f, kit.load(LISTS).f
+def test_new_values_in_a_list_do_not_recompile(kit, front_end):
+    f, eager = kit.through(front_end, LISTS).f, kit.load(LISTS).f
     for _ in range(3):
         xs = [kit.normal(3) for _ in range(4)]
         assert_same(f(xs, 0.5), eager(xs, 0.5))
@@ -252,11 +252,11 @@ def test_new_values_in_a_list_do_not_recompile(kit, door):
 
 
 @pytest.mark.parametrize("sizes", [(3, 3, 3, 3), (1, 2, 3, 2)], ids=["like", "ragged"])
-def test_mindspore_itself_does_not_recompile(ms_kit, door, sizes):
+def test_mindspore_itself_does_not_recompile(ms_kit, front_end, sizes):
     from mindspore.graph.api import ms_compile_cache
 
     text = "def f(xs):\n    return [$tanh(x) * 2.0 for x in xs]\n"
-    f, eager, counts = ms_kit.through(door, text).f, ms_kit.load(text).f, []
+    f, eager, counts = ms_kit.through(front_end, text).f, ms_kit.load(text).f, []
     for _ in range(3):
         xs = [ms_kit.normal(size) for size in sizes]
         assert_same(f(xs), eager(xs))
@@ -288,9 +288,9 @@ def test_mindspore_never_warns_of_constant_tensors(ms_kit, python):
     assert warned[:3] == [False, False, True]
 
 
-def test_a_weight_given_new_data_is_the_one_used(ms_kit, door):
+def test_a_weight_given_new_data_is_the_one_used(ms_kit, front_end):
     m = ms_kit.through(
-        door,
+        front_end,
         """
         weight = ms.Parameter(ms.Tensor([1.0, 2.0]))
 

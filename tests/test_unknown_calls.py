@@ -25,7 +25,7 @@ TENSORFLOW_DRAWS = [
 
 
 @pytest.mark.parametrize("draw", TENSORFLOW_DRAWS)
-def test_an_unlisted_draw_is_made_in_each_round(tf_kit, door, draw):
+def test_an_unlisted_draw_is_made_in_each_iteration(tf_kit, front_end, draw):
     text = f"""
         def f(xs):
             h, out = xs[0], []
@@ -34,9 +34,9 @@ def test_an_unlisted_draw_is_made_in_each_round(tf_kit, door, draw):
                 out.append(h)
             return tf.stack(out), tf.stack([x + {draw} for x in xs])
     """
-    f = tf_kit.through(door, text).f
+    f = tf_kit.through(front_end, text).f
     assert min(map(distinct, f(tf_kit.tensor(np.zeros((8, 64)))))) > 3
-    assert door == "source" or tf_kit.strategies(f, tf_kit.normal(8, 64)) == ["scan", "map_fn"]
+    assert front_end == "source" or tf_kit.strategies(f, tf_kit.normal(8, 64)) == ["scan", "map_fn"]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_an_unlisted_update_costs_only_its_own_loop(tf_kit, update):
     assert tf_kit.strategies(f, xs) == ["map_fn", "vmap"]
 
 
-def test_a_distribution_is_sampled_in_each_round(ms_kit):
+def test_a_distribution_is_sampled_in_each_iteration(ms_kit):
     module = ms_kit.load("""
         normal = nn.probability.distribution.Normal(0.0, 1.0, dtype=ms.float32)
         def f(xs):

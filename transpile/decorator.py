@@ -79,11 +79,11 @@ def _install(model: Any, attributes: dict[str, Any], name: str, options: setting
         twin = memo.get(id(vars(model)))
         return None if twin is None else _install(memo[id(model)], twin, name, options)
 
-    anchor = attributes.pop(ownership.KEPT, None) or ownership.Anchor()
-    anchor.on_copy = on_copy
+    owner = attributes.pop(ownership.KEPT, None) or ownership.GraphOwner()
+    owner.on_copy = on_copy
     # It goes last, so that it is copied after the method that it replaces.
-    attributes[ownership.KEPT] = anchor
-    return anchor
+    attributes[ownership.KEPT] = owner
+    return owner
 
 
 def _calling(function: Any) -> Any:

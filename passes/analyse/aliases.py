@@ -151,7 +151,7 @@ class _Checker:
         )
 
     def _fresh(self, node: Node, held: Roots, state: State) -> Value:
-        """A new object. Whatever an earlier round made here is another one."""
+        """A new object. Whatever an earlier iteration made here is another one."""
         older = frozenset([("older", node)])
         for variable, value in state.items():
             if node in value[0] or node in value[1]:

@@ -181,7 +181,7 @@ class Calls(Unanalysed):
     def _representative(self, callee: Type) -> Type:
         """Layers that are alike are analysed once."""
         is_layer = isinstance(callee, Known) or getattr(callee, "instance", None)
-        maker = self.facts.stand_ins
+        maker = self.facts.shared_calls
         return maker.representative(callee) if maker and is_layer else callee
 
     def _catalogued(
@@ -502,11 +502,11 @@ class Calls(Unanalysed):
             self.callees.pop(node, None)
             return self.absorb(node, found, args, keywords)
         self.effects[node] += found
-        if self.facts.stand_ins and callee.receiver and callee.via not in ("", "property"):
+        if self.facts.shared_calls and callee.receiver and callee.via not in ("", "property"):
             if any(effect.kind == effects.SITES for effect in found):
-                self.facts.stand_ins.note_sites(callee.receiver)
+                self.facts.shared_calls.note_sites(callee.receiver)
             if any(effect.kind == effects.RANDOM for effect in found):
-                self.facts.stand_ins.note_draws(callee.receiver)
+                self.facts.shared_calls.note_random_ops(callee.receiver)
         if callee.via in ("keras", "opaque") and isinstance(result, Tensor):
             return Tensor(result.shape if callee.via == "keras" else None)
         if callee.via == "opaque" or result is UNSET:

@@ -22,7 +22,7 @@ class Scope(Protocol):
         """Whether the name is taken."""
 
 
-class StandIns(Protocol):
+class BlockSharer(Protocol):
     """Compares live layers, and makes the stand-ins of `rewrite/layers.py`."""
 
     def representative(self, layer: Type) -> Type:
@@ -31,7 +31,7 @@ class StandIns(Protocol):
     def note_sites(self, layer: Type) -> None:
         """The layer's own code has a loop or a branch."""
 
-    def note_draws(self, layer: Type) -> None:
+    def note_random_ops(self, layer: Type) -> None:
         """The layer's own code draws random numbers."""
 
     def for_each(self, name: str, key: Any, layers: Seq, forced: bool, chained: bool) -> str | None:
@@ -56,7 +56,7 @@ class Facts(Protocol):
     """The one to assume when nothing in the function says, or an empty string."""
     training: bool
     """Whether Keras layers may be in training mode when a call doesn't say."""
-    stand_ins: StandIns | None
+    shared_calls: BlockSharer | None
     masked: bool
     """Whether an argument or a captured tensor carries a Keras mask."""
     dynamic_sizes: Set[int]

@@ -86,7 +86,7 @@ class Flow(Calls):
         self.before: dict[Node, Env] = {}
         self.after: dict[Node, Env] = {}
         self.head: dict[Node, Env] = {}
-        """The variables at the start of any round of a loop."""
+        """The variables at the start of any iteration of a loop."""
         self.arms: dict[Node, list[Env | None]] = {}
         """The variables at the end of each arm of an `if`, or of a loop's body."""
         self.dynamic: set[Node] = set()
@@ -338,7 +338,7 @@ class Flow(Calls):
         return self._resume(_weakened(out, assigned) if node in self.dynamic else out)
 
     def _count_items(self, loop: Node, start: Env, count: int) -> None:
-        """Work out the length of each list that grows by one item in every round."""
+        """Work out the length of each list that grows by one item in every iteration."""
         growing = [found[0] for found in map(appended, loop.body) if found]
         if not growing or tree.contains(loop.body, (gast.Break, gast.Continue)):
             return

@@ -31,7 +31,7 @@ def call_form(name: str, args: list[Type]) -> Type | None:
     """None leaves the form to the catalogue of operators."""
     first = args[0] if args else UNKNOWN
     x = first if isinstance(first, Tensor) else Tensor()
-    if name == "rounds":
+    if name == "iterations":
         return zipped(args)
     if name == "take":
         return _take(first, args[1], data(args[2]) if len(args) > 2 else 0)

@@ -12,7 +12,7 @@ Names = frozenset[str]
 
 
 class Liveness:
-    """`before` and `after` each statement, and at the start of each loop's round (`entering`)."""
+    """`before` and `after` each statement, and at the start of each loop's iteration (`entering`)."""
 
     def __init__(self, function: Node, digests: Digests | None = None) -> None:
         self._digests = digests = Digests() if digests is None else digests
@@ -61,7 +61,7 @@ class Liveness:
             head = wider
 
     def carried(self, loop: Node) -> list[str]:
-        """What a round sets and the next one reads, in source order."""
+        """What an iteration sets and the next one reads, in source order."""
         targets = tree.stores(loop.target) if isinstance(loop, gast.For) else []
         live = self.entering[loop] | (tree.reads(loop.test) if not targets else set())
         changed = dict.fromkeys([*tree.stores(loop.body), *tree.mutated(loop.body)])

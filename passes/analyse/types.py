@@ -354,12 +354,12 @@ def is_stackable(kind: Type) -> bool:
     return isinstance(kind, Seq) and isinstance(kind.item, Tensor) and kind.item.settled
 
 
-def is_open(kind: Type) -> bool:
+def is_dynamic(kind: Type) -> bool:
     """Whether an argument holds a tensor with a dynamic axis, or is a list of any length."""
     if isinstance(kind, Seq | Mapping):
-        return kind.items is None or any(map(is_open, variety(kind)))
+        return kind.items is None or any(map(is_dynamic, variety(kind)))
     if isinstance(kind, Record):
-        return any(is_open(value) for _, value in kind.fields)
+        return any(is_dynamic(value) for _, value in kind.fields)
     return isinstance(kind, Tensor) and None in (kind.shape or ())
 
 

@@ -16,7 +16,7 @@ import gast
 
 from transpile.passes import sites, tree
 from transpile.passes.analyse import effects
-from transpile.passes.analyse.facts import StandIns
+from transpile.passes.analyse.facts import BlockSharer
 from transpile.passes.analyse.types import UNKNOWN, Api, Function, Known, OneOf, Operator, Seq, Type
 from transpile.passes.job import Job
 from transpile.passes.tree import Node
@@ -26,7 +26,7 @@ _WRAPPERS = ("builtins.reversed", "builtins.list", "builtins.tuple")
 
 def once(job: Job) -> bool:
     """Whether anything changed."""
-    maker = job.facts.stand_ins
+    maker = job.facts.shared_calls
     if maker is None:
         return False
     parents = job.parents()
@@ -72,7 +72,7 @@ def _may_reuse(job: Job, loop: Node, effect: Node) -> bool:
     key = sites.key_of(loop)
     if job.is_kept(loop) or job.flow.effects_in(effect, (effects.PYTHON,)):
         return False
-    if not job.plan.rungs(key, ["reuse"]):
+    if not job.plan.candidates(key, ["reuse"]):
         job.choices.unshared[key] = "it walks layers" + job.plan.history(key)
     return key not in job.choices.unshared
 
@@ -91,7 +91,7 @@ def _make(job: Job, make: Callable[..., str | None], loop: Node, node: Node, kin
     return name
 
 
-def _single(job: Job, maker: StandIns, node: Node, kind: Type, call: Node) -> bool:
+def _single(job: Job, maker: BlockSharer, node: Node, kind: Type, call: Node) -> bool:
     loop = tree.statement("for _ in ():\n pass", node)
     function = isinstance(kind, Function) and kind.scope is not None and kind.receiver is None
     if not (_is_object(kind) or (function and call.func is not node)):
@@ -102,7 +102,7 @@ def _single(job: Job, maker: StandIns, node: Node, kind: Type, call: Node) -> bo
     return bool(name)
 
 
-def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node]) -> bool:
+def _container(job: Job, maker: BlockSharer, node: Node, parents: dict[Node, Node]) -> bool:
     kind = job.flow.contents(job.flow.type(node))
     if not isinstance(kind, Seq) or not isinstance(kind.item, OneOf) or kind.items is None:
         return False
@@ -123,13 +123,13 @@ def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node])
     name = _make(job, functools.partial(maker.for_each, chained=chained), loop, node, kind)
     if not name:
         return False
-    stand_ins = tree.expression("f()", node, f=name)
+    shared_calls = tree.expression("f()", node, f=name)
     if job.flow.type(getattr(walked, "func", None)) == Api("builtins.reversed"):
         if not twinned and walked.args == [node]:  # MindSpore would leave `reversed` to Python
-            node, stand_ins = walked, tree.expression("f()[::-1]", node, f=name)
+            node, shared_calls = walked, tree.expression("f()[::-1]", node, f=name)
     if twinned:  # the layer itself is needed too, for an attribute or an `isinstance`
         source = tree.replace(
-            [tree.clone(walked)], lambda n: stand_ins if tree.same(n, node) else None
+            [tree.clone(walked)], lambda n: shared_calls if tree.same(n, node) else None
         )
         twin = job.fresh(f"reused_{variable}")
         loop.iter = tree.expression("zip(a, b)", loop.iter, a=loop.iter, b=source[0])
@@ -137,7 +137,7 @@ def _container(job: Job, maker: StandIns, node: Node, parents: dict[Node, Node])
         for one in calls:
             one.id = twin
         return True
-    tree.become(node, stand_ins)
+    tree.become(node, shared_calls)
     job.choices.reused[sites.key_of(loop)] = job.dialect.chains_blocks and walked is loop.iter
     return True
 

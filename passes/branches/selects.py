@@ -28,7 +28,7 @@ from transpile.passes.analyse.types import (
     Tensor,
     Type,
     is_number,
-    is_open,
+    is_dynamic,
     is_weak,
     length_of,
     sizes_of,
@@ -117,29 +117,29 @@ class _Branch:
             return False
         hazard, settled = self._hazard(), self._is_settled()
         changed = self._settle_numbers()
-        ladder = (
+        preferred = (
             ["cond"]
             if hazard or kept
             else ["cond", "select"]
             if self._is_dear()
             else ["select", "cond"]
         )
-        rung = next(iter(job.plan.rungs(sites.key_of(node), ladder)), None)
-        if rung is None:
+        strategy = next(iter(job.plan.candidates(sites.key_of(node), preferred)), None)
+        if strategy is None:
             job.refuse(node, "the branch doesn't build" + job.plan.history(sites.key_of(node)))
-        elif rung == "cond":
-            job.choices.outlined[node] = rung
+        elif strategy == "cond":
+            job.choices.outlined[node] = strategy
             if not kept:
-                job.use(node, "B102", rung, hazard or "only the arm that is taken runs")
+                job.use(node, "B102", strategy, hazard or "only the arm that is taken runs")
         else:
             note = "both arms are pure and cheap"
             if job.dialect.none_gradients and self._reads_weight():
                 note += "; a weight that only the other arm uses gets a zero gradient, not None"
-            job.use(node, "B101", rung, note)
+            job.use(node, "B101", strategy, note)
             if settled:
                 self._inline()
                 return True
-            job.choices.outlined[node] = rung
+            job.choices.outlined[node] = strategy
         return changed
 
     def _problem(self) -> str | None:
@@ -174,7 +174,7 @@ class _Branch:
     def _is_taped_by_mindspore(self) -> bool:
         """Some of its gradients are wrong in shape where the rank is dynamic, and fail late."""
         target = self.job.target
-        return self.job.dialect.fragile_gradients and target.door == "call" and target.gradient
+        return self.job.dialect.fragile_gradients and target.front_end == "call" and target.gradient
 
     def _settle_numbers(self) -> bool:
         changed = False
@@ -210,7 +210,7 @@ class _Branch:
             return f"an arm writes into `{tree.mutated(self._arms())[0]}`"
         for name in self.outputs:
             shapes = {sizes_of((end or {})[name]) for end in self.flow.arms[self.node]} - {None}
-            if self.job.dynamic and is_open(self.flow.after[self.node][name]):
+            if self.job.dynamic and is_dynamic(self.flow.after[self.node][name]):
                 return f"the arms may give `{name}` different sizes on a dynamic axis"
             if len(shapes) > 1:
                 return f"the arms give `{name}` different shapes"

@@ -72,7 +72,7 @@ class Dialect:
     drops_loops: bool = False
     """It drops a rolled loop whose values are unused, even one that updates weights."""
     peels_ordered: bool = False
-    """Its helper runs the first round of a loop with effects apart from the others."""
+    """Its helper runs the first iteration of a loop with effects apart from the others."""
     chains_blocks: bool = False
     """A run of like blocks can be rolled into a loop over their weights."""
 

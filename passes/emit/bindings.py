@@ -27,7 +27,7 @@ def _unbound(block: Block, own: set[str], bound: set[str]) -> set[str]:
     """The variables of `own` that are read too early. `bound` grows by those that are set."""
     found: set[str] = set()
     for node in block:
-        if isinstance(node, (*tree.LOOPS, gast.With, gast.Try)):  # an earlier round may have
+        if isinstance(node, (*tree.LOOPS, gast.With, gast.Try)):  # an earlier iteration may have
             bound.update(tree.stores(node))
         heads = [one for one in tree.children(node) if isinstance(one, gast.expr)]
         if not tree.contains(heads, (gast.Lambda, gast.NamedExpr, gast.GeneratorExp)):

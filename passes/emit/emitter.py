@@ -55,7 +55,9 @@ def run(job: Job) -> None:
         if type(node) is gast.Name and node.id == tree.FORMS:
             node.id = alias("rt")
     job.preamble.runtime_name = (
-        alias("rt") if job.target.door == "file" and job.has_boundary else aliases.get("rt", "")
+        alias("rt")
+        if job.target.front_end == "file" and job.has_boundary
+        else aliases.get("rt", "")
     )
 
 

@@ -1,10 +1,10 @@
 """Let loops and sizes work on axes whose size the graph doesn't know.
 
-    for x_i, i in rounds(x, numbers(range(len(x)))):          x, i = aligned(x, span(len(x)))
-        y = x_i / x.shape[1]                             →    for x_i, i in rounds(x, i):
+    for x_i, i in iterations(x, numbers(range(len(x)))):          x, i = aligned(x, span(len(x)))
+        y = x_i / x.shape[1]                             →    for x_i, i in iterations(x, i):
                                                                   y = x_i / shape(x)[1]
 
-What needs such a size in Python raises `Baked`, and the planner then builds a graph for each shape.
+What needs such a size in Python raises `NeedsStaticValue`, and the planner then builds a graph for each shape.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from transpile.passes.analyse.types import (
     Seq,
     Tensor,
     element_of,
-    is_open,
+    is_dynamic,
     is_python,
     length_of,
     number_kind,
@@ -27,7 +27,7 @@ from transpile.passes.job import Job
 from transpile.passes.loops import strategies
 from transpile.passes.loops.columns import whole_ranges
 from transpile.passes.normalise import loops
-from transpile.passes.sites import Baked
+from transpile.passes.sites import NeedsStaticValue
 from transpile.passes.tree import Block, Node
 
 _NO_VMAP = "MindSpore's vmap needs fixed shapes"
@@ -45,7 +45,7 @@ def run(job: Job) -> None:
         _refuse_unrolling(job)
     for block, loop in job.loops():
         if not job.dialect.trusts_vmap and not strategies.state_of(job, loop):
-            if job.flow.trip_count(loop) is None or _has_open_tensor(job, loop):
+            if job.flow.trip_count(loop) is None or _has_dynamic_tensor(job, loop):
                 job.plan.failed.setdefault(sites.key_of(loop), {}).setdefault("vmap", _NO_VMAP)
         if job.flow.trip_count(loop) is None:
             _align(job, block, loop)
@@ -54,9 +54,9 @@ def run(job: Job) -> None:
         keys = node.args[1] if tree.form(node) == "take" else None
         if keys is not None and _takes_windows(job, node):
             job.choices.may_misfit = node.lineno
-        if _is_open_range(job, keys) and isinstance(job.flow.type(node.args[0]), Tensor):
+        if _is_dynamic_range(job, keys) and isinstance(job.flow.type(node.args[0]), Tensor):
             _take(job, node)
-        elif tree.form(node) == "numbers" and _is_open_range(job, node.args[0]):
+        elif tree.form(node) == "numbers" and _is_dynamic_range(job, node.args[0]):
             tree.become(node, _span(node.args[0]))
     job.changed()
 
@@ -65,17 +65,17 @@ def _refuse_unrolling(job: Job) -> None:
     flow = job.flow
     for name, kind in job.arguments.items():
         if isinstance(kind, Seq) and kind.length is None:
-            raise Baked(job.function.lineno, f"`{name}` is needed as a list", [name])
+            raise NeedsStaticValue(job.function.lineno, f"`{name}` is needed as a list", [name])
     for _, loop in job.statements(gast.For):
         if flow.trip_count(loop) is None and not job.is_rolled(loop):
             if sites.key_of(loop) not in job.choices.reused:
                 why = job.plan.kept.get(sites.key_of(loop), ("", "it runs in Python"))[1]
-                raise Baked(loop.lineno, f"a loop needs its trip count, since {why}")
+                raise NeedsStaticValue(loop.lineno, f"a loop needs its trip count, since {why}")
     for node in tree.walk(job.function.body):
         if not _is_own_read(job, node):
             for one in flow.effects.get(node, ()):
                 if one.kind == _unsafe(job):
-                    raise Baked(one.line, f"in a callee that isn't inlined, {one.why}")
+                    raise NeedsStaticValue(one.line, f"in a callee that isn't inlined, {one.why}")
 
 
 def _is_own_read(job: Job, node: Node) -> bool:
@@ -84,12 +84,12 @@ def _is_own_read(job: Job, node: Node) -> bool:
     return isinstance(node, gast.Call) and job.flow.type(node.func) == Api("builtins.len")
 
 
-def _has_open_tensor(job: Job, loop: Node) -> bool:
+def _has_dynamic_tensor(job: Job, loop: Node) -> bool:
     kinds = map(job.flow.type, tree.walk(loop))
     return any(isinstance(kind, Tensor) and None in (kind.shape or ()) for kind in kinds)
 
 
-def _is_open_range(job: Job, node: Node | None) -> bool:
+def _is_dynamic_range(job: Job, node: Node | None) -> bool:
     if not isinstance(node, gast.Call) or job.flow.type(node.func) != Api("builtins.range"):
         return False
     return length_of(job.flow.type(node)) is None
@@ -109,7 +109,7 @@ def _takes_windows(job: Job, take: Node) -> bool:
     """Eager code cuts short a window that runs over the end of a dynamic axis. A graph fails."""
     key = element_of(job.flow.type(take.args[1]))
     window = getattr(key, "shape", None) or number_kind(key) is slice
-    return bool(window) and is_open(job.flow.type(take.args[0]))
+    return bool(window) and is_dynamic(job.flow.type(take.args[0]))
 
 
 def _take(job: Job, node: Node) -> None:
@@ -147,7 +147,7 @@ def _align(job: Job, block: Block, loop: Node) -> None:
         job.choices.may_misfit = loop.lineno
     sources = []
     for _, source in pairs:
-        if _is_open_range(job, source):
+        if _is_dynamic_range(job, source):
             source = _span(source)
         elif is_python(element_of(job.flow.type(source))):
             source = tree.expression("RT.numbers(s)", source, s=source)

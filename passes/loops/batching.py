@@ -1,8 +1,8 @@
-"""Batching rules: how to compute an expression for all rounds at once.
+"""Batching rules: how to compute an expression for all iterations at once.
 
     (row - mean).abs().sum()      →      (rows - mean).abs().sum((1,))
 
-A batched value has the rounds as a new first axis. A wrong broadcast would be silent, so every rule
+A batched value has the iterations as a new first axis. A wrong broadcast would be silent, so every rule
 needs the shapes of its operands, and gives up without them.
 """
 
@@ -61,7 +61,7 @@ class Batcher:
     def __init__(
         self, job: Job, count: int | None, batched: Collection[str], dynamic: bool = False
     ) -> None:
-        """If `dynamic`, a size of None is that of a dynamic axis, and the same in every round."""
+        """If `dynamic`, a size of None is that of a dynamic axis, and the same in every iteration."""
         self.flow, self.dialect = job.flow, job.dialect
         self.count, self.batched, self.dynamic = count, set(batched), dynamic
 
@@ -69,7 +69,7 @@ class Batcher:
         return not self.batched.isdisjoint(tree.reads(node)) and not is_python(self.flow.type(node))
 
     def batch(self, node: Node) -> Node:
-        """A new expression, which has the rounds as its first axis if `varies(node)`."""
+        """A new expression, which has the iterations as its first axis if `varies(node)`."""
         if self.batched.isdisjoint(tree.reads(node)) or isinstance(node, gast.Name):
             return tree.clone(node)
         kind = self.flow.type(node)
@@ -90,7 +90,7 @@ class Batcher:
         return rule(node)
 
     def spread(self, node: Node) -> Node:
-        """The batched value of a tensor, also when it is the same in every round."""
+        """The batched value of a tensor, also when it is the same in every iteration."""
         if self.varies(node):
             return self.batch(node)
         return self._form("broadcast_to", node, self.batch(node), (self.count, *self.sizes(node)))
@@ -240,7 +240,7 @@ class Batcher:
         return value
 
     def _lookup(self, node: Node, parts: list[Node]) -> Node:
-        """`table[k]`, with another `k` in each round."""
+        """`table[k]`, with another `k` in each iteration."""
         if len(parts) != 1 or self.sizes(parts[0]) != ():
             raise NoRule(node)
         return self._form("lookup", node, self.batch(node.value), self.batch(parts[0]))
@@ -356,7 +356,7 @@ class Batcher:
             raise NoRule(node)
         old, new = (n, *self.sizes(x)), (n, *self.sizes(node))
         if call.family == "reshape" and None in (*old[1:], *new[1:]):
-            raise NoRule(node)  # whether a round's sizes fit is known only as the graph runs
+            raise NoRule(node)  # whether an iteration's sizes fit is known only as the graph runs
         return self._reshaped(self.batch(x), old, new, node)
 
     _call_expand = _call_squeeze = _call_reshape
@@ -425,7 +425,7 @@ class Batcher:
     def _flat_product(
         self, node: Node, rows: Node, sizes: Sizes, matrix: Node, width: int | None
     ) -> Node:
-        """Batched rows times one matrix, which MindSpore would otherwise copy for each round."""
+        """Batched rows times one matrix, which MindSpore would otherwise copy for each iteration."""
         if not self.dialect.copies_shared_matrix or None in (*sizes, width):
             return self._form("matmul", node, rows, matrix)
         flat = self._form("reshape", node, rows, (-1, sizes[-1]))
@@ -450,7 +450,7 @@ class Batcher:
                 return self._rebuilt(node, {x: self.batch(x)})
             return self._form("matmul", node, self.batch(x), self.batch(y))
         if not self.varies(x) and len(left) == 2 and len(right) <= 2 and not flip_y:
-            # As the transpose of `y.T @ x.T` this is one product, and not one for each round.
+            # As the transpose of `y.T @ x.T` this is one product, and not one for each iteration.
             matrix = self.batch(x)
             matrix = matrix if flip_x else self._form("transpose", x, matrix, (1, 0))
             if len(right) == 1:

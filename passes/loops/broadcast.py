@@ -1,6 +1,6 @@
-"""Turn a loop whose rounds are independent into whole-tensor code.
+"""Turn a loop whose iterations are independent into whole-tensor code.
 
-for row in rounds(rows):                     h = tanh(rows @ w)
+for row in iterations(rows):                     h = tanh(rows @ w)
     h = tanh(row @ w)                 →      out = h / reshape(h.sum(1), (n, 1))
     out.append(h / h.sum())
 """
@@ -44,7 +44,7 @@ def supports(job: Job, node: Node, batched: Collection[str]) -> bool:
 
 def dispute(job: Job, code: Node | Block) -> str | None:
     """Inside MindSpore's compiler no operator may run, and a file has no framework to ask."""
-    node = probes.disputed(job.flow, code) if job.target.door == "call" else None
+    node = probes.disputed(job.flow, code) if job.target.front_end == "call" else None
     return node and f"{tree.quote(node)} doesn't give what an operator of its name usually does"
 
 

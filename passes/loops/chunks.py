@@ -1,12 +1,12 @@
-"""Walk a loop a chunk of rounds at a time, where a batch of all of them would be too large.
+"""Walk a loop a chunk of iterations at a time, where a batch of all of them would be too large.
 
-for x in rounds(xs):                 for x_chunk in rounds(reshape(xs, (8, 25, 3))):
-    out.append(f(x))          →          for x in rounds(x_chunk):
+for x in iterations(xs):                 for x_chunk in iterations(reshape(xs, (8, 25, 3))):
+    out.append(f(x))          →          for x in iterations(x_chunk):
                                              out_chunk.append(f(x))
                                          out.append(stack(out_chunk))
                                      out = concat(out)
 
-The ladder then batches the inner loop and rolls the outer one. Rounds that fill no chunk get a
+The fallback order then batches the inner loop and rolls the outer one. Iterations that fill no chunk get a
 loop of their own.
 """
 
@@ -23,13 +23,13 @@ from transpile.passes.normalise import loops
 from transpile.passes.tree import Block, Node
 
 _FEWEST = 4
-"""With fewer rounds to a chunk, a plain rolled loop does as well."""
+"""With fewer iterations to a chunk, a plain rolled loop does as well."""
 _ROOM = FREE // 4
 """A larger chunk is no faster, since it has outgrown the caches and repaid its turn."""
 
 
 def size_for(job: Job, loop: Node, needs: footprint.Footprint) -> int:
-    """How many rounds a chunk is to have, or 0 if the loop can't be cut or wouldn't gain."""
+    """How many iterations a chunk is to have, or 0 if the loop can't be cut or wouldn't gain."""
     walked, flow = _walked(loop), job.flow
     if not (needs.count and needs.exact and walked):
         return 0
@@ -50,7 +50,7 @@ def _walked(loop: Node) -> list[loops.Source]:
 
 
 def cut(job: Job, block: Block, loop: Node, size: int) -> list[tuple[Block, Node]]:
-    """Make `loop` walk chunks. Gives the new loops over rounds, each with its block."""
+    """Make `loop` walk chunks. Gives the new loops over iterations, each with its block."""
     flow, items = job.flow, collected(loop)
     count, left = divmod(flow.trip_count(loop) or 0, size)
     kinds = {name: flow.type(item) for name, item in items.items()}

@@ -1,4 +1,4 @@
-"""Bring the ways of filling a list in a loop to one: a new list, and one `append` a round.
+"""Bring the ways of filling a list in a loop to one: a new list, and one `append` an iteration.
 
     for x in xs:                      more = []
         if x > 0:                     for x in xs:
@@ -23,7 +23,7 @@ from transpile.passes.tree import Block, Node
 
 
 def collected(loop: Node) -> dict[str, Node]:
-    """The item that each round of a normalised loop adds to each collection."""
+    """The item that each iteration of a normalised loop adds to each collection."""
     local = set(tree.stores(loop.body))
     return dict(found for node in loop.body if (found := appended(node)) and found[0] not in local)
 
@@ -89,7 +89,7 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
         len(tree.mentions(node, name)) - len(tree.mentions(item, name)) for _, node, item in adds
     )
     if own != len(tree.mentions(loop.body, name)):
-        return job.keep(loop, f"a round reads or changes `{name}`, which the loop is filling")
+        return job.keep(loop, f"an iteration reads or changes `{name}`, which the loop is filling")
     taped = (
         n for n in tree.walk(job.function) if tree.method_call(n)[1] in ("gradient", "jacobian")
     )
@@ -107,7 +107,7 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
     ):
         return _unzip(job, block, loop, name, adds[0][1])
     nested = all(_is_row(kind) for kind in kinds) and counts == {1} and before.kind is list
-    nested = nested and not exits.stop_flag(loop) and job.target.door != "file"
+    nested = nested and not exits.stop_flag(loop) and job.target.front_end != "file"
     for _, _, value in adds if nested else ():
         tree.wrap(value, "RT.stack(_)")
     for kind in [] if nested else kinds:
@@ -158,7 +158,7 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
         end += tree.statements("c = RT.concat(c)", loop, c=rows)
     else:
         loop.body += stop
-        return job.keep(loop, f"its rounds add differing numbers of items to `{name}`")
+        return job.keep(loop, f"its iterations add differing numbers of items to `{name}`")
     loop.body += [tree.statement("c.append(item)", adds[-1][1], c=rows, item=item), *stop]
     end += _restore(name, rows, before, loop)
     if nested:
@@ -190,7 +190,7 @@ def _drop_empty_start(block: Block, loop: Node, name: str) -> None:
 
 
 def _is_regular(job: Job, loop: Node, name: str, kinds: list[Type]) -> bool:
-    """Whether every round adds the same number of like tensors."""
+    """Whether every iteration adds the same number of like tensors."""
     if len(set(kinds)) != 1 or not getattr(kinds[0], "settled", False):
         return False
     for _, node in tree.each_statement(loop.body):
@@ -206,7 +206,9 @@ def _unzip(job: Job, block: Block, loop: Node, name: str, node: Node) -> None:
     field = "values" if isinstance(item, gast.Dict) else "elts"
     parts, keys = getattr(item, field), getattr(item, "keys", [])
     if not parts or None in keys or tree.reads(keys) or tree.contains(parts, gast.Starred):
-        return job.keep(loop, f"what it adds to `{name}` differs in form from round to round")
+        return job.keep(
+            loop, f"what it adds to `{name}` differs in form from iteration to iteration"
+        )
     names = [job.fresh(f"{name}_{tree.stem(part)}") for part in parts]
     adds = [tree.statement("c.append(v)", node, c=c, v=v) for c, v in zip(names, parts)]
     tree.splice(loop.body, node, adds)
@@ -225,7 +227,7 @@ def _unzip(job: Job, block: Block, loop: Node, name: str, node: Node) -> None:
 
 
 def last_values(job: Job) -> None:
-    """A variable that is read after the loop, and not by the next round, is collected too."""
+    """A variable that is read after the loop, and not by the next iteration, is collected too."""
     for block, loop in job.loops():
         flow, carried = job.flow, job.live.carried(loop)
         if (

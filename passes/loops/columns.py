@@ -1,4 +1,4 @@
-"""The columns of a loop: values that Python works out for each round, and the loop then walks."""
+"""The columns of a loop: values that Python works out for each iteration, and the loop then walks."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Unschedulable(Exception):
 
 @dataclass
 class Column:
-    """One value for each round."""
+    """One value for each iteration."""
 
     name: str
     kind: Type
@@ -53,9 +53,9 @@ class Columns:
         self.count = self.flow.trip_count(loop)
         self.table = Table(job, static, loop)
         self.columns: dict[str, Column] = {}
-        """By the name that a round gives its value."""
+        """By the name that an iteration gives its value."""
         self.steps: Block = []
-        """What Python does in each round to fill them."""
+        """What Python does in each iteration to fill them."""
 
     def attach(self, carried: list[str], outliving: list[str], end: Any) -> tuple[Block, Block]:
         """Make the columns the loop's sources. Gives the statements to put before and after it."""

@@ -4,7 +4,7 @@
         out.append(1 / x)           is kept, if a gradient may be taken
     return stack(out[1:])
 
-Eager code never differentiates the first round. A batch or a rolled loop gives it a gradient of
+Eager code never differentiates the first iteration. A batch or a rolled loop gives it a gradient of
 zero, and zero times an infinite slope is NaN.
 """
 
@@ -43,7 +43,7 @@ def run(job: Job) -> None:
         else:
             risky = any(_is_singular(job, node) for node in tree.walk(dropped))
         if risky:
-            job.keep(loop, "a round whose result is dropped could put NaN in the gradient")
+            job.keep(loop, "an iteration whose result is dropped could put NaN in the gradient")
             job.plan.unrolled.add(sites.key_of(loop))
 
 

@@ -1,7 +1,7 @@
-"""Leave out the rounds that a Python condition skips, before the loop starts.
+"""Leave out the iterations that a Python condition skips, before the loop starts.
 
-for i, x in rounds(range(n), xs):         kept = [k for k, i in ... if i % 2]
-    if i % 2:                      →      for i, x in rounds(..., take(xs, kept)):
+for i, x in iterations(range(n), xs):         kept = [k for k, i in ... if i % 2]
+    if i % 2:                      →      for i, x in iterations(..., take(xs, kept)):
         out.append(f(x))                      out.append(f(x))
 """
 
@@ -48,7 +48,7 @@ def _skip_nones(job: Job, loop: Node) -> None:
             loop.body = first.body
         else:
             continue
-        job.report(first, "B200", "kept", "its condition is settled for each round in advance")
+        job.report(first, "B200", "kept", "its condition is settled for each iteration in advance")
         holes = {"kept": tree.literal(kept)}
         picked = [(n, tree.expression("RT.take(s, kept)", loop, s=s, **holes)) for n, s in pairs]
         loops.set_sources(loop, picked)
@@ -93,10 +93,10 @@ def _filter(job: Job, block: Block, loop: Node) -> None:
     positions = table.evaluate(code)
     job.declared[kept] = Seq(list, Number(int)) if positions is UNKNOWN else of_data(positions)
     if positions == []:
-        job.keep(loop, "a condition on Python values skips every round", "L200")
+        job.keep(loop, "a condition on Python values skips every iteration", "L200")
         return
     for node in settled:
-        job.report(node, "B200", "kept", "its condition is settled for each round in advance")
+        job.report(node, "B200", "kept", "its condition is settled for each iteration in advance")
     before = [tree.assign(kept, table.define("kept_rounds", code), loop)]
     picked = []
     for name, source in pairs:

@@ -1,7 +1,7 @@
-"""How much memory a loop's rounds take, and how much they may take at once.
+"""How much memory a loop's iterations take, and how much they may take at once.
 
-The loop as written holds its inputs, its results and the temporaries of one round. A batch holds
-the temporaries of every round. So a batch stays within twice the memory of the loop as long as
+The loop as written holds its inputs, its results and the temporaries of one iteration. A batch holds
+the temporaries of every iteration. So a batch stays within twice the memory of the loop as long as
 those are no larger than the inputs and results.
 """
 
@@ -29,16 +29,16 @@ _COMPUTED = (gast.Call, gast.BinOp, gast.UnaryOp, gast.Compare, gast.Subscript)
 
 
 class Footprint:
-    """An estimate for one normalised loop. Sizes are in bytes, and those of one round."""
+    """An estimate for one normalised loop. Sizes are in bytes, and those of one iteration."""
 
     def __init__(self, job: Job, loop: Node, by_rules: bool = True) -> None:
         """`by_rules` is whether our own rules would batch it, and not the framework's vmap."""
         self._by_rules = by_rules
         self.job, self.flow, self.loop = job, job.flow, loop
         self.count = self.flow.trip_count(loop)
-        self.rounds = _USUAL if self.count is None else self.count
+        self.iterations = _USUAL if self.count is None else self.count
         self.exact = not self.flow.effects_in(loop.body, (effects.FOREIGN,))
-        """Whether the facts show the size of everything that a round computes."""
+        """Whether the facts show the size of everything that an iteration computes."""
         self._open = self.count is None
         self.computed = self._largest = 0
         self._own = set(tree.stores(loop))
@@ -49,36 +49,38 @@ class Footprint:
         kept = (item for name, item in collected(loop).items() if name not in reduced)
         self.results = sum(self.size(self.flow.type(item)) for item in kept)
         self.extra = max(0, self.peak - self.results)
-        """What a round holds besides its inputs and results."""
+        """What an iteration holds besides its inputs and results."""
 
     @property
     def allowance(self) -> int:
-        """What all rounds together may hold, besides their inputs and results."""
+        """What all iterations together may hold, besides their inputs and results."""
         if self.job.target.memory is not None:
             return self.job.target.memory
         held = self.inputs + self.results + (self.computed if is_taped(self.job) else 0)
-        return max(FREE, self.rounds * held)
+        return max(FREE, self.iterations * held)
 
     def excess(self, size: int) -> str | None:
-        """Why there is no room for `size` more bytes in every round, or None if there is."""
+        """Why there is no room for `size` more bytes in every iteration, or None if there is."""
         budget = self.job.target.memory
         if budget is not None and self._open and size:
             return "may take more than `memory`, as a size isn't fixed"
-        if self.rounds * size <= self.allowance:
+        if self.iterations * size <= self.allowance:
             return None
         limit = "over twice what the loop needs" if budget is None else "more than `memory`"
         if self._open:
             return f"may take {limit}"
-        return f"would take about {amount(self.rounds * size)}, {limit}"
+        return f"would take about {amount(self.iterations * size)}, {limit}"
 
     def work(self) -> Work:
         """Only a product reads its weights once for a whole batch."""
         costly = self.flow.effects_in(self.loop.body, (effects.COSTLY,))
         shared = {tree.text(node): self.flow.type(node) for node in self._shared() if costly}
-        return Work(self.rounds, self.computed, sum(size_of(one) or 0 for one in shared.values()))
+        return Work(
+            self.iterations, self.computed, sum(size_of(one) or 0 for one in shared.values())
+        )
 
     def _shared(self) -> Iterable[Node]:
-        """The reads of tensors that are the same in every round."""
+        """The reads of tensors that are the same in every iteration."""
         pending = list(self.loop.body)
         while pending:
             node = pending.pop()
@@ -107,12 +109,12 @@ class Footprint:
             named = {name: size for name, size in named.items() if name in live}
             held = sum(named.values())
             if isinstance(node, gast.For):
-                rounds, before = self.flow.trip_count(node) or 1, self.computed
+                iterations, before = self.flow.trip_count(node) or 1, self.computed
                 batched = self.job.choices.outlined.get(node) == "vmap"
-                need = self._block(node.body) * (rounds if batched else 1)
-                self.computed += (self.computed - before) * (rounds - 1)
+                need = self._block(node.body) * (iterations if batched else 1)
+                self.computed += (self.computed - before) * (iterations - 1)
                 for name, item in collected(node).items():
-                    named[name] = rounds * self.size(self.flow.type(item))
+                    named[name] = iterations * self.size(self.flow.type(item))
             elif tree.blocks(node):  # a select computes both arms
                 need = sum(map(self._block, tree.blocks(node)))
                 after = self.flow.after.get(node, {})
@@ -146,7 +148,7 @@ class Footprint:
         return max(peak, held + size + self._copied(node)), size
 
     def _copied(self, node: Node) -> int:
-        """MindSpore repeats a product's shared side for every round, unless the product is flat."""
+        """MindSpore repeats a product's shared side for every iteration, unless the product is flat."""
         call = self.flow.calls.get(node)
         if isinstance(getattr(node, "op", None), gast.MatMult):
             sides = [node.left, node.right]
@@ -163,12 +165,12 @@ class Footprint:
 
 
 def is_taped(job: Job) -> bool:
-    """Whether a gradient is surely taken, for which the loop as written keeps every round too."""
+    """Whether a gradient is surely taken, for which the loop as written keeps every iteration too."""
     return job.flow.differentiates or (job.target.gradient and job.target.replays)
 
 
 def measured(job: Job, loop: Node, function: str) -> Node:
-    """What vmap is to call for a round: the function, within a limit if the facts can't keep it."""
+    """What vmap is to call for an iteration: the function, within a limit if the facts can't keep it."""
     if loop not in job.loop_state.limits:
         return tree.name(function, loop)
     budget = job.target.memory

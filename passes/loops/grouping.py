@@ -1,8 +1,8 @@
 """Walk a ragged list one group of like tensors at a time.
 
-    for g in rounds(grads):                 for g in rounds(grads[0]):
+    for g in iterations(grads):                 for g in iterations(grads[0]):
         out.append(f(g))            →           out_0.append(f(g))
-    return out                              for g in rounds(grads[1]):
+    return out                              for g in iterations(grads[1]):
                                                 out_1.append(f(g))
                                             out = stack(out_0), stack(out_1)
                                             return as_list(regrouped(0, out))
@@ -54,7 +54,7 @@ _COPIERS = (Api("builtins.list"), Api("builtins.tuple"))
 
 
 def run(job: Job) -> None:
-    if job.target.door != "call" or not job.has_boundary:
+    if job.target.front_end != "call" or not job.has_boundary:
         return
     seen: set[str] = set()
     for name in [name for name in job.arguments if _is_groupable(job, name)]:
@@ -119,7 +119,7 @@ class _Family:
         return tree.form(node) == "rows" or self.flow.type(node.func) in _COPIERS
 
     def _is_even(self, item: Node) -> bool:
-        """Whether the rounds of all groups give like tensors, which one stack can hold."""
+        """Whether the iterations of all groups give like tensors, which one stack can hold."""
         kind = self.flow.type(item)
         return isinstance(kind, Tensor) and kind.settled and not kind.weak
 
@@ -167,7 +167,7 @@ class _Family:
         return hurried or elements <= _LARGE * self.length
 
     def _can_split(self, loop: Node) -> bool:
-        """Whether the rounds may run in another order."""
+        """Whether the iterations may run in another order."""
         job, key = self.job, sites.key_of(loop)
         if job.dialect.has_hypermap and job.plan.forced(key) == "hypermap":
             return False
@@ -225,7 +225,7 @@ class _Family:
             return True
         if not is_strong(kind.item):
             return False
-        if tree.form(parent) == "rounds":
+        if tree.form(parent) == "iterations":
             return self.parents[parent] in self.loops
         if getattr(kind.item, "variable", False):
             return False
@@ -297,7 +297,7 @@ class _Family:
     def _rewrite(self, node: Node) -> None:
         parent, name = self.parents[node], self._list(node) or ""
         whole = tree.name(name, node)
-        if isinstance(parent, gast.Assign) or tree.form(parent) == "rounds":
+        if isinstance(parent, gast.Assign) or tree.form(parent) == "iterations":
             if node not in getattr(parent, "targets", ()):
                 tree.become(node, whole)
         elif tree.form(parent) == "reduce":

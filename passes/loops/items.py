@@ -1,6 +1,6 @@
-"""Turn writes to a different slot in each round into a collection and one write after the loop.
+"""Turn writes to a different slot in each iteration into a collection and one write after the loop.
 
-    for i in rounds(range(n)):            for i in rounds(range(n)):
+    for i in iterations(range(n)):            for i in iterations(range(n)):
         out[i] = f(x[i])           →          rows.append(f(x[i]))
                                           out[0:n] = stack(rows)
 
@@ -54,7 +54,7 @@ class _Write:
         self.job, self.flow, self.loop, self.node = job, job.flow, loop, node
         self.base, self.parts, self.value = base, parts, value
         self.rereads = False
-        """Whether a round reads its own slot before it writes it."""
+        """Whether an iteration reads its own slot before it writes it."""
 
     @classmethod
     def match(cls, job: Job, loop: Node, node: Node) -> _Write | None:

@@ -1,7 +1,7 @@
 """Keep MindSpore from dropping a rolled loop that updates weights.
 
-    for x in rounds(xs):                    updates = number(0)
-        assign(total, total + x)     →      for x in rounds(xs):
+    for x in iterations(xs):                    updates = number(0)
+        assign(total, total + x)     →      for x in iterations(xs):
                                                 assign(total, total + x)
                                                 updates = updates + 1
                                             anchor(updates)

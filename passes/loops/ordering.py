@@ -1,7 +1,7 @@
 """Which rewrites would add or multiply floats in another order, for `deterministic=True`.
 
 A kernel picks its order by the shape that it is given. So a batch reorders not only a sum over the
-rounds, but also each sum within a round, and each sum that a gradient takes.
+iterations, but also each sum within an iteration, and each sum that a gradient takes.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ def guards_gradient(job: Job) -> bool:
 
 
 def obstacle(job: Job, code: Node | Block, own: set[str]) -> str | None:
-    """Why this can't be computed for all rounds at once. `own` names what differs among them."""
+    """Why this can't be computed for all iterations at once. `own` names what differs among them."""
     if not job.target.deterministic:
         return None
     floats = [node for node in tree.walk(code) if node in job.flow.types]

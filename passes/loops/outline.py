@@ -1,6 +1,6 @@
 """Turn each chosen loop and branch into functions and one call of a neutral form.
 
-    for x in rounds(xs):               def step(h, x):
+    for x in iterations(xs):               def step(h, x):
         h = f(h, x)             →          h = f(h, x)
         out.append(h)                      return h, h
                                        h, out = scan(step, (h,), xs, outputs=1)
@@ -61,7 +61,7 @@ def _adds_to(node: Node, collections: Collection[str]) -> bool:
 
 
 def _repays_doubling(job: Job, loop: Node) -> bool:
-    """Whether two rounds to a turn save more than they cost to compile.
+    """Whether two iterations to a turn save more than they cost to compile.
 
     A turn of MindSpore's `while` takes as long as a handful of small operators do.
     """
@@ -82,7 +82,7 @@ class _Outline:
 
     def __init__(self, job: Job, block: Block, node: Node) -> None:
         self.job, self.flow, self.block, self.node = job, job.flow, block, node
-        self.rung = job.choices.outlined[node]
+        self.strategy = job.choices.outlined[node]
         self.start = job.flow.before[node]
         if isinstance(node, gast.If):
             self.outputs = job.live.outliving(node)
@@ -91,15 +91,15 @@ class _Outline:
             self.inputs = selects.inputs(job, node, node.body + node.orelse)
             return
         self.state, self.carried = strategies.state_of(job, node), job.live.carried(node)
-        # MindSpore runs an ordered loop's first round apart, and a seeded copy repeats its draws.
+        # MindSpore runs an ordered loop's first iteration apart, and a seeded copy repeats its draws.
         ordering = (effects.STATE, *[effects.RANDOM] * (not job.dialect.peels_ordered))
         self.ordered = bool(job.flow.effects_in(node, ordering))
-        unsure = job.dialect.tape_redraws and job.target.door == "file"  # of a tape outside
+        unsure = job.dialect.tape_redraws and job.target.front_end == "file"  # of a tape outside
         self.draws = unsure and bool(job.flow.effects_in(node, (effects.RANDOM,)))
-        if self.rung == "while" and job.dialect.fragile_gradients and job.target.gradient:
+        if self.strategy == "while" and job.dialect.fragile_gradients and job.target.gradient:
             self._detach_flags()
-        self.doubled = self.rung == "while" and _repays_doubling(job, node)
-        if self.rung == "vmap" and not job.dialect.trusts_vmap:
+        self.doubled = self.strategy == "while" and _repays_doubling(job, node)
+        if self.strategy == "vmap" and not job.dialect.trusts_vmap:
             self._lower_for_vmap()
 
     def apply(self) -> None:
@@ -113,13 +113,13 @@ class _Outline:
     def _branch(self) -> Block | None:
         job, node = self.job, self.node
         unset = bool(job.loop_state.unset.intersection(self.parameters))
-        if self.rung == "cond" and job.dialect.parses and not unset:
+        if self.strategy == "cond" and job.dialect.parses and not unset:
             for name in self.outputs if job.target.casts else ():  # the arms' dtypes must agree
                 for arm in (node.body, node.orelse):
                     arm += tree.statements("x = RT.widened(x)", node, x=name)
             return None  # the graph builder makes a real conditional of it
         arguments = {name: tree.name(name, node) for name in self.parameters}
-        if self.rung == "select":
+        if self.strategy == "select":
             self._pass_inputs(arguments)
         names = [job.fresh("if_true"), job.fresh("if_false")]
         code = [
@@ -132,7 +132,7 @@ class _Outline:
             "bool",
             "",
         )
-        form = "native_cond" if native and self.rung == "cond" and not unset else self.rung
+        form = "native_cond" if native and self.strategy == "cond" and not unset else self.strategy
         holes = {"test": node.test, "arms": names, "values": list(arguments.values())}
         call = tree.expression(f"RT.{form}(test, arms, values)", node, **holes)
         return [*code, self._store(self.outputs, call)]
@@ -197,19 +197,24 @@ class _Outline:
             )
             if count is None and len(span.args) == 1:
                 length = span.args[0]
-            if self.rung not in strategies.ROLLED:
+            if self.strategy not in strategies.ROLLED:
                 pairs.append((job.fresh("turn"), tree.expression("RT.numbers(s)", node, s=span)))
         strategies.drop_starts(self.block, node)
         position = self.block.index(node) + 1
         native = self._is_native(pairs, items)
-        if job.target.door == "call" and self.rung in strategies.ROLLED or native:
+        if job.target.front_end == "call" and self.strategy in strategies.ROLLED or native:
             for name, item in items.items():
                 broadcast.settle(job, self.block, position, name, self.flow.type(item))
-        if self.state or self.rung == "while" or length is not None and self.rung == "map_fn":
+        if (
+            self.state
+            or self.strategy == "while"
+            or length is not None
+            and self.strategy == "map_fn"
+        ):
             return self._scan(body, pairs, items, length, stop)
         name = job.fresh(f"{next(iter(items), 'loop')}_of")
         result = tree.pack_if_many(list(items.values()), node)
-        form = "native_vmap" if native else "map" if self.rung == "vmap" else self.rung
+        form = "native_vmap" if native else "map" if self.strategy == "vmap" else self.strategy
         walked = [broadcast.as_one_tensor(job, one) if native else one for _, one in pairs]
         mapped = footprint.measured(job, node, name)
         call = tree.expression(f"RT.{form}(f, walked)", node, f=mapped, walked=walked)
@@ -223,25 +228,27 @@ class _Outline:
     def _is_native(self, pairs: list[loops.Source], items: dict[str, Node]) -> bool:
         """Whether the facts show all that the `map` helper would check."""
         kinds = [self.flow.type(source) for _, source in pairs]
-        if self.rung != "vmap" or not all(
+        if self.strategy != "vmap" or not all(
             isinstance(self.flow.type(one), Tensor) for one in items.values()
         ):
             return False
-        if self.job.target.door == "call" and self.node not in self.job.loop_state.limits:
+        if self.job.target.front_end == "call" and self.node not in self.job.loop_state.limits:
             made = [self.flow.type(one) for one in items.values()]
             if any(getattr(kind, "dtype", None) is None for kind in made):
                 return False  # what an unknown operator gives is only taken to be a tensor
         if self.flow.trip_count(self.node):
             return all(map(broadcast.can_stack, kinds))
         declared = self.job.arguments.keys() - set(tree.stores(self.job.function.body))
-        if self.job.target.door == "file" and tree.identifier(pairs[0][1]) not in declared:
+        if self.job.target.front_end == "file" and tree.identifier(pairs[0][1]) not in declared:
             return False  # what a call gives may be a tuple, whose items vmap would take apart
         later = self.block[self.block.index(self.node) + 1 :]
         parents = tree.parents(later)
         stacked = all(
             tree.form(parents[n]) == "stack" for c in items for n in tree.mentions(later, c)
         )
-        return stacked and len(kinds) == 1 and is_strong(kinds[0])  # no rounds is an error anyway
+        return (
+            stacked and len(kinds) == 1 and is_strong(kinds[0])
+        )  # no iterations is an error anyway
 
     def _scan(
         self,
@@ -271,7 +278,7 @@ class _Outline:
         return [step, self._store([*self.state, *items], call)]
 
     def _detach_flags(self) -> None:
-        """No kernel adds up the gradients that the rounds give a mask from outside the loop."""
+        """No kernel adds up the gradients that the iterations give a mask from outside the loop."""
         own = set(tree.stores(self.node))
         for node in list(tree.walk(self.node.body)):
             kind = self.flow.type(node)

@@ -37,7 +37,7 @@ def _repeated(node: Node) -> Block:
 
 
 def ahead(job: Job) -> None:
-    """Draw for all rounds before the loop, and for both arms before the branch."""
+    """Draw for all iterations before the loop, and for both arms before the branch."""
     if not _is_taped(job) or job.target.casts:
         return
     for block, node in job.statements((gast.For, gast.If), inner_first=True):
@@ -45,7 +45,9 @@ def ahead(job: Job) -> None:
         branches = isinstance(node, gast.If) and job.flow.tests_tensor(node.test)
         if not (branches or (count and _has_zip(job))) or sites.key_of(node) in job.choices.reused:
             continue
-        draws = [call for call in _once_a_round(_repeated(node)) if _is_movable(job, call, node)]
+        draws = [
+            call for call in _once_an_iteration(_repeated(node)) if _is_movable(job, call, node)
+        ]
         if draws and not job.is_kept(node):
             for draw in reversed(draws):
                 _move(job, block, node, draw, count)
@@ -56,13 +58,13 @@ def _has_zip(job: Job) -> bool:
     return "zip" not in job.flow.locals and not job.scope.defines("zip")
 
 
-def _once_a_round(block: Block) -> Iterator[Node]:
+def _once_an_iteration(block: Block) -> Iterator[Node]:
     """The calls that aren't in a loop or a function of their own, outermost first."""
     for node in block:
         if type(node) is gast.Call:
             yield node
         if not isinstance(node, (*tree.LOOPS, *tree.FUNCTIONS, *tree.COMPREHENSIONS)):
-            yield from _once_a_round(tree.children(node))
+            yield from _once_an_iteration(tree.children(node))
 
 
 def _is_movable(job: Job, call: Node, out_of: Node) -> bool:

@@ -61,7 +61,7 @@ def _obstacle(job: Job, loop: Node, found: list[Match]) -> str | None:
 
 
 def _is_rolled_anyway(job: Job, loop: Node) -> bool:
-    if job.target.door == "file" or strategies.is_uneven(job, loop):
+    if job.target.front_end == "file" or strategies.is_uneven(job, loop):
         return False
     if not job.dialect.trusts_vmap:
         return bool(job.flow.effects_in(loop.body, (effects.FOREIGN,)))

@@ -1,7 +1,7 @@
-"""Do in Python, for all rounds at once, whatever depends on the round and on no tensor.
+"""Do in Python, for all iterations at once, whatever depends on the iteration and on no tensor.
 
-    for i in rounds(range(1, n)):              decay = [1 - beta**i for i in range(1, n)]
-        y = x[i - 1] * (1 - beta**i)    →      for x_i, decay_i in rounds(take(x, range(n - 1)),
+    for i in iterations(range(1, n)):              decay = [1 - beta**i for i in range(1, n)]
+        y = x[i - 1] * (1 - beta**i)    →      for x_i, decay_i in iterations(take(x, range(n - 1)),
                                                                           numbers(decay)):
                                                    y = x_i * decay_i
 
@@ -55,7 +55,7 @@ def run(job: Job) -> None:
         except Unschedulable as error:
             return job.keep(loop, str(error))
         job.changed()
-        expand.run(job)  # a condition on the round is now one on a tensor
+        expand.run(job)  # a condition on the iteration is now one on a tensor
         loops.uncount(job)
         if job.restart:
             break
@@ -127,7 +127,9 @@ class _Scheduler:
                 self.seen.clear()
                 for inner in tree.walk(node):
                     if isinstance(inner, gast.If):
-                        job.report(inner, "B200", "kept", "it is settled for each round in advance")
+                        job.report(
+                            inner, "B200", "kept", "it is settled for each iteration in advance"
+                        )
             else:
                 self._visit_statement(node)
                 body.append(node)
@@ -168,7 +170,7 @@ class _Scheduler:
             return node if isinstance(node, gast.expr) else None
         kind = self.flow.type(node)
         if isinstance(node, (gast.Lambda, *tree.COMPREHENSIONS)) and not is_number(kind):
-            raise Unschedulable(f"{tree.quote(node)} uses a value that differs in each round")
+            raise Unschedulable(f"{tree.quote(node)} uses a value that differs in each iteration")
         if isinstance(node, gast.Subscript) and not is_python(kind):
             return self._subscript(node)
         if isinstance(kind, Known) and is_number(kind) and is_static(self.job, node, ()):
@@ -176,7 +178,7 @@ class _Scheduler:
         if is_number(kind) and number_kind(kind) is not slice and self._fits(node, self.varying):
             return self._number(node, kind, tree.stem(node, "number"))
         if isinstance(node, gast.Name):
-            raise Unschedulable(f"`{node.id}` is a Python value that differs in each round")
+            raise Unschedulable(f"`{node.id}` is a Python value that differs in each iteration")
         if isinstance(node, gast.IfExp | gast.BoolOp):
             first, *rest = tree.children(node)
             unsure, self.unsure = self.unsure, True
@@ -205,7 +207,7 @@ class _Scheduler:
         return None if shift else (tree.clone(source), None)
 
     def _record(self, column: Column, node: Node, filler: Any) -> None:
-        """Have the table collect the expression's value in each round."""
+        """Have the table collect the expression's value in each iteration."""
         value = self.found.table.adopt(node)
         risky = any(
             isinstance(n, gast.Subscript | gast.Call | gast.BinOp) for n in tree.walk(value)
@@ -221,12 +223,14 @@ class _Scheduler:
 
     def _number(self, node: Node, kind: Type, stem: str, limit: int | None = None) -> Node:
         if not is_number(kind):
-            raise Unschedulable(f"{tree.quote(node)} is a Python value that differs in each round")
-        if self.unsure and self.job.target.door == "file":
+            raise Unschedulable(
+                f"{tree.quote(node)} is a Python value that differs in each iteration"
+            )
+        if self.unsure and self.job.target.front_end == "file":
             if self.flow.effects_in(node, (effects.PARTIAL,)) or tree.contains(
                 node, gast.Subscript
             ):
-                raise Unschedulable(f"{tree.quote(node)} may fail in a round that skips it")
+                raise Unschedulable(f"{tree.quote(node)} may fail in an iteration that skips it")
         span = self._span(node)
         key = (tree.text(node),) if span else self._key(tree.text(node))
         if key not in self.seen:
@@ -301,7 +305,7 @@ class _Scheduler:
             return None
         window = isinstance(key, gast.Slice)
         if window and isinstance(owner, Seq):
-            raise Unschedulable(f"{tree.quote(node)} is another list in each round")
+            raise Unschedulable(f"{tree.quote(node)} is another list in each iteration")
         span = self._span(key.lower if window and self._is_single(key) else key)
         inside = bool(span and span[1] is not None and size is not None)
         if span and span[1] is not None and size is not None:
@@ -311,7 +315,7 @@ class _Scheduler:
                 check_bounds(span[1], size, node)
         elif span and not window:
             inside = tree.text(span[0]) in whole_ranges(base, axis)
-        if self.unsure and not inside and not window and self.job.target.door == "file":
+        if self.unsure and not inside and not window and self.job.target.front_end == "file":
             return None
         if span and not inside and (window or self.guards or self.unsure):
             if self.unsure and not window and span[1] is not None and size is not None:
@@ -329,7 +333,7 @@ class _Scheduler:
             if span:
                 column.values = span[0]
             elif window and self.guards:
-                raise Unschedulable(f"only some rounds take {tree.quote(node)}")
+                raise Unschedulable(f"only some iterations take {tree.quote(node)}")
             else:
                 self._record(column, key, 0)
         others = [tree.replace(part, self._visit) for part in parts if part is not key]

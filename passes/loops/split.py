@@ -1,4 +1,4 @@
-"""Move work out of a loop's round: to before the loop, or into a loop that can be batched.
+"""Move work out of a loop's iteration: to before the loop, or into a loop that can be batched.
 
 for x in xs:                              b = g(c)
     h = tanh(x @ w + h @ u + g(c))   →    for x in xs:
@@ -40,14 +40,14 @@ def _computes(job: Job, node: Node) -> bool:
     if not isinstance(node, gast.Call | gast.BinOp) or not is_strong(job.flow.type(node)):
         return False
     # In a file, and in a block's own function, nothing confirms that an unknown call is pure.
-    unmovable = _UNMOVABLE | (set() if job.target.door == "call" else {effects.FOREIGN})
+    unmovable = _UNMOVABLE | (set() if job.target.front_end == "call" else {effects.FOREIGN})
     return tree.form(node) != "filled" and not job.flow.effects_in(node, unmovable)
 
 
 def _move(
     job: Job, loop: Node, movable: Callable[[Node], bool], moved: set[str], out: Block
 ) -> list[str]:
-    """Move statements and expressions that run in every round to `out`. Gives their new names."""
+    """Move statements and expressions that run in every iteration to `out`. Gives their new names."""
     stores, changing = tree.stores(loop), tree.mutated(loop.body)
     lasting = job.live.entering[loop] | job.live.after[loop]
     names: dict[str, str] = {}

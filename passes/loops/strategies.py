@@ -1,4 +1,4 @@
-"""Pick each loop's rung: the cheapest one that is safe, fits in memory, and builds."""
+"""Pick each loop's strategy: the cheapest one that is safe, fits in memory, and builds."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def run(job: Job) -> None:
 
 
 def state_of(job: Job, loop: Node) -> list[str]:
-    """The variables that a rolled loop hands from round to round."""
+    """The variables that a rolled loop hands from iteration to iteration."""
     names = dict.fromkeys([*job.live.carried(loop), *job.live.outliving(loop)])
     return [name for name in names if name not in collected(loop)]
 
@@ -88,9 +88,9 @@ def _is_faster_unrolled(job: Job, loop: Node) -> bool:
 def _carried(job: Job, block: Block, loop: Node) -> None:
     flow, state = job.flow, state_of(job, loop)
     start, head, end = flow.before[loop], flow.head[loop], flow.arms[loop][0] or {}
-    rung = _rolled_name(job, loop, stateless=False)
+    strategy = _rolled_name(job, loop, stateless=False)
     remark = job.loop_state.remarks.get(sites.key_of(loop), "")
-    if not job.plan.rungs(sites.key_of(loop), [rung]):
+    if not job.plan.candidates(sites.key_of(loop), [strategy]):
         return _give_up(job, loop, "")
     if isinstance(loop, gast.While) and loop not in flow.dynamic:
         return job.keep(loop, "its condition is on Python values, and isn't a plain count")
@@ -123,19 +123,19 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
         position = len(loop.body) - bool(exits.stop_flag(loop))
         loop.body[position:position] = as_tensor(name, last, wanted, loop)
     tree.splice(block, loop, [*before, loop])
-    job.choices.outlined[loop] = rung
+    job.choices.outlined[loop] = strategy
     carried = job.live.carried(loop)
     names = ", ".join(f"`{one}`" for one in [n for n in state if n in carried] or state)
     code = "L105" if isinstance(loop, gast.While) else "L102"
-    job.use(loop, code, rung, f"it carries {names}{remark}")
+    job.use(loop, code, strategy, f"it carries {names}{remark}")
     return job.changed()
 
 
 def _unbatchable(job: Job, loop: Node) -> str | None:
-    """Why the rounds can't all run at once."""
+    """Why the iterations can't all run at once."""
     flow = job.flow
     kinds = {effects.RANDOM, effects.STATE}
-    if not job.dialect.trusts_vmap or job.target.door != "call":
+    if not job.dialect.trusts_vmap or job.target.front_end != "call":
         kinds.add(effects.FOREIGN)  # MindSpore's vmap unrolls what it can't batch, in silence
     found = flow.effects_in(loop.body, kinds)
     if found:
@@ -145,7 +145,7 @@ def _unbatchable(job: Job, loop: Node) -> str | None:
     inner = [
         job.choices.outlined[node] for node in tree.walk(loop.body) if node in job.choices.outlined
     ]
-    if any(rung in ("cond", "hypermap", *ROLLED) for rung in inner):
+    if any(strategy in ("cond", "hypermap", *ROLLED) for strategy in inner):
         return "its body holds a real conditional or a rolled loop"
     targets = (n for n in tree.walk(loop.body) if isinstance(n, gast.Subscript))
     if any(
@@ -191,12 +191,12 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
     obstacle = _unbatchable(job, loop)
     rolled = _rolled_name(job, loop, stateless=True)
     hypermap = ["hypermap"] if job.dialect.has_hypermap and not ordered else []
-    reason = obstacle or "its rounds are independent"
+    reason = obstacle or "its iterations are independent"
     if is_uneven(job, loop):
         job.loop_state.uneven.update(collected(loop))
         columns = [kind.items for kind in walked if isinstance(kind, Seq) and kind.items]
         groups = not columns or len(set(zip(*columns))) < min(map(len, columns))
-        ladder = hypermap or (
+        preferred = hypermap or (
             ["vmap"] if not job.dialect.has_hypermap and groups and not obstacle else []
         )
         reason = "its tensors differ in shape or dtype" + (
@@ -205,23 +205,23 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
     else:
         doubt = None if obstacle else _beyond_vmap(job, loop)
         batched = [] if obstacle else ["broadcast"] if doubt else ["broadcast", "vmap"]
-        ladder = [*batched, rolled, *hypermap]
-    rungs = job.plan.rungs(key, ladder)
+        preferred = [*batched, rolled, *hypermap]
+    candidates = job.plan.candidates(key, preferred)
     if job.plan.forced(key) in ROLLED:
-        rungs.sort(key=lambda rung: rung != rolled)
-    code = _whole_tensor_code(job, loop) if "broadcast" in rungs else None
-    if code is None and "broadcast" in rungs:
-        reason = (rungs[0] == "broadcast" and _beyond_vmap(job, loop)) or reason
-        rungs.remove("broadcast")
-    if not rungs:
+        candidates.sort(key=lambda strategy: strategy != rolled)
+    code = _whole_tensor_code(job, loop) if "broadcast" in candidates else None
+    if code is None and "broadcast" in candidates:
+        reason = (candidates[0] == "broadcast" and _beyond_vmap(job, loop)) or reason
+        candidates.remove("broadcast")
+    if not candidates:
         return _give_up(job, loop, obstacle or "no two of its tensors have the same shape")
-    return _take_cheapest(job, block, loop, rungs, code, reason)
+    return _take_cheapest(job, block, loop, candidates, code, reason)
 
 
 def _take_cheapest(
     job: Job, block: Block, loop: Node, safe: list[str], code: Block | None, reason: str
 ) -> None:
-    """`code` is what the loop becomes on the `broadcast` rung."""
+    """`code` is what the loop becomes on the `broadcast` strategy."""
     needs, table = Footprint(job, loop, by_rules=code is not None), _table(job)
     rolled = _rolled_name(job, loop, stateless=True)
     grouped = (
@@ -229,25 +229,25 @@ def _take_cheapest(
         if loop in job.loop_state.copies
         else ""
     )
-    rung, verdict = _cheapest(job, loop, safe, needs)
-    if rung in BATCHED and (excess := needs.excess(needs.extra)):
-        reason, forced = f"all rounds at once {excess}", job.plan.forced(sites.key_of(loop))
-        if table and forced != rung and table.repays_turn(rolled, needs.work()):
+    strategy, verdict = _cheapest(job, loop, safe, needs)
+    if strategy in BATCHED and (excess := needs.excess(needs.extra)):
+        reason, forced = f"all iterations at once {excess}", job.plan.forced(sites.key_of(loop))
+        if table and forced != strategy and table.repays_turn(rolled, needs.work()):
             reason += f", and by {table.name} chunks gain nothing at this size"
         elif rolled in safe and (size := chunks.size_for(job, loop, needs)):
             reason += f", so it runs in chunks of {size}"
-            return _in_chunks(job, block, loop, rung, size, reason + verdict + grouped)
-        rung, verdict = _cheapest(job, loop, [one for one in safe if one not in BATCHED], needs)
-    if rung == UNROLLED:
+            return _in_chunks(job, block, loop, strategy, size, reason + verdict + grouped)
+        strategy, verdict = _cheapest(job, loop, [one for one in safe if one not in BATCHED], needs)
+    if strategy == UNROLLED:
         slower = rolled in safe and _is_faster_unrolled(job, loop)
         return job.keep(loop, (_SLOWER_ROLLED if slower else reason) + verdict)
-    job.use(loop, "L101", rung, reason + verdict + grouped)
-    if rung == "broadcast" and code is not None:
+    job.use(loop, "L101", strategy, reason + verdict + grouped)
+    if strategy == "broadcast" and code is not None:
         return _replace(job, block, loop, code)
-    job.choices.outlined[loop] = rung
-    unsure = rung == "vmap" and not (needs.exact or is_uneven(job, loop) or is_taped(job))
-    if unsure and job.dialect.trusts_vmap and job.target.door == "call":
-        job.loop_state.limits[loop] = needs.rounds  # a trace of one round shows the shapes
+    job.choices.outlined[loop] = strategy
+    unsure = strategy == "vmap" and not (needs.exact or is_uneven(job, loop) or is_taped(job))
+    if unsure and job.dialect.trusts_vmap and job.target.front_end == "call":
+        job.loop_state.limits[loop] = needs.iterations  # a trace of one iteration shows the shapes
     return None
 
 
@@ -261,31 +261,35 @@ def _table(job: Job) -> Table | None:
 
 
 def _cheapest(job: Job, loop: Node, safe: list[str], needs: Footprint) -> tuple[str, str]:
-    """The rung that the device's table puts first, and what to say if that isn't the usual one."""
-    rungs = [*safe, UNROLLED]
+    """The strategy that the device's table puts first, and what to say if that isn't the usual one."""
+    candidates = [*safe, UNROLLED]
     if _is_faster_unrolled(job, loop):
-        rungs = list(dict.fromkeys(UNROLLED if rung in ROLLED else rung for rung in rungs))
-    usual, table, forced = rungs[0], _table(job), job.plan.forced(sites.key_of(loop))
+        candidates = list(
+            dict.fromkeys(UNROLLED if strategy in ROLLED else strategy for strategy in candidates)
+        )
+    usual, table, forced = candidates[0], _table(job), job.plan.forced(sites.key_of(loop))
     if table is None or forced == usual or (forced in ROLLED and usual in ROLLED):
         return usual, ""
     if needs.count is None:  # only a loop of fixed length can be spelled out
-        rungs = [rung for rung in rungs if rung == usual or rung not in GROWING]
-    chosen = (table.order(rungs, needs.work(), job.plan.optimize) or [UNROLLED])[0]
+        candidates = [
+            strategy for strategy in candidates if strategy == usual or strategy not in GROWING
+        ]
+    chosen = (table.order(candidates, needs.work(), job.plan.optimize) or [UNROLLED])[0]
     return chosen, "" if chosen == usual else f"; {table.why(chosen, usual)}"
 
 
-def _in_chunks(job: Job, block: Block, loop: Node, rung: str, size: int, reason: str) -> None:
+def _in_chunks(job: Job, block: Block, loop: Node, strategy: str, size: int, reason: str) -> None:
     for holder, inner in chunks.cut(job, block, loop, size):
-        code = _whole_tensor_code(job, inner) if rung == "broadcast" else None
+        code = _whole_tensor_code(job, inner) if strategy == "broadcast" else None
         if code is not None:
             _replace(job, holder, inner, code)
             job.changed()
-        elif rung == "vmap":
-            job.choices.outlined[inner] = rung
+        elif strategy == "vmap":
+            job.choices.outlined[inner] = strategy
         else:
             return job.keep(loop, reason)
     job.choices.outlined[loop] = _rolled_name(job, loop, stateless=True)
-    job.use(loop, "L101", rung, reason)
+    job.use(loop, "L101", strategy, reason)
     return job.choices.used[sites.key_of(loop)].append(job.choices.outlined[loop])
 
 

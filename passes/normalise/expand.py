@@ -56,7 +56,7 @@ def run(job: Job) -> None:
 
 def _drop_unused_functions(job: Job) -> None:
     """Their calls were inlined or can't be reached, but MindSpore would still parse them."""
-    if job.target.door == "file" and not job.inlined:
+    if job.target.front_end == "file" and not job.inlined:
         return
     for block, node in reversed(list(tree.each_statement(job.function.body))):
         function, named = node, node.name if type(node) is gast.FunctionDef else None
@@ -149,7 +149,7 @@ class _Expander:
         if not (node in self.tests or flags) or not self.flow.tests_tensor(node):
             return False
         unsure = any(not isinstance(kind, Tensor | Mixed) for kind in kinds[:-1])
-        if UNKNOWN in kinds or (unsure and self.job.target.door == "file" and not flags):
+        if UNKNOWN in kinds or (unsure and self.job.target.front_end == "file" and not flags):
             return False
         hidden = (
             inner for value in node.values[1:] for inner in tree.walk(value) if self._hides(inner)

@@ -65,7 +65,7 @@ def _statement(job: Job, node: Node) -> Block | None:
             return [tree.statement("assert not test", node, test=node.test), *node.orelse]
     elif isinstance(node, gast.For) and flow.trip_count(node) == 0:
         if not flow.effects_in(node.iter, ("python", "random", "state")):
-            job.report(node, "L200", "kept", "it has no rounds")
+            job.report(node, "L200", "kept", "it has no iterations")
             return node.orelse
     elif isinstance(node, gast.Assert) and _decided(job, node.test):
         return []

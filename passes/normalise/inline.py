@@ -29,7 +29,7 @@ def can_inline(job: Job, call: Node, *, conditional: bool) -> bool:
     if callee.scope is None:
         if callee.enclosing is not job.flow:
             return False
-    elif job.target.door == "file" or tree.contains(callee.node.body, gast.Nonlocal):
+    elif job.target.front_end == "file" or tree.contains(callee.node.body, gast.Nonlocal):
         return False
     if callee.node in job.flow.recursive:
         if conditional or job.inlined.count(callee.node) >= _MOST_COPIES or callee.scope is None:

@@ -1,9 +1,9 @@
 """Choose the loops to rewrite, and bring each `for` to one form: names over a list of sources.
 
     for i, (a, b) in enumerate(zip(xs, reversed(ys))):
-        →  for i, a, b in rounds(range(n), xs, ys[::-1]):
+        →  for i, a, b in iterations(range(n), xs, ys[::-1]):
 
-`rounds` is `zip`. A `while` that counts becomes such a `for`, and a `for` over a range that ends at
+`iterations` is `zip`. A `while` that counts becomes such a `for`, and a `for` over a range that ends at
 a tensor becomes a `while`.
 """
 
@@ -43,7 +43,7 @@ def sources(loop: Node) -> list[Source]:
 
 def set_sources(loop: Node, pairs: list[Source]) -> None:
     loop.target = tree.with_context(tree.pack([name for name, _ in pairs], loop), gast.Store)
-    loop.iter = tree.expression("RT.rounds()", loop)
+    loop.iter = tree.expression("RT.iterations()", loop)
     loop.iter.args = [source for _, source in pairs]
 
 
@@ -63,7 +63,7 @@ def choose(job: Job) -> None:
         effect = job.pinned(loop) or next(iter(job.effects(effects.CONVERT, loop)), None)
         shared = job.live.captured & set(tree.stores(loop))
         if flow.trip_count(loop) == 0 or loop not in flow.head:
-            job.report(loop, "L200", "kept", "it has no rounds")
+            job.report(loop, "L200", "kept", "it has no iterations")
         elif not computes:
             job.report(loop, "L200", "kept", "it runs in Python while the graph is built")
         elif effect:
@@ -73,7 +73,9 @@ def choose(job: Job) -> None:
         elif shared:
             job.keep(loop, f"a nested function reads `{min(shared)}`, which the loop sets")
         elif job.dialect.parses and "super" in tree.reads(loop.body):
-            job.keep(loop, "MindSpore can't call `super()` from the function that a round becomes")
+            job.keep(
+                loop, "MindSpore can't call `super()` from the function that an iteration becomes"
+            )
         elif tree.contains(loop.body, (gast.With, gast.Raise, gast.Delete)):
             job.keep(loop, "its body holds a `with`, `raise` or `del` statement")
         else:
@@ -202,7 +204,7 @@ class _Flattener:
             elif count is not None and length_of(kind) != count:
                 source = tree.expression("s[:n]", source, s=source, n=tree.literal(count))
             elif not self._is_steady(source):
-                holder = job.fresh(f"{name}_values" if name.strip("_") else "rounds")
+                holder = job.fresh(f"{name}_values" if name.strip("_") else "iterations")
                 before.append(tree.assign(holder, source, loop))
                 source = tree.name(holder, loop)
             pairs.append((name, source))

@@ -53,7 +53,11 @@ def run(job: Job) -> None:
     if not job.dialect.fragile_gradients:
         return
     for effect in flow.effects_in(job.function, (effects.RECORD,)):
-        if effect.subject not in flow.types or not job.has_boundary or job.target.door == "file":
+        if (
+            effect.subject not in flow.types
+            or not job.has_boundary
+            or job.target.front_end == "file"
+        ):
             raise Refusal("F304", effect.line, effect.why, _FIX, Obstacle.REWRITE)
     if not any(map(_holds_record, [*flow.types.values(), *job.arguments.values()])):
         return

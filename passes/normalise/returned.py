@@ -19,7 +19,7 @@ from transpile.passes.values.stacking import is_returned
 def run(job: Job) -> None:
     kinds = (Seq, Mapping, Record)
     containers = [name for name, kind in job.arguments.items() if isinstance(kind, kinds)]
-    if not (containers and job.target.door == "call" and job.target.prologue):
+    if not (containers and job.target.front_end == "call" and job.target.prologue):
         return
     body, names = job.function.body, tree.parameters(job.function)
     parents, changed = tree.parents(job.function), tree.writes(body)

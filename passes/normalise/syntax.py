@@ -21,7 +21,9 @@ Namer = Callable[[str], str]
 
 
 def run(job: Job) -> None:
-    desugar(job.function, job.scope.class_name, job.fresh, outside_class=job.target.door != "file")
+    desugar(
+        job.function, job.scope.class_name, job.fresh, outside_class=job.target.front_end != "file"
+    )
     job.changed()
 
 

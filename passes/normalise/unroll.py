@@ -17,20 +17,25 @@ from transpile.passes.analyse.types import Api, Known, OneOf, Seq
 from transpile.passes.job import Job
 from transpile.passes.tree import Block, Node
 
-_MOST_ROUNDS = 64
+_MOST_ITERATIONS = 64
 
 
 def once(job: Job) -> bool:
     """Whether anything changed."""
-    if job.target.door == "file":
+    if job.target.front_end == "file":
         return False
     for block, loop in job.statements(gast.For):
         count = 0 if sites.key_of(loop) in job.choices.reused else job.flow.trip_count(loop)
-        if count and count <= _MOST_ROUNDS and _calls_several(job, loop) and not job.is_kept(loop):
-            rounds = [_bindings(job, loop.target, loop.iter, k) for k in range(count)]
-            if all(rounds) and not tree.contains(loop.body, (gast.Break, gast.Continue)):
+        if (
+            count
+            and count <= _MOST_ITERATIONS
+            and _calls_several(job, loop)
+            and not job.is_kept(loop)
+        ):
+            iterations = [_bindings(job, loop.target, loop.iter, k) for k in range(count)]
+            if all(iterations) and not tree.contains(loop.body, (gast.Break, gast.Continue)):
                 job.report(loop, "L202", "kept", "it walks layers, each of which is rewritten")
-                unrolled = [one for start in rounds for one in (*start, *tree.clone(loop.body))]
+                unrolled = [one for start in iterations for one in (*start, *tree.clone(loop.body))]
                 tree.splice(block, loop, unrolled + loop.orelse)
                 return True
     return False
@@ -46,7 +51,7 @@ def _calls_several(job: Job, loop: Node) -> bool:
 
 
 def _bindings(job: Job, target: Node, source: Node, position: int) -> Block:
-    """The assignments that start one round, or none if the source can't be indexed."""
+    """The assignments that start one iteration, or none if the source can't be indexed."""
     kind, k = job.flow.type(source), tree.literal(position, source)
     if isinstance(kind, Known) and type(kind.value) is range:
         return [tree.assign(tree.clone(target), tree.literal(kind.value[position], source), source)]

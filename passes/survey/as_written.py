@@ -29,7 +29,7 @@ from transpile.passes.analyse.types import (
 from transpile.passes.branches import selects
 from transpile.passes.job import Job
 from transpile.passes.normalise import idioms, weights
-from transpile.passes.sites import Baked, Refusal
+from transpile.passes.sites import NeedsStaticValue, Refusal
 from transpile.passes.survey import whole_function
 from transpile.passes.tree import Node
 
@@ -45,7 +45,9 @@ def check(job: Job) -> None:
         if effect.cause not in (DOUBTS if job.facts.traces else (Cause.IN_PLACE,)):
             raise whole_function.refusal_for(effect)
     if job.dynamic and flow.effects_in(body, (effects.SIZE, effects.LENGTH)):
-        raise Baked(job.function.lineno, "as written, it reads the size of a dynamic axis")
+        raise NeedsStaticValue(
+            job.function.lineno, "as written, it reads the size of a dynamic axis"
+        )
     whole_function.check_result(job)
     if whole_function.holds(flow.result, is_weak):
         raise _refusal(job.function, "it returns a number or an array that would become a tensor")

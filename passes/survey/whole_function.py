@@ -23,7 +23,7 @@ from transpile.passes.analyse.types import (
 )
 from transpile.passes.job import Job
 from transpile.passes.normalise import sizes
-from transpile.passes.sites import Baked, Obstacle, Refusal
+from transpile.passes.sites import NeedsStaticValue, Obstacle, Refusal
 
 _HANDFUL = 4
 _FIXES = {
@@ -55,7 +55,7 @@ def python_effects(job: Job) -> None:
         writable = job.arguments if job.has_boundary else ()
         job.interface.written = sorted(aliases.check(job.function, flow, job.live, writable))
     found = flow.effects_in(body, (effects.PYTHON,))
-    if found and job.target.door != "file":
+    if found and job.target.front_end != "file":
         raise refusal_for(min(found, key=lambda one: one.cause in DOUBTS))
     if found:
         job.jitted, job.survey.effect = False, found[0]
@@ -132,13 +132,15 @@ def _return_written(job: Job) -> None:
     job.changed()
 
 
-def _refuse_open_values(job: Job) -> None:
+def _refuse_dynamic_values(job: Job) -> None:
     """Code that wasn't analysed may bake in a number that changes, or a size that is None."""
     for effect in job.survey.graph_effects:
         if effect.cause in UNANALYSED and job.interface.slots:
-            raise Baked(effect.line, f"{effect.why}, and may read it", job.interface.slots)
+            raise NeedsStaticValue(
+                effect.line, f"{effect.why}, and may read it", job.interface.slots
+            )
         if effect.cause == Cause.UNKNOWN and not job.target.declared_axes:
-            raise Baked(effect.line, f"{effect.why}, and may need the size")
+            raise NeedsStaticValue(effect.line, f"{effect.why}, and may need the size")
 
 
 def _note_trust(job: Job) -> None:
@@ -160,13 +162,15 @@ def graph_traits(job: Job) -> None:
     if job.facts.traces and (job.loop_state.rolled or job.interface.checked):
         _note_trust(job)
     if job.dynamic or job.interface.slots:
-        _refuse_open_values(job)
+        _refuse_dynamic_values(job)
     unrolled = any(
         one.kind == "loop" and one.strategy == "kept" and one.code not in sites.QUIET
         for one in job.choices.sites.values()
     )
     risky = job.survey.graph_effects or flow.effects_in(body, (effects.PARTIAL, effects.FOREIGN))
-    rolls = any(rung in ("while", "scan", "map_fn") for rung in job.choices.outlined.values())
+    rolls = any(
+        strategy in ("while", "scan", "map_fn") for strategy in job.choices.outlined.values()
+    )
     job.survey.may_fail = flow.effects_in(body, (effects.PARTIAL,))
     job.survey.differentiates = flow.differentiates
     # XLA would compile again for each size of a dynamic axis, and adds in an order of its own.

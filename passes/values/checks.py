@@ -38,7 +38,7 @@ def _guard_divisions(job: Job) -> None:
 def _guard_conversions(job: Job) -> None:
     """Python raises on `int` of NaN or inf, where a cast gives some number."""
     flow = job.flow
-    if job.target.door != "call" or not job.target.prologue or not job.target.replays:
+    if job.target.front_end != "call" or not job.target.prologue or not job.target.replays:
         return
     for block, statement in job.statements((gast.Assign, gast.Expr, gast.Return, gast.If)):
         own = [child for child in tree.children(statement) if isinstance(child, gast.expr)]

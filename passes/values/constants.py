@@ -56,7 +56,7 @@ def _part_of_array(job: Job, node: Node) -> int | slice | str | None:
 
 
 def capture(job: Job) -> None:
-    if job.target.door != "call":
+    if job.target.front_end != "call":
         return
     flow, found = job.flow, dict[tuple[str, ...], str]()
     foreign = (
@@ -157,7 +157,7 @@ def hoist(job: Job) -> None:
         value = tree.replace(value, lambda one: tree.clone(inputs.get(tree.identifier(one) or "")))
         made = job.fresh(f"{name or job.function.name.strip('_')}_constant")
         job.report(tree.name("", node), "C103", "hoist", "it is built once, outside the function")
-        if many and job.target.door == "call":
+        if many and job.target.front_end == "call":
             job.preamble.prelude.append(tree.assign(made, value, node))
             job.interface.captured.append(Captured(made, made, ()))
             job.arguments[made] = kind

@@ -6,7 +6,7 @@
                                             return x * number
 
 The call boundary runs the first function, so the arithmetic is Python's. The analyses never see the
-value of such a number. Wherever one is still read afterwards, the graph needs it, and `Baked` has
+value of such a number. Wherever one is still read afterwards, the graph needs it, and `NeedsStaticValue` has
 the planner start again with its value. Sizes of dynamic axes take the same way where they can.
 """
 
@@ -37,7 +37,7 @@ from transpile.passes.analyse.types import (
 )
 from transpile.passes.job import Job
 from transpile.passes.results import Prologue
-from transpile.passes.sites import Baked
+from transpile.passes.sites import NeedsStaticValue
 from transpile.passes.tree import Block, Node
 from transpile.passes.values.numbers import MEETINGS
 
@@ -51,23 +51,23 @@ _KEYS: dict[Type, Tensor] = {
 """A loop's indices, and the positions in each of its windows."""
 
 
-def _holds_open_number(kind: Type) -> bool:
+def _holds_dynamic_number(kind: Type) -> bool:
     if isinstance(kind, Seq | Mapping):
-        return any(map(_holds_open_number, variety(kind)))
+        return any(map(_holds_dynamic_number, variety(kind)))
     if isinstance(kind, Record):
-        return any(_holds_open_number(value) for _, value in kind.fields)
+        return any(_holds_dynamic_number(value) for _, value in kind.fields)
     return isinstance(kind, Number)
 
 
-def _open_arguments(job: Job) -> set[str]:
-    if job.target.door != "call":
+def _dynamic_arguments(job: Job) -> set[str]:
+    if job.target.front_end != "call":
         return set()
-    return {name for name, kind in job.arguments.items() if _holds_open_number(kind)}
+    return {name for name, kind in job.arguments.items() if _holds_dynamic_number(kind)}
 
 
 def screen(job: Job) -> None:
     """Give up at once on the numbers that are plainly a count, an index or a condition."""
-    names = {name for name in _open_arguments(job) if isinstance(job.arguments[name], Number)}
+    names = {name for name in _dynamic_arguments(job) if isinstance(job.arguments[name], Number)}
     if not names:
         return
     needed: list[Node] = []
@@ -77,7 +77,7 @@ def screen(job: Job) -> None:
         elif isinstance(node, gast.If | gast.IfExp) and not _only_raises(node):
             needed += [node.test] * (tree.reads(node.test) <= names)
     if found := names & tree.reads(needed):
-        raise Baked(job.function.lineno, "it steers a shape or a branch", found)
+        raise NeedsStaticValue(job.function.lineno, "it steers a shape or a branch", found)
 
 
 def _only_raises(node: Node) -> bool:
@@ -86,7 +86,7 @@ def _only_raises(node: Node) -> bool:
 
 
 def run(job: Job) -> None:
-    numbers = _open_arguments(job)
+    numbers = _dynamic_arguments(job)
     slots = job.flow.effects_in(job.function.body, (effects.CHANGING,))
     if not (numbers or slots or (job.dynamic and job.target.replays and job.target.prologue)):
         return
@@ -100,9 +100,9 @@ def run(job: Job) -> None:
         if (name := tree.identifier(node)) in numbers:
             while _picks_one_part(job, parents[node], node):
                 node = parents[node]
-            left |= {name} if _holds_open_number(flow.types.get(node, Number())) else set()
+            left |= {name} if _holds_dynamic_number(flow.types.get(node, Number())) else set()
     if left:
-        raise Baked(job.function.lineno, "the graph needs its value", left)
+        raise NeedsStaticValue(job.function.lineno, "the graph needs its value", left)
     job.interface.slots = {one.subject for one in slots}
 
 
@@ -234,7 +234,7 @@ class _Hoister:
         return True
 
     def _table(self, kind: Type, changing: bool) -> Tensor | None:
-        """The input that takes the place of one value for each round."""
+        """The input that takes the place of one value for each iteration."""
         if isinstance(kind, Tensor):
             return kind if kind.settled or (self.job.dynamic and kind.dtype) else None
         if not isinstance(kind, Seq) or changing or not self.job.dynamic:
@@ -318,4 +318,6 @@ class _Hoister:
             if node in unused:
                 tree.splice(block, node, tree.statements("pass", node)[: len(block) == 1])
             elif {*tree.stores(node)} & self.results.keys():
-                raise Baked(node.lineno, "a number that the loop leaves behind is needed")
+                raise NeedsStaticValue(
+                    node.lineno, "a number that the loop leaves behind is needed"
+                )

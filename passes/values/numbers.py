@@ -2,7 +2,7 @@
 
     y = x * i        →      y = x * like(i, x)
 
-A round's index, a count kept under a tensor condition and an array from outside are tensors in the
+An iteration's index, a count kept under a tensor condition and an array from outside are tensors in the
 graph. Each takes the dtype of the tensor that it meets, and a number that is returned is a Python
 number again. Any use that would show the difference gives up the rewrite that led to it.
 """
@@ -226,7 +226,7 @@ class _Fixer:
         decides = tree.form(user) == "truth" or getattr(user, "test", None) is comparison
         ordered = isinstance(getattr(comparison, "ops", [None])[0], _ORDERINGS)
         steady = tree.is_path(other) and not tree.reads(other) & self.items
-        return self.job.target.door == "file" and decides and ordered and steady
+        return self.job.target.front_end == "file" and decides and ordered and steady
 
     def _meet(self, node: Node, kind: Type, others: list[Node]) -> bool:
         """Give the value the dtype of the first of `others` that is a tensor."""

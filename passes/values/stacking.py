@@ -43,7 +43,7 @@ def parameters(job: Job) -> None:
         like = (
             isinstance(kind, Seq) and is_stackable(kind) and not getattr(kind.item, "variable", 0)
         )
-        unknown = job.target.door == "file" and (kind is UNKNOWN or isinstance(kind, Seq))
+        unknown = job.target.front_end == "file" and (kind is UNKNOWN or isinstance(kind, Seq))
         if not (like or unknown) or name in rebound:
             continue
         mentions = tree.mentions(body, name)
@@ -152,7 +152,7 @@ class _Uses:
         parent = self.parents[node]
         if isinstance(parent, gast.Subscript) and isinstance(parent.slice, gast.Slice):
             return self.is_walked(parent)
-        return tree.form(parent) in ("rounds", "take")
+        return tree.form(parent) in ("iterations", "take")
 
     def _use(self, node: Node, rows: Node, returnable: bool) -> list[Edit] | None:
         """`node` is a list, and `rows` gives the same items as a list or as one tensor."""
@@ -195,7 +195,7 @@ class _Uses:
             return [(parent, new)]
         if self.varies:
             return None
-        if tree.form(parent) in ("rounds", "reduce") or (
+        if tree.form(parent) in ("iterations", "reduce") or (
             tree.form(parent) == "take" and node is parent.args[0]
         ):
             return direct

@@ -108,7 +108,7 @@ class Table:
     def evaluate(self, body: Block) -> Any:
         """What the function will return, or `UNKNOWN`. Nothing from a file is ever run."""
         values = {name: value for name, _, value in self.inputs.values()}
-        if self.job.target.door == "file" or any(v is UNKNOWN for v in values.values()):
+        if self.job.target.front_end == "file" or any(v is UNKNOWN for v in values.values()):
             return UNKNOWN
         if any(type(value) is range and len(value) > _LONGEST for value in values.values()):
             return UNKNOWN

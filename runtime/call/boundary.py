@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 from transpile.runtime import backends, build_context
 from transpile.runtime.call.compiled import CheckFailed, Compiled, Leaves, twins
 from transpile.runtime.diagnostics import callers, history
-from transpile.runtime.diagnostics.recompiles import Storms
+from transpile.runtime.diagnostics.recompiles import RecompileCounter
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError
 from transpile.runtime.objects import ownership, signature
 from transpile.runtime.objects.changes import Change
-from transpile.runtime.objects.guards import Watch
+from transpile.runtime.objects.guards import Guards
 from transpile.runtime.objects.patterns import EXACT, Pattern
 
 MOST_SIGNATURES = 128
@@ -56,7 +56,7 @@ class CacheInfo(NamedTuple):
 class Entry:
     """How to run one signature, in one state of the world."""
 
-    watch: Watch
+    guards: Guards
     values: list[Any]
     """The arguments that are keyed by identity, kept alive so that no other takes their place."""
     compiled: Compiled | None = None
@@ -106,12 +106,12 @@ class Boundary:
         """The user's file and line for the function as a whole."""
         self.names: list[str] = []
         self._cache: weakref.WeakValueDictionary[Hashable, Entries] = weakref.WeakValueDictionary()
-        self._anchor = ownership.Anchor()
+        self._owner = ownership.GraphOwner()
         """Owns the entries that no model does."""
         self._patterns: tuple[Pattern, ...] = ()
         """Those of the entries that leave something open, the latest first."""
         self._warned: set[Problem] = set()
-        self._history, self._storms = history.History(), Storms(self.function)
+        self._history, self._recompiles = history.History(), RecompileCounter(self.function)
         self.hits = self.compiles = self.eager_calls = 0
         self._read_parameters()
 
@@ -181,11 +181,11 @@ class Boundary:
         arrays, flatten = self.arrays, signature.flatten
         keys = [flatten(value, found, arrays) for value, found in zip(values, leaves)]
         key = (*keys, *[backends.load(name).context() for name in backends.imported()])
-        found = self._match(key, values, leaves) or self._match_open(key, values, leaves, failed)
+        found = self._match(key, values, leaves) or self._match_dynamic(key, values, leaves, failed)
         if found is None:
             with build_context.LOCK:
                 found = self._match(key, values, leaves)
-                found = found or self._match_open(key, values, leaves, failed)
+                found = found or self._match_dynamic(key, values, leaves, failed)
                 if found is None:
                     entry = self._miss(key, values, keys, failed, ahead)
                     more, entry.fetched = self._captured(entry, values, leaves)
@@ -193,7 +193,7 @@ class Boundary:
                     return entry, leaves + more
         return found[0], leaves + found[1]
 
-    def _match_open(
+    def _match_dynamic(
         self, key: Key, values: list[Any], leaves: Leaves, failed: tuple[Entry, BuildError] | None
     ) -> tuple[Entry, Leaves] | None:
         for pattern in self._patterns:
@@ -225,26 +225,26 @@ class Boundary:
         self.note_stale([entry for k in stale for entry in self._cache.get(k, ())])
         nearest = next(iter(stale or filter(self._history.was_dropped, general.values())), key)
         why = failed[0].why if failed else self._history.why(self._cache, nearest, occasion)
-        stormy = () if failed or ahead else why
-        self._storms.check(stormy, call)
+        counted = () if failed or ahead else why
+        self._recompiles.check(counted, call)
         with history.announced(history.Miss(self, why, failed is not None)) as miss:
             with build_context.scope():
                 entry = miss.entry = self.make(values, keys, failed)
             own = {entry.pattern: _under(entry.pattern, key, values)}
             entry.why, entry.occasion = why, replace(occasion, pattern=entry.pattern, general=own)
-        entry.watch.reached.clear()
+        entry.guards.reached.clear()
         if (graph := entry.compiled) is not None:
-            graph.run = entry.watch.pin(graph.run, graph.backend, graph.observed, graph.updates)
+            graph.run = entry.guards.pin(graph.run, graph.backend, graph.observed, graph.updates)
             for cause, fix in graph.observed.caveats:
                 self.warn(Problem(*self.place, "F304", f"`{self.name}` {cause}", fix), refuse=False)
-            self._storms.count(stormy, call)
+            self._recompiles.count(counted, call)
         return entry
 
     def _match(
         self, key: Hashable, values: list[Any], leaves: Leaves
     ) -> tuple[Entry, Leaves] | None:
         for entry in self._cache.get(key, ()):
-            if entry.watch.holds():
+            if entry.guards.holds():
                 more, fetched = self._captured(entry, values, leaves)
                 if fetched == entry.fetched:
                     return entry, more
@@ -265,7 +265,7 @@ class Boundary:
             others = [one for one in self._patterns if one != entry.pattern]
             self._patterns = (entry.pattern, *others)[:MOST_PATTERNS]
         entries = Entries([entry, *self._cache.pop(key, ())][:MOST_STATES])
-        entries.owner = (ownership.of_first(entry.values) or self._anchor).kept.setdefault(self, {})
+        entries.owner = (ownership.of_first(entry.values) or self._owner).kept.setdefault(self, {})
         entries.owner[key] = self._cache[key] = entries
         if len(self._cache) > MOST_SIGNATURES:
             oldest = next(iter(self._cache))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-from transpile.runtime.backends import Backend, Context, Input, Observed, Recipe
+from transpile.runtime.backends import Backend, Context, Input, Observed, GraphSpec
 from transpile.runtime.call.groups import Groups
 from transpile.runtime.forms import results
 from transpile.runtime.forms.plain import UNSET
@@ -86,7 +86,7 @@ class Compiled:
         signature.flatten(value, found, self._arrays)
         return found
 
-    def recipe(self, values: Sequence[Any], body: Callable[..., Any], context: Context) -> Recipe:
+    def spec(self, values: Sequence[Any], body: Callable[..., Any], context: Context) -> GraphSpec:
         """The body's arguments, with an `Input` for each tensor."""
         leaves = [self._leaves(value) for value in values]
         samples = [{type(leaf): leaf for leaf in some}.values() for some in leaves]
@@ -112,12 +112,12 @@ class Compiled:
             return signature.rebuild(value, slot)
 
         args = [argument(*pair) for pair in enumerate([*values, *self._positions])]
-        recipe = Recipe(body, args, {}, inputs, context, twins=twins([inputs]) * self.distinct)
-        self.observed, recipe.differentiated = (
-            recipe.observed,
+        spec = GraphSpec(body, args, {}, inputs, context, twins=twins([inputs]) * self.distinct)
+        self.observed, spec.differentiated = (
+            spec.observed,
             context.gradient and not context.nested,
         )
-        return recipe
+        return spec
 
     def hides_twins(self, values: Sequence[Any]) -> bool:
         """Whether the graph would have to know that a row of a stack is another of its inputs."""
@@ -128,15 +128,15 @@ class Compiled:
         counts = collections.Counter(map(id, chain(*leaves)))
         return any(counts[id(leaf)] > 1 for position in hidden for leaf in leaves[position])
 
-    def open_shapes(self, recipe: Recipe, opened: Mapping[int, Any]) -> dict[int, Any]:
-        """The recipe's inputs that have dynamic axes, given stand-ins for some arguments."""
+    def dynamic_shapes(self, spec: GraphSpec, placeholders: Mapping[int, Any]) -> dict[int, Any]:
+        """The graph spec's inputs that have dynamic axes, given stand-ins for some arguments."""
         found: dict[int, Any] = {}
-        for position, value in opened.items():
+        for position, value in placeholders.items():
             if isinstance(value, AnyList) and position in self.stacked:
                 value = value.item._replace(shape=(None, *value.item.shape))
             slots: list[Any] = []
             standing: list[Any] = []
-            signature.rebuild(recipe.args[position], slots.append)
+            signature.rebuild(spec.args[position], slots.append)
             signature.rebuild(value, standing.append)
             pairs = zip(slots, standing)
             found |= {a.position: b.shape for a, b in pairs if isinstance(b, Placeholder)}

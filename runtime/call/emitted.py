@@ -1,4 +1,4 @@
-"""The `jit` decorator of emitted files. It has no planner, only three rungs.
+"""The `jit` decorator of emitted files. It has no planner, only three strategies.
 
 First the helpers roll and batch what they can, then they all run their plain loops, and then the
 function runs eagerly.
@@ -17,18 +17,18 @@ from transpile.runtime.call import wrappers
 from transpile.runtime.call.boundary import Boundary, Entry
 from transpile.runtime.call.compiled import Compiled, Finisher, is_like_list
 from transpile.runtime.diagnostics import callers
-from transpile.runtime.disk.lookup import Start
+from transpile.runtime.disk.lookup import Lookup
 from transpile.runtime.errors import BuildError, EffectSeen, Problem, summary
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import codes, is_library, unwrap
-from transpile.runtime.objects.guards import Watch
+from transpile.runtime.objects.guards import Guards
 
-_RUNGS = (
+_ATTEMPTS = (
     (build_context.ADAPTIVE, True),
     (build_context.ADAPTIVE, False),
     (build_context.PLAIN, False),
 )
-_START: type[Start] | None = Start
+_LOOKUP: type[Lookup] | None = Lookup
 """None in a standalone file, which doesn't carry the cache."""
 
 
@@ -112,13 +112,13 @@ class _Emitted(Boundary):
         self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
     ) -> Entry:
         self._mind_order()
-        entry = Entry(Watch(), [*signature.objects(values)])
-        entry.watch.add([self.function, *values], baked=True)
+        entry = Entry(Guards(), [*signature.objects(values)])
+        entry.guards.add([self.function, *values], baked=True)
         leaves: list[Any] = []
         signature.flatten(values, leaves, arrays=False)
         if self.backend.context().switched_off:
             return entry
-        if not leaves and not entry.watch.frameworks:
+        if not leaves and not entry.guards.frameworks:
             return entry  # Python values alone, for which a graph would only add rounding
         entry.problem = self._surprise(values, leaves)
         if entry.problem is not None:
@@ -130,19 +130,19 @@ class _Emitted(Boundary):
         ]
         compiled = Compiled(self.backend, stacked=stacked, written=self.writes, arrays=False)
         cause = failed[1] if failed else None
-        start = _START() if _START else None
+        start = _LOOKUP() if _LOOKUP else None
         xla = self.xla and not settings.current.deterministic
-        for rung in range(failed[0].details + 1 if failed else int(not xla), len(_RUNGS)):
-            recipe = compiled.recipe(values, self.function, self.backend.context())
-            call = inspect.BoundArguments(self.signature, dict(zip(self.names, recipe.args)))
-            recipe.args, recipe.kwargs = list(call.args), call.kwargs
-            mode, recipe.xla = _RUNGS[rung]
+        for strategy in range(failed[0].details + 1 if failed else int(not xla), len(_ATTEMPTS)):
+            spec = compiled.spec(values, self.function, self.backend.context())
+            call = inspect.BoundArguments(self.signature, dict(zip(self.names, spec.args)))
+            spec.args, spec.kwargs = list(call.args), call.kwargs
+            mode, spec.xla = _ATTEMPTS[strategy]
             try:
                 with build_context.mode(mode):
                     compiled.run = (
-                        start.build(self.backend, recipe, entry.watch.plain_values())
+                        start.build(self.backend, spec, entry.guards.plain_values())
                         if start
-                        else self.backend.build(recipe)
+                        else self.backend.build(spec)
                     )
             except BuildError as error:
                 cause = error
@@ -150,7 +150,7 @@ class _Emitted(Boundary):
             except EffectSeen as effect:
                 entry.problem = replace(self._problem("F301", effect.text), passing=self._is_new)
                 return entry
-            entry.compiled, entry.details = compiled, rung
+            entry.compiled, entry.details = compiled, strategy
             self.compiles, self._is_new = self.compiles + 1, True
             return entry
         why = "its graph failed to build" + (

@@ -6,7 +6,7 @@ import traceback
 from typing import Any
 
 from transpile.runtime import build_context
-from transpile.runtime.backends import Input, Recipe
+from transpile.runtime.backends import Input, GraphSpec
 from transpile.runtime.objects import signature
 
 
@@ -16,8 +16,8 @@ class Inline:
     It runs outside `building.LOCK`, which the replicas that it waits for may need.
     """
 
-    def __init__(self, recipe: Recipe, refusal: Exception) -> None:
-        self.body, self.call = recipe.body, (recipe.args, recipe.kwargs)
+    def __init__(self, spec: GraphSpec, refusal: Exception) -> None:
+        self.body, self.call = spec.body, (spec.args, spec.kwargs)
         self.frames = traceback.extract_tb(refusal.__traceback__)
         """The way to the first wait, outermost first."""
         planned = build_context.current() == build_context.STRICT

@@ -11,7 +11,7 @@ from transpile.runtime import backends
 from transpile.runtime.backends import Context
 from transpile.runtime.objects import changes
 from transpile.runtime.objects.changes import Change, Place, Sketch
-from transpile.runtime.objects.guards import Watch
+from transpile.runtime.objects.guards import Guards
 from transpile.runtime.objects.patterns import EXACT, Pattern
 
 FIRST_CALL = Change("first call")
@@ -112,7 +112,7 @@ def _modes(old: Context, new: Context) -> list[Change]:
 class Entry(Protocol):
     """What explains a miss, of an entry at the call boundary."""
 
-    watch: Watch
+    guards: Guards
     occasion: Occasion | None
 
 
@@ -147,5 +147,5 @@ class History:
 
 
 def _stale(entry: Entry) -> list[Change]:
-    found = entry.watch.changes(entry.occasion.names() if entry.occasion else {})
+    found = entry.guards.changes(entry.occasion.names() if entry.occasion else {})
     return found or [Change("a tensor that it reads changed shape or dtype", changes.SHAPE)]

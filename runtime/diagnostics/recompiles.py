@@ -47,7 +47,7 @@ def cause(change: Change) -> tuple[str, str]:
     return re.sub(r"\[\d+\]", "[]", change.subject), change.aspect
 
 
-class Storms:
+class RecompileCounter:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._calls: dict[tuple[str, str], list[int]] = defaultdict(list)

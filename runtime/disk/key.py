@@ -97,7 +97,7 @@ class _Layout(NamedTuple):
 
 
 class Key:
-    def __init__(self, archive: Describer, stand_ins: Iterable[tuple[Any, Any]] = ()) -> None:
+    def __init__(self, archive: Describer, shared_calls: Iterable[tuple[Any, Any]] = ()) -> None:
         """Each stand-in comes with what it was made from, which is described in its place."""
         self.archive = archive
         self.objects: list[Any] = []
@@ -106,7 +106,7 @@ class Key:
         """Each object's position there, by its `id`."""
         self.files: list[str] = []
         """Those of the user's functions, in such an order too. Their paths aren't in the key."""
-        self._stand_ins = {id(made): roots for made, roots in stand_ins}
+        self._shared_calls = {id(made): roots for made, roots in shared_calls}
         self._words: list[str] = []
         self._queue: collections.deque[tuple[Any, str]] = collections.deque()
         self._names: set[str] = set()
@@ -181,8 +181,8 @@ class Key:
     def _describe(self, value: Any) -> None:
         self._words.append("=")
         cls = type(value)
-        if id(value) in self._stand_ins:
-            self._items(("stand-in", *self._stand_ins[id(value)]))
+        if id(value) in self._shared_calls:
+            self._items(("stand-in", *self._shared_calls[id(value)]))
         elif cls in self._describers:
             self._describers[cls](value)
         else:

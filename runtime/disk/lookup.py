@@ -1,6 +1,6 @@
 """Look on disk before building a graph, and leave it there once it has run.
 
-The code is always generated again, and is part of the key. So is each rung that failed before: its
+The code is always generated again, and is part of the key. So is each strategy that failed before: its
 entry holds the error, which is raised again without the build that led to it.
 """
 
@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from transpile.runtime import build_context, settings
-from transpile.runtime.backends import Backend, Observed, Recipe
+from transpile.runtime.backends import Backend, Observed, GraphSpec
 from transpile.runtime.disk import code
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Describer, Key
@@ -40,13 +40,13 @@ class Archive(Describer, Protocol):
     """The `archive` module of a framework's package, which stores and loads its graphs."""
 
     def save(self, graph: Any, result: Any, key: Key) -> Record: ...
-    def load(self, record: Record, recipe: Recipe, key: Key) -> Callable[..., Any]: ...
+    def load(self, record: Record, spec: GraphSpec, key: Key) -> Callable[..., Any]: ...
     def polish(self, record: Record) -> Record:
         """Finish a record that is marked `rough`. That is slow, so it waits for the exit."""
 
 
-class Start:
-    """The builds for one call, from the first rung to the one that stands."""
+class Lookup:
+    """The builds for one call, from the first strategy to the one that stands."""
 
     def __init__(self) -> None:
         folder = settings.cache_dir()
@@ -68,64 +68,64 @@ class Start:
         refused = [f"not kept on disk: {self.refusal}"] if self.refusal else []
         return [LOADED] if self.loaded else refused
 
-    def without_disk(self, backend: Backend, recipe: Recipe, why: str) -> Callable[..., Any]:
+    def without_disk(self, backend: Backend, spec: GraphSpec, why: str) -> Callable[..., Any]:
         self.loaded, self.refusal = False, why if self._store else ""
-        return backend.build(recipe)
+        return backend.build(spec)
 
     def build(
         self,
         backend: Backend,
-        recipe: Recipe,
+        spec: GraphSpec,
         also: Any = None,
-        stand_ins: Iterable[tuple[Any, Any]] = (),
-        keyed: Recipe | None = None,
+        shared_calls: Iterable[tuple[Any, Any]] = (),
+        keyed: GraphSpec | None = None,
     ) -> Callable[..., Any]:
-        """`backend.build(recipe)`. The graph depends on `also`, and on `keyed` or the recipe."""
-        keyed = keyed or recipe
+        """`backend.build(graph spec)`. The graph depends on `also`, and on `keyed` or the graph spec."""
+        keyed = keyed or spec
         self.loaded, self.refusal, self.extra = False, "", {}
         if self._store is None:
-            return backend.build(recipe)
+            return backend.build(spec)
         archive: Any = importlib.import_module(f"transpile.runtime.{backend.NAME}.archive")
-        key = Key(archive, stand_ins)
+        key = Key(archive, shared_calls)
         try:
             name = key.of(_versions(), archive.state(), also, *_described(keyed, backend))
         except Exception as error:
             self.refusal = _reason(error)
-            return backend.build(recipe)
+            return backend.build(spec)
         self.files = key.files
-        attempt = _Attempt(self, self._store, archive, key, name, recipe.observed)
+        attempt = _Attempt(self, self._store, archive, key, name, spec.observed)
         path = keyed.body.__code__.co_filename
         record = self._store.read(name)
         if record is not None and "error" in record.header:
             return _fail_again(record.header, path)
         try:
-            graph = (record and attempt.load(record, recipe)) or backend.build(recipe)
+            graph = (record and attempt.load(record, spec)) or backend.build(spec)
         except BuildError as error:
             self._failures |= _failure(name, error, path, late=False)
             raise
-        # Only now: an error that every rung meets is the user's, and may be gone next time.
+        # Only now: an error that every strategy meets is the user's, and may be gone next time.
         while self._failures:
             self._store.write(*self._failures.popitem())
-        if recipe.context.gradient:
+        if spec.context.gradient:
             self.refusal = "a gradient is being recorded around it"
-        return graph if self.loaded or self.refusal else _FirstRun(graph, attempt, path, recipe.xla)
+        return graph if self.loaded or self.refusal else _FirstRun(graph, attempt, path, spec.xla)
 
 
 @dataclasses.dataclass
 class _Attempt:
-    start: Start
+    start: Lookup
     store: Store
     archive: Archive
     key: Key
     name: str
     observed: Observed
 
-    def load(self, record: Record, recipe: Recipe) -> Callable[..., Any] | None:
+    def load(self, record: Record, spec: GraphSpec) -> Callable[..., Any] | None:
         if "refusal" in record.header:
             self.start.refusal = record.header["refusal"]
             return None
         try:
-            graph = self.archive.load(record, recipe, self.key)
+            graph = self.archive.load(record, spec, self.key)
         except OSError:
             return None
         except Exception as error:
@@ -200,27 +200,27 @@ def _versions() -> Any:
     return code.own_version(), python, numpy, chosen, build_context.current()
 
 
-def _described(recipe: Recipe, backend: Backend) -> list[Any]:
-    """Every field of a recipe, with the shape and dtype of a tensor in place of its values."""
-    if recipe.context.nested or recipe.context.replica:
+def _described(spec: GraphSpec, backend: Backend) -> list[Any]:
+    """Every field of a graph spec, with the shape and dtype of a tensor in place of its values."""
+    if spec.context.nested or spec.context.replica:
         raise Uncacheable("it is part of another graph, or of a distributed step")
-    if recipe.layers or signature.COMPOSITE in map(signature.kind_of, recipe.inputs):
+    if spec.layers or signature.COMPOSITE in map(signature.kind_of, spec.inputs):
         raise Uncacheable("it uses Keras' `losses`, or takes a ragged tensor or the like")
-    if any(map(backend.has_mask, recipe.inputs)):
+    if any(map(backend.has_mask, spec.inputs)):
         raise Uncacheable("it takes a Keras mask")
-    if any(getattr(one, "const_arg", False) for one in recipe.inputs):
+    if any(getattr(one, "const_arg", False) for one in spec.inputs):
         raise Uncacheable("an argument is marked `const_arg`, so its values are in the graph")
     inputs = [
         (one,)
         if signature.kind_of(one) == signature.VARIABLE
-        else (recipe.open_shapes.get(k, backend.describe(one)[0]), backend.describe(one)[1])
-        for k, one in enumerate(recipe.inputs)
+        else (spec.dynamic_shapes.get(k, backend.describe(one)[0]), backend.describe(one)[1])
+        for k, one in enumerate(spec.inputs)
     ]
     # A number that has become an input is still passed, to a parameter that nothing reads.
-    numbers = {k for k, one in enumerate(recipe.args) if type(one) in (int, float)}
-    unread = numbers and numbers & code.unread(recipe.body.__code__)
-    args = [None if k in unread else one for k, one in enumerate(recipe.args)]
-    return [*(vars(recipe) | {"inputs": inputs, "args": args, "observed": None}).items()]
+    numbers = {k for k, one in enumerate(spec.args) if type(one) in (int, float)}
+    unread = numbers and numbers & code.unread(spec.body.__code__)
+    args = [None if k in unread else one for k, one in enumerate(spec.args)]
+    return [*(vars(spec) | {"inputs": inputs, "args": args, "observed": None}).items()]
 
 
 def _reason(error: Exception) -> str:

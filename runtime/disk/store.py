@@ -22,7 +22,7 @@ from transpile.runtime.diagnostics import callers
 VERSION = 1
 
 _MAGIC = b"transpile cache\n"
-_START = struct.Struct("<16sI32sI")
+_LOOKUP = struct.Struct("<16sI32sI")
 """The magic, the version, the checksum, and the length of the header."""
 _NAME = re.compile(r"[0-9a-f]{64}\.(entry|\w+\.part)")
 _ABANDONED_S = 3600
@@ -88,7 +88,7 @@ class Store:
             if not stat.S_ISREG(os.lstat(path).st_mode):
                 return None
             with open(path, "rb") as file:
-                magic, version, checksum, length = _START.unpack(file.read(_START.size))
+                magic, version, checksum, length = _LOOKUP.unpack(file.read(_LOOKUP.size))
                 body = file.read() if (magic, version) == (_MAGIC, VERSION) else b""
             if checksum != _checksum(key, body) or length > len(body):
                 return None
@@ -103,7 +103,7 @@ class Store:
     def write(self, key: str, record: Record) -> None:
         header = json.dumps(record.header).encode()
         body = header + record.graph
-        size = _START.size + len(body)
+        size = _LOOKUP.size + len(body)
         if size > self.limit:
             self._warn(f"a graph of {size} bytes is over its limit", "raise `cache_size`")
             return
@@ -111,7 +111,7 @@ class Store:
             handle, part = tempfile.mkstemp(".part", f"{key}.", self.folder)
             try:
                 with open(handle, "wb") as file:
-                    file.write(_START.pack(_MAGIC, VERSION, _checksum(key, body), len(header)))
+                    file.write(_LOOKUP.pack(_MAGIC, VERSION, _checksum(key, body), len(header)))
                     file.write(body)
                 with contextlib.suppress(FileNotFoundError):  # the cache was cleared meanwhile
                     os.replace(part, self._path(key))

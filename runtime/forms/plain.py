@@ -13,7 +13,7 @@ class _Unset(str):
     """A string, since a graph can hold one, that fails as an unbound variable does."""
 
     def fail(self, *_: Any) -> Any:
-        raise UnboundLocalError("a variable is read after a loop that had no rounds to set it")
+        raise UnboundLocalError("a variable is read after a loop that had no iterations to set it")
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __mod__ = fail
     __getitem__ = __lt__ = __gt__ = __le__ = __ge__ = __bool__ = fail
@@ -48,7 +48,7 @@ def whole(values: Any) -> Any:
 def scan(
     step: Step, state: Any, sources: Sequence[Any], length: Any, outputs: int, stop: Any
 ) -> Any:
-    """`step(*state, *items)` gives the next state, followed by the round's outputs.
+    """`step(*state, *items)` gives the next state, followed by the iteration's outputs.
 
     This gives the last state, followed by the rows of each output. The loop ends early once
     `state[stop]` is true.

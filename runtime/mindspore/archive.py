@@ -15,7 +15,7 @@ import mindspore as ms
 from mindspore import nn, ops
 
 from transpile.runtime import errors
-from transpile.runtime.backends import Recipe
+from transpile.runtime.backends import GraphSpec
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
 from transpile.runtime.disk.store import Record
@@ -116,9 +116,9 @@ def _check_operators(model: Any) -> None:
                     raise Uncacheable(f"`{name}` {_OUTWARD[attribute.name]}")
 
 
-def load(record: Record, recipe: Recipe, key: Key) -> Callable[..., Any]:
+def load(record: Record, spec: GraphSpec, key: Key) -> Callable[..., Any]:
     weights = [key.objects[k] for k in record.header["weights"]]
-    return graphs.build(mindir.calling(record.graph, weights, record.header["result"], recipe))
+    return graphs.build(mindir.calling(record.graph, weights, record.header["result"], spec))
 
 
 def polish(record: Record) -> Record:

@@ -23,7 +23,7 @@ from transpile.runtime.mindspore.graphs import build
 from transpile.runtime.mindspore.layers import IDLE, anatomy, layer, settings, sublayers, weight_key
 from transpile.runtime.mindspore.nesting import entries
 from transpile.runtime.mindspore.pinning import Pinned as pin
-from transpile.runtime.mindspore.shared_blocks import stand_in, stand_ins
+from transpile.runtime.mindspore.shared_blocks import shared_call, shared_calls
 from transpile.runtime.mindspore.source_fixes import copying_methods
 from transpile.runtime.mindspore.staging import Abstract
 
@@ -37,8 +37,8 @@ __all__ = [
     "layer",
     "pin",
     "settings",
-    "stand_in",
-    "stand_ins",
+    "shared_call",
+    "shared_calls",
     "sublayers",
     "weight_key",
 ]

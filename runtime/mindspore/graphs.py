@@ -1,4 +1,4 @@
-"""Compile a recipe with MindSpore, and run the graph."""
+"""Compile a graph spec with MindSpore, and run the graph."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from transpile.runtime import build_context, modules
-from transpile.runtime.backends import Input, Recipe
+from transpile.runtime.backends import Input, GraphSpec
 from transpile.runtime.errors import BuildError, TranspileError, summary
 from transpile.runtime.forms import results
 from transpile.runtime.mindspore import logs, mindir, patches, scheduling, seeds, taped_random
@@ -34,47 +34,47 @@ _dead: list[str] = []
 _outlines: list[Any] = []
 
 
-def build(recipe: Recipe) -> Callable[..., Any]:
+def build(spec: GraphSpec) -> Callable[..., Any]:
     if int(np.__version__.partition(".")[0]) > 1:
         raise TranspileError(
             f"MindSpore {ms.__version__} fails in eager mode with NumPy {np.__version__}\n"
             '  help: pip install "numpy<2"'
         )
     try:
-        if recipe.context.second_order:
+        if spec.context.second_order:
             raise TypeError("MindSpore can't differentiate a compiled graph twice")
-        graph = _Graph(recipe)
-        _note_rounded_weights(graph, recipe)
-        return _with_own_seeds(graph, recipe) if recipe.draws else graph
+        graph = _Graph(spec)
+        _note_rounded_weights(graph, spec)
+        return _with_own_seeds(graph, spec) if spec.draws else graph
     except Exception as error:
         raise BuildError from error
 
 
-def _note_rounded_weights(graph: _Graph, recipe: Recipe) -> None:
+def _note_rounded_weights(graph: _Graph, spec: GraphSpec) -> None:
     """A weight that is read and updated gets copied, and no CPU kernel copies float64."""
-    if recipe.pure or ms.get_context("device_target") != "CPU":
+    if spec.pure or ms.get_context("device_target") != "CPU":
         return
     executor = graph.jitted._graph_executor
     wide = [name for name, w in executor.get_params(graph.phase).items() if w.dtype == ms.float64]
     if wide and mindir.mentions(executor, graph.phase, "TensorMove"):
         cause = f"may round the float64 weight {wide[0]!r} to float32, as any graph does on a CPU"
         fix = "pass the value in and return the new one, in place of updating a weight"
-        recipe.observed.caveats.append((cause, fix))
+        spec.observed.caveats.append((cause, fix))
 
 
-def _with_own_seeds(graph: _Graph, recipe: Recipe) -> _Graph:
+def _with_own_seeds(graph: _Graph, spec: GraphSpec) -> _Graph:
     """The graph, or a copy in which no two random operators draw alike: see `seeds.py`."""
     period, executor = seeds.period(), graph.jitted._graph_executor
-    recipe.observed.seeds_hold = lambda: seeds.period() == period
+    spec.observed.seeds_hold = lambda: seeds.period() == period
     if not graph.seeded:
         return graph
     if not mindir.mentions(executor, graph.phase, *seeds.MARKS):
-        recipe.observed.seeds_hold = None
+        spec.observed.seeds_hold = None
         return graph
     try:
         model = mindir.model_of(executor, graph.phase)
         if seeds.separate(model):
-            if recipe.context.gradient:
+            if spec.context.gradient:
                 raise ValueError(
                     "a seeded operator is called twice, under a tape outside the graph"
                 )
@@ -83,11 +83,11 @@ def _with_own_seeds(graph: _Graph, recipe: Recipe) -> _Graph:
                     raise ValueError(f"it calls back into Python, through `{one.op_type}`")
             live = executor.get_params(graph.phase)
             weights = [live[name] for name in mindir.lift_weights(model)]
-            return _Graph(mindir.calling(model.SerializeToString(), weights, graph.outline, recipe))
+            return _Graph(mindir.calling(model.SerializeToString(), weights, graph.outline, spec))
     except Exception as error:
         why = summary(error).removeprefix("ValueError: ")
         fix = "take the gradient inside the function, or use one Dropout for each call"
-        recipe.observed.caveats.append((f"may draw the same random numbers twice: {why}", fix))
+        spec.observed.caveats.append((f"may draw the same random numbers twice: {why}", fix))
     return graph
 
 
@@ -96,7 +96,7 @@ def _has_tensor(result: Any) -> bool:
     return holds(result, Abstract)
 
 
-def _anchored(result: Any) -> Any:
+def _with_tensor(result: Any) -> Any:
     """A call of a loaded graph whose result is constant would be dropped, with its updates."""
     if _has_tensor(result):
         return result
@@ -109,13 +109,13 @@ def _note_result(result: Any) -> bool:
     return True
 
 
-def entry_module(recipe: Recipe, portable: bool = False) -> types.ModuleType:
+def entry_module(spec: GraphSpec, portable: bool = False) -> types.ModuleType:
     """A module whose `entry` takes the tensors one by one.
 
     Tensors in a list argument would be constants, and each new value of them another compile.
     A `portable` one returns only what MindIR keeps.
     """
-    namespace: dict[str, Any] = {"body": recipe.body}
+    namespace: dict[str, Any] = {"body": spec.body}
 
     def source(value: Any) -> str:
         kind = structure.kind_of(value)
@@ -127,20 +127,20 @@ def entry_module(recipe: Recipe, portable: bool = False) -> types.ModuleType:
         if kind == structure.MAPPING:
             return "{" + ", ".join(f"{source(k)}: {source(v)}" for k, v in value.items()) + "}"
         if kind == structure.RECORD:
-            if not recipe.records_as_tuples:
+            if not spec.records_as_tuples:
                 raise TypeError(f"a MindSpore graph can't take a {type(value).__name__}")
             return source(tuple(getattr(value, name) for name in structure.fields(value)))
         namespace[f"value_{len(namespace)}"] = value
         return f"value_{len(namespace) - 1}"
 
-    args = recipe.args
-    if args and isinstance(args[0], nn.Cell) and recipe.body.__code__.co_varnames[0] == "self":
-        namespace["body"], args = types.MethodType(recipe.body, args[0]), args[1:]
+    args = spec.args
+    if args and isinstance(args[0], nn.Cell) and spec.body.__code__.co_varnames[0] == "self":
+        namespace["body"], args = types.MethodType(spec.body, args[0]), args[1:]
     given = [source(value) for value in args]
-    given += [f"**{source(recipe.kwargs)}"] if recipe.kwargs else []
-    parameters = ", ".join(f"input_{k}" for k in range(len(recipe.inputs)))
+    given += [f"**{source(spec.kwargs)}"] if spec.kwargs else []
+    parameters = ", ".join(f"input_{k}" for k in range(len(spec.inputs)))
     call = f"body({', '.join(given)})"
-    if recipe.context.gradient or portable:
+    if spec.context.gradient or portable:
         namespace["differentiable"], call = differentiable, f"differentiable({call})"
     lines = (
         [f"result = anchored({call})", "note(result)", "return result"]
@@ -148,7 +148,7 @@ def entry_module(recipe: Recipe, portable: bool = False) -> types.ModuleType:
         else [f"return {call}"]
     )
     text = "\n    ".join([f"def entry({parameters}):", *lines]) + "\n"
-    namespace |= {"anchored": _anchored, "note": _note_result}
+    namespace |= {"anchored": _with_tensor, "note": _note_result}
     return modules.load_for_build("entry", text, namespace)
 
 
@@ -158,37 +158,37 @@ def _holds_input(value: Any) -> bool:
     return any(found) or structure.kind_of(value) == structure.RECORD
 
 
-def _signature(recipe: Recipe) -> tuple[Any, ...] | None:
-    if not recipe.open_shapes:
+def _signature(spec: GraphSpec) -> tuple[Any, ...] | None:
+    if not spec.dynamic_shapes:
         return None
-    shapes = recipe.open_shapes
+    shapes = spec.dynamic_shapes
     return tuple(
         Tensor(shape=shapes[k], dtype=one.dtype) if k in shapes else one
-        for k, one in enumerate(recipe.inputs)
+        for k, one in enumerate(spec.inputs)
     )
 
 
 class _Graph:
-    def __init__(self, recipe: Recipe) -> None:
-        self.seeded = recipe.draws and seeds.are_set()
-        module = entry_module(recipe, portable=self.seeded)
+    def __init__(self, spec: GraphSpec) -> None:
+        self.seeded = spec.draws and seeds.are_set()
+        module = entry_module(spec, portable=self.seeded)
         # What the lax syntax hands to Python at run time has a gradient of zero.
-        options = {"jit_level": "O0", "options": "{}"} | recipe.options
-        strict = options.pop("fullgraph", False) or recipe.context.gradient or recipe.strict_syntax
+        options = {"jit_level": "O0", "options": "{}"} | spec.options
+        strict = options.pop("fullgraph", False) or spec.context.gradient or spec.strict_syntax
         config = ms.JitConfig(jit_syntax_level="STRICT" if strict else "LAX", **options)
         # `ms.jit` makes one of these on every call, and has no way to compile without running.
-        self.jitted = JitExecutor(module.entry, time.time_ns(), _signature(recipe), None, config)
-        self.retries, self.gradient = recipe.pure, recipe.context.gradient
+        self.jitted = JitExecutor(module.entry, time.time_ns(), _signature(spec), None, config)
+        self.retries, self.gradient = spec.pure, spec.context.gradient
         self.direct: bool | None = None
         """Whether the graph takes just the inputs, with the shapes that it was built for."""
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
-        with build_context.LOCK, patches.applied(not recipe.pure, self.seeded), logs.held():
+        with build_context.LOCK, patches.applied(not spec.pure, self.seeded), logs.held():
             _outlines.clear()
-            self.phase = self.jitted.compile("entry", *recipe.inputs)
+            self.phase = self.jitted.compile("entry", *spec.inputs)
             self.outline = _outlines[-1] if _outlines else None
-        if recipe.context.gradient and not recipe.pure:
+        if spec.context.gradient and not spec.pure:
             taped_random.check(self.jitted._graph_executor, self.phase)
         for name in [name for name in vars(module) if name.startswith(("body", "value_"))]:
             delattr(module, name)  # MindSpore keeps `entry`, which mustn't keep the model
@@ -224,13 +224,13 @@ class _Graph:
         return self.jitted(*inputs)
 
     def _is_fault_of_build(self, error: Exception) -> bool:
-        """Whether a lower rung, or eager code, may succeed where the first run has raised this."""
+        """Whether a lower strategy, or eager code, may succeed where the first run has raised this."""
         lacks_kernel = "Kernel select failed" in str(error)
         if not self.gradient:
             # What the lax syntax hands to Python may lack the names and attributes that it had.
             return lacks_kernel or isinstance(error, AttributeError | NameError)
         # The first run under a gradient builds the backward graph. If that has wiped the tape,
-        # no lower rung could give the caller a gradient, and the error must reach them.
+        # no lower strategy could give the caller a gradient, and the error must reach them.
         of_backward = lacks_kernel or isinstance(error, RuntimeError)
         return of_backward and pynative_executor.requires_grad()
 

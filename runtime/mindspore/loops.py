@@ -92,7 +92,7 @@ def _are_tensors(values: Any, dynamic: bool = False) -> bool:
     if known and any(0 in one.shape for one in values):
         return build_context.give_up(_EMPTY)
     return known or build_context.give_up(
-        "a round gives something other than a tensor of fixed shape"
+        "an iteration gives something other than a tensor of fixed shape"
     )
 
 
@@ -101,7 +101,7 @@ def _is_batch(result: Any, model: Any, count: int) -> bool:
     """Some of vmap's rules give a wrong shape, and raise nothing."""
     pairs = zip(result, model) if isinstance(model, tuple) else [(result, model)]
     right = all(look(rows) == ((count, *row.shape), row.dtype) for rows, row in pairs)
-    return right or build_context.give_up("vmap's result isn't a stack of the rounds' results")
+    return right or build_context.give_up("vmap's result isn't a stack of the iterations' results")
 
 
 @decides
@@ -115,7 +115,7 @@ def _would_widen(tensors: Any) -> bool:
     )
 
 
-def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
+def batched_map(function: Step, *sources: Any, outputs: int = 1) -> Any:
     count = _rolled_count(sources, None)
     if not count:
         return hypermap(function, *sources, outputs=outputs)
@@ -185,7 +185,7 @@ def _write(buffer: Any, index: Any, item: Any) -> Any:
 def _loop(
     step: Step, state: Any, tensors: Any, models: Any, size: int, span: Any, stop: Any
 ) -> Any:
-    """Run the rounds in `span`, and give the state and `size` rows of each output."""
+    """Run the iterations in `span`, and give the state and `size` rows of each output."""
     buffers = _buffers(models, size)
     loop = getattr(FUNCTIONS, while_loops.counted(state, tensors, buffers, stop, False))
     return loop(step, state, tensors, buffers, plain.whole(state + models), span[0], span[1])
@@ -193,10 +193,10 @@ def _loop(
 
 @decides
 def _block_size(tensors: Any, models: Any, size: int) -> int:
-    """How many rounds an inner loop takes, or 0 for one flat loop.
+    """How many iterations an inner loop takes, or 0 for one flat loop.
 
     Writing one row copies the whole buffer, and so does the gradient of reading one. Nesting the
-    loop keeps each buffer small, or else short, so that the cost of a round has a bound.
+    loop keeps each buffer small, or else short, so that the cost of an iteration has a bound.
     """
     if type(size) is not int or not all(map(is_fixed, (*tensors, *models))):
         return 0
@@ -214,7 +214,7 @@ def _blocking(size: int, block: int) -> Any:
 
 
 def _run_block(step: Step, models: Any, layout: Any, first: Any, end: Any, *args: Any) -> Any:
-    """One round of an outer loop. `args` has the state, the block's start and its tensors."""
+    """One iteration of an outer loop. `args` has the state, the block's start and its tensors."""
     block, width, stop = layout
     span = (
         ops.maximum(first - args[width], _ZERO),
@@ -251,7 +251,7 @@ def _sets_its_variables(state: Any, sources: Sequence[Any], length: Any) -> bool
     if build_context.has_fallback() and has_unset(state):
         counts = [_length(one) for one in sources if isinstance(one, Sized) or is_tensor(one)]
         if 0 in counts or (type(length) is int and length <= 0):
-            raise build_context.ConditionFailed("a loop has no rounds to set a variable in")
+            raise build_context.ConditionFailed("a loop has no iterations to set a variable in")
     return True
 
 
@@ -266,7 +266,7 @@ def scan(
     draws: bool = False,
     unroll: int = 1,
 ) -> Any:
-    """`unroll` is how many rounds may run between two tests of the counter.
+    """`unroll` is how many iterations may run between two tests of the counter.
 
     MindSpore takes milliseconds over each operator here, so the usual case goes without any.
     """
@@ -353,7 +353,7 @@ def _scan(
     if not ordered and not _is_strict():
         if not alike(plain.whole(result), step(*(after + _row(tensors, _ZERO)))):
             return plain.scan(step, state, sources, length, outputs, stop)
-    # The state starts as something else, such as 0 or None, so the first round runs by itself.
+    # The state starts as something else, such as 0 or None, so the first iteration runs by itself.
     result = _roll(step, after, tensors, first, count, (_ONE, end), stop)
     buffers = [_write(buffer, _ZERO, item) for buffer, item in zip(result[width:], first)]
     return plain.whole(result[:width] + tuple(buffers))
@@ -371,7 +371,7 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
     if not is_symbolic(going):
         if not going:
             return plain.whole(state)
-        # A round that is sure to run may change the state's types.
+        # An iteration that is sure to run may change the state's types.
         return repeat(test, step, plain.parts(step(*state), len(state)))
     step, state = widening.loop(step, state)
     loop = getattr(FUNCTIONS, while_loops.open_ended(state))

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from transpile.runtime import modules
-from transpile.runtime.backends import Input, Recipe
+from transpile.runtime.backends import Input, GraphSpec
 from transpile.runtime.mindspore._internals import c_expression
 
 IN_PYTHON = ("PyExecute", "PyInterpret", "PyFunc", "Custom", "HookBackward", "CellBackwardHook")
@@ -57,13 +57,13 @@ def _rebuilt(outline: Any, source: str) -> str:
     return f"[{items}]" if outline[0] else f"({items})"
 
 
-def calling(data: bytes, weights: Sequence[Any], outline: Any, recipe: Recipe) -> Recipe:
-    """The recipe of a graph that calls a serialised model with the live weights."""
+def calling(data: bytes, weights: Sequence[Any], outline: Any, spec: GraphSpec) -> GraphSpec:
+    """The graph spec of a graph that calls a serialised model with the live weights."""
     with modules.scratch(data, ".mindir") as path:
         namespace = {"graph": c_expression.load_mindir(path)}
     if namespace["graph"] is None:
         raise ValueError("MindSpore can't read the MindIR that it wrote")
-    inputs = [f"input_{k}" for k in range(len(recipe.inputs))]
+    inputs = [f"input_{k}" for k in range(len(spec.inputs))]
     named = {f"weight_{k}": weight for k, weight in enumerate(weights)}
     source = (
         f"def stored({', '.join(inputs)}):\n"
@@ -72,4 +72,4 @@ def calling(data: bytes, weights: Sequence[Any], outline: Any, recipe: Recipe) -
     )
     body = modules.load_for_build("stored", source, namespace | named).stored
     args = [Input(k) for k in range(len(inputs))]
-    return replace(recipe, body=body, args=args, kwargs={}, draws=False)
+    return replace(spec, body=body, args=args, kwargs={}, draws=False)

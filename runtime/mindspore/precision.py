@@ -15,7 +15,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from transpile.runtime import build_context, modules
-from transpile.runtime.backends import Context, Input, Recipe
+from transpile.runtime.backends import Context, Input, GraphSpec
 from transpile.runtime.errors import BuildError
 from transpile.runtime.mindspore import function_table, graphs, widening
 from transpile.runtime.mindspore._internals import (
@@ -76,7 +76,7 @@ def _multiplies(device: str, dtype: str) -> bool:
     ones = Tensor(np.ones((2, 2), np.float32), getattr(ms, dtype))
     try:
         with ms._no_grad():
-            graphs.build(Recipe(_product, [Input(0)], {}, [ones], Context()))
+            graphs.build(GraphSpec(_product, [Input(0)], {}, [ones], Context()))
     except BuildError:
         return False
     return True
@@ -98,10 +98,10 @@ def _strategy(policy: Policy) -> Any:
     return create_amp_strategy(AmpLevel.AmpAuto, dtype, _listed(low), _listed(high | _ALWAYS))
 
 
-def apply(recipe: Recipe, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
-    body, args = recipe.body, recipe.args
+def apply(spec: GraphSpec, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
+    body, args = spec.body, spec.args
     if args and isinstance(args[0], nn.Cell) and body.__code__.co_varnames[0] == "self":
-        body, recipe.args = types.MethodType(body, args[0]), args[1:]
+        body, spec.args = types.MethodType(body, args[0]), args[1:]
     # By name, since MindSpore keeps the wrapper, which mustn't keep the model.
     namespace = {
         "FUNCTIONS": function_table.FUNCTIONS,
@@ -110,7 +110,7 @@ def apply(recipe: Recipe, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
     }
     module = modules.load_for_build("precision", _SOURCE, namespace)
     module.with_precision.amp_strategy = _strategy(policy)
-    recipe.body = module.with_precision
+    spec.body = module.with_precision
     for attributes in (vars(unwrap(wrapper)) for wrapper in wrappers):
         if "amp_strategy" in attributes:  # `ms.jit` leaves the strategy of its first call there
             saved = {"amp_strategy": attributes.pop("amp_strategy")}

@@ -17,7 +17,7 @@ from transpile.runtime.mindspore import function_table, layers, nesting, outer_g
 from transpile.runtime.mindspore.function_table import FUNCTIONS
 from transpile.runtime.mindspore.lifting import HANDED_ON, Lifter, items_of
 from transpile.runtime.objects.functions import is_library, unwrap, wrapped
-from transpile.runtime.objects.repeated import CannotShare, Group, Repeats
+from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
 
 _LONG_RUN = 16
 _REDRAWN = (
@@ -29,7 +29,7 @@ Lift = nesting.Specialise
 """Gives the function that takes weights first, for the other arguments of a call."""
 
 
-def stand_in(target: Any, repeats: Repeats) -> Callable[..., Any]:
+def shared_call(target: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
     if isinstance(target, types.FunctionType):
         return _gradient(target, repeats) if is_library(target) else _function(target, repeats)
     lifter = _outer(repeats)
@@ -43,7 +43,9 @@ def _called(lifter: Lifter, target: Any) -> str:
     return lifter.forwarding("{}({}, ".format(*lifter.callee(target)))
 
 
-def stand_ins(targets: Sequence[Any], repeats: Repeats, chained: bool) -> Callable[[], Any]:
+def shared_calls(
+    targets: Sequence[Any], repeats: RepeatedBlocks, chained: bool
+) -> Callable[[], Any]:
     lifter, names = _outer(repeats), list[str]()
     for group, run in itertools.groupby(targets, repeats.group):
         cells = list(run)
@@ -59,8 +61,8 @@ def stand_ins(targets: Sequence[Any], repeats: Repeats, chained: bool) -> Callab
             for one in cells
         ]
     items = "".join(f"        {name},\n" for name in names)
-    lifter.definitions.append(f"def stand_ins():\n    return (\n{items}    )")
-    return lifter.load("stand_ins")
+    lifter.definitions.append(f"def shared_calls():\n    return (\n{items}    )")
+    return lifter.load("shared_calls")
 
 
 def _in_a_row(block: Callable[..., Any], size: int) -> Callable[..., Any]:
@@ -71,22 +73,22 @@ def _in_a_row(block: Callable[..., Any], size: int) -> Callable[..., Any]:
     return _dispatcher(lambda *_: blocks, Group())
 
 
-def _function(function: Any, repeats: Repeats) -> Callable[..., Any]:
+def _function(function: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
     return nesting.entries(lambda args, kwargs: repeats.rewrite(function, args, kwargs, False))[0]
 
 
-def _gradient(function: Any, repeats: Repeats) -> Callable[..., Any]:
+def _gradient(function: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
     """What `value_and_grad` gave, with a stand-in for the function that it differentiates."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__))
     inner, *others = wrapped(function)
     if others or "fn_" not in cells:
         raise CannotShare("it isn't known what this gradient calls")
-    cells["fn_"] = types.CellType(stand_in(unwrap(inner), repeats))
+    cells["fn_"] = types.CellType(shared_call(unwrap(inner), repeats))
     code = function.__code__
     return types.FunctionType(code, function.__globals__, closure=tuple(cells.values()))
 
 
-def _outer(repeats: Repeats) -> Lifter:
+def _outer(repeats: RepeatedBlocks) -> Lifter:
     """Lifts no weight. It only opens up the Cells that lie on the way to a repeated one."""
 
     def replacement(cell: Any) -> tuple[Any, Any] | None:
@@ -111,11 +113,11 @@ def _outer(repeats: Repeats) -> Lifter:
     return lifter
 
 
-def _has_sites(cell: Any, repeats: Repeats) -> bool:
+def _has_sites(cell: Any, repeats: RepeatedBlocks) -> bool:
     return repeats.has_sites(cell) and not layers.more_than_construct(cell)
 
 
-def _rewritten(forward: Any, cell: Any, repeats: Repeats) -> Callable[..., Any]:
+def _rewritten(forward: Any, cell: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
     """A method of a Cell that has no twin. It is rewritten once its arguments are known."""
 
     def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
@@ -130,7 +132,7 @@ def _rewritten(forward: Any, cell: Any, repeats: Repeats) -> Callable[..., Any]:
     return nesting.after_weights(specialise)
 
 
-def _shared(group: Group, repeats: Repeats) -> Any:
+def _shared(group: Group, repeats: RepeatedBlocks) -> Any:
     """The function that serves the whole group, or None if its Cells can't be lifted."""
     if group.shared is None and not group.refusal:
         model = next(iter(group.members.values()))
@@ -173,7 +175,7 @@ def _not_inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return ms.no_inline(block)
 
 
-def _lifted(cell: Any, slots: Sequence[Any], repeats: Repeats) -> Lift:
+def _lifted(cell: Any, slots: Sequence[Any], repeats: RepeatedBlocks) -> Lift:
     lifted = set(map(id, slots))
 
     def concerns(value: Any) -> bool:

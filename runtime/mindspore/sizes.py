@@ -45,7 +45,7 @@ def _fixed_count(sources: Sequence[Any]) -> int:
     """The trip count, or 0 if it is dynamic."""
     lengths = [one.shape[0] if is_tensor(one) else len(one) for one in sources]
     if 0 in lengths:
-        raise build_context.ConditionFailed("a loop has no rounds")
+        raise build_context.ConditionFailed("a loop has no iterations")
     return max(0, min(lengths))
 
 
@@ -73,7 +73,7 @@ def pick(rows: Any, keys: Any) -> Any:
 
 
 def aligned(*sources: Any) -> Any:
-    """What a loop walks, cut to its trip count. With no rounds, the graph fails."""
+    """What a loop walks, cut to its trip count. With no iterations, the graph fails."""
     count = _fixed_count(sources)
     if count:
         cut = [one if length(one) == count else one[:count] for one in sources]
@@ -82,6 +82,6 @@ def aligned(*sources: Any) -> Any:
         least = count_of(tensors[0], ms.int64)
         for other in tensors[1:]:
             least = ops.minimum(least, count_of(other, ms.int64))
-        rounds = _range(0, ops.maximum(least, _ONE), 1)
-        cut = [rows_at(one, rounds) for one in tensors]
+        iterations = _range(0, ops.maximum(least, _ONE), 1)
+        cut = [rows_at(one, iterations) for one in tensors]
     return cut[0] if len(cut) == 1 else tuple(cut)

@@ -20,7 +20,7 @@ _NUMBER, _DICT = results.NUMBER, results.DICT
 
 @python
 def numbers(values: Sequence[Any]) -> Any:
-    """One Python number for each round, at Python's precision."""
+    """One Python number for each iteration, at Python's precision."""
     array = np.asarray(values)
     if array.dtype.kind not in "bif":
         raise OverflowError("a Python number doesn't fit in 64 bits")

@@ -19,9 +19,9 @@ from transpile.runtime.mindspore.sizes import any_dynamic, rows_at
 from transpile.runtime.mindspore.staging import decides
 from transpile.runtime.mindspore.values import truth
 
-# A graph with control flow can't return an empty tuple, so `rounds` returns a flat one.
+# A graph with control flow can't return an empty tuple, so `iterations` returns a flat one.
 _COUNTED = """\
-def rounds(step, state, tensor, buffer, model, index, end):
+def iterations(step, state, tensor, buffer, model, index, end):
     {unpack}
     while {test}:
         after = step({arguments})
@@ -31,11 +31,11 @@ def rounds(step, state, tensor, buffer, model, index, end):
 
 
 def loop(step, state, tensors, buffers, model, index, end):
-    {flat}{buffers}index, = rounds(step, state, tensors, buffers, model, index, end)
+    {flat}{buffers}index, = iterations(step, state, tensors, buffers, model, index, end)
     return {result}
 """
 _OPEN = """\
-def rounds(test, step, state, model, going):
+def iterations(test, step, state, model, going):
     {unpack}
     while going:
         after = step({state})
@@ -46,7 +46,7 @@ def rounds(test, step, state, model, going):
 
 
 def loop(test, step, state, model, going):
-    {flat}going, = rounds(test, step, state, model, going)
+    {flat}going, = iterations(test, step, state, model, going)
     return {result}
 """
 
@@ -55,7 +55,7 @@ def loop(test, step, state, model, going):
 def _steady(state: Any, after: Any) -> bool:
     if not alike(state, after):
         raise build_context.ConditionFailed(
-            "the carried values change in shape or type between rounds"
+            "the carried values change in shape or type between iterations"
         )
     return True
 
@@ -145,9 +145,9 @@ def _fill(
 def counted(
     state: Any, tensors: Any, buffers: Any, stop: int | None, bare: bool, unroll: int = 1
 ) -> str:
-    """A loop that reads a row of each tensor, and writes a row of each buffer, in every round.
+    """A loop that reads a row of each tensor, and writes a row of each buffer, in every iteration.
 
-    It runs `unroll` rounds between tests, so that must divide the count.
+    It runs `unroll` iterations between tests, so that must divide the count.
     """
     rows, outputs = range(len(tensors)), range(len(buffers))
     dynamic = any_dynamic((state, tensors, buffers))

@@ -1,7 +1,7 @@
 """Keep dtypes in step where the paths of a graph join. MindSpore compiles this file.
 
 Under a `precision`, an operator's result stays in half precision. So one arm of a branch, or one
-round of a loop, may give float16 where another gives float32. Both are then made float32.
+iteration of a loop, may give float16 where another gives float32. Both are then made float32.
 """
 
 from __future__ import annotations

@@ -36,12 +36,12 @@ _RESEEDED = Change("it draws random numbers, and the seed was set", changes.OTHE
 _PLAIN = (signature.PLAIN, signature.FLOAT)
 
 
-class Watch(Findings):
+class Guards(Findings):
     def __init__(self) -> None:
         super().__init__()
         self._conditions: list[tuple[Callable[[], bool], Change]] = []
         self._unchanged: Callable[[], bool] | None = None
-        self.open_slots: Collection[Slot] = ()
+        self.dynamic_slots: Collection[Slot] = ()
         """Those whose number may change."""
 
     def add(self, roots: Iterable[Any], *, baked: bool) -> None:
@@ -56,9 +56,9 @@ class Watch(Findings):
             self.implied |= methods
             self.add(roots, baked=False)
 
-    def alike(self) -> Watch:
+    def alike(self) -> Guards:
         """A new watch that skips the same dead code."""
-        other = Watch()
+        other = Guards()
         other.live = self.live
         return other
 
@@ -100,8 +100,8 @@ class Watch(Findings):
         for (_, holder, values, _), (_, steps) in zip(self.checks, self.labels):
             if backends.of_class(type(holder)) is None and not isinstance(holder, Set):
                 for step, value in zip(cycle(steps or [""]), values):
-                    is_open = (id(holder), step.lstrip(".")) in self.open_slots
-                    if signature.kind_of(value) in _PLAIN and not is_open:
+                    is_dynamic = (id(holder), step.lstrip(".")) in self.dynamic_slots
+                    if signature.kind_of(value) in _PLAIN and not is_dynamic:
                         found.append(f"{step} {value!r}")
         return found
 
@@ -122,9 +122,9 @@ class Watch(Findings):
 
     def _expected(self, check: list[Any], steps: Sequence[str] | None, now: Any) -> Sequence[Any]:
         """What a check last saw, brought up to date in the open slots."""
-        if not self.open_slots:
+        if not self.dynamic_slots:
             return check[2]
-        found = {k for k, slot in _new_numbers(check, steps, now) if slot in self.open_slots}
+        found = {k for k, slot in _new_numbers(check, steps, now) if slot in self.dynamic_slots}
         return [now[k] if k in found else value for k, value in enumerate(check[2])]
 
     def changed_numbers(self) -> set[Slot]:

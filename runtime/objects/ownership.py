@@ -15,7 +15,7 @@ KEPT = "_transpile_graphs"
 """The attribute of a layer that holds them."""
 
 
-class Anchor:
+class GraphOwner:
     """A copy of the model gets no graph, and a pickle has no trace of this package."""
 
     def __init__(self) -> None:
@@ -23,17 +23,17 @@ class Anchor:
         """What each function keeps, by signature."""
         self.functions: dict[Any, Any] = {}
         """The `tf.function` that stands for each of its decorated methods."""
-        self.on_copy: Callable[[dict[int, Any]], Anchor | None] | None = None
+        self.on_copy: Callable[[dict[int, Any]], GraphOwner | None] | None = None
         """Sets a deep copy of the model up, and gives its anchor."""
 
     def __reduce__(self) -> Any:
         return type(None), ()
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Anchor | None:
+    def __deepcopy__(self, memo: dict[int, Any]) -> GraphOwner | None:
         return self.on_copy(memo) if self.on_copy else None
 
 
-def of_first(values: Iterable[Any]) -> Anchor | None:
+def of_first(values: Iterable[Any]) -> GraphOwner | None:
     """That of the first model among a call's arguments."""
     for value in values:
         backend = backends.of_class(type(value))
@@ -42,6 +42,6 @@ def of_first(values: Iterable[Any]) -> Anchor | None:
     return None
 
 
-def of(model: Any) -> Anchor:
-    vars(model)[KEPT] = vars(model).get(KEPT) or Anchor()
+def of(model: Any) -> GraphOwner:
+    vars(model)[KEPT] = vars(model).get(KEPT) or GraphOwner()
     return vars(model)[KEPT]

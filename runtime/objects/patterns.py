@@ -87,7 +87,7 @@ class Pattern(NamedTuple):
     def is_dynamic(self) -> bool:
         return bool(self.axes or self.lengths)
 
-    def opened(self, values: Sequence[Any], keys: Sequence[Hashable]) -> dict[int, Any]:
+    def placeholders(self, values: Sequence[Any], keys: Sequence[Hashable]) -> dict[int, Any]:
         """The arguments that it changes, with a stand-in for whatever is open."""
         found: dict[int, Any] = {}
         for position in self.lengths:
@@ -104,7 +104,7 @@ class Pattern(NamedTuple):
         """A key for each argument that is the same for all calls that one graph serves."""
         general = list(keys)
         try:
-            for position, value in self.opened(values, keys).items():
+            for position, value in self.placeholders(values, keys).items():
                 general[position] = signature.flatten(value, [])
         except _Misfit:
             return None

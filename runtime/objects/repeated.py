@@ -13,8 +13,8 @@ from typing import Any
 
 from transpile.runtime import backends
 from transpile.runtime.objects.functions import is_library
-from transpile.runtime.objects.guards import Watch
-from transpile.runtime.objects.structure import Likeness
+from transpile.runtime.objects.guards import Guards
+from transpile.runtime.objects.structure import StructuralKeys
 
 Rewrite = Callable[[Any, tuple[Any, ...], dict[str, Any], bool], Callable[..., Any]]
 """Transpiles a function for these arguments. The flag says whether it is inside a shared block."""
@@ -39,15 +39,15 @@ class Group:
     """What the framework's package keeps."""
 
 
-class Repeats:
+class RepeatedBlocks:
     """The repeated blocks of one graph."""
 
-    def __init__(self, watch: Watch, gradient: bool, optimize: str, rewrite: Rewrite) -> None:
-        self.watch, self.likeness = watch, Likeness(watch.names, gradient)
+    def __init__(self, guards: Guards, gradient: bool, optimize: str, rewrite: Rewrite) -> None:
+        self.guards, self.structure = guards, StructuralKeys(guards.names, gradient)
         self.optimize, self.rewrite = optimize, rewrite
         self.with_sites: set[Hashable] = set()
         """The keys of the layers whose own code has something to rewrite."""
-        self.with_draws: set[Hashable] = set()
+        self.with_random_ops: set[Hashable] = set()
         """The keys of the user's layers that draw random numbers."""
         self.taped = False
         """Whether an eager tape is recording the graph."""
@@ -58,14 +58,14 @@ class Repeats:
 
     def key(self, layer: Any) -> Hashable:
         """Code can tell an object that a global names from its like, by `is`."""
-        look = self.likeness.of(layer)
+        look = self.structure.of(layer)
         if not look.plain:
             return look.key
         named = self._reached(layer)
         return look.key, *((k, one) for k, one in enumerate(look.plain) if one in named)
 
     def weights(self, value: Any) -> tuple[Any, ...]:
-        return self.likeness.of(value).weights
+        return self.structure.of(value).weights
 
     def group(self, layer: Any) -> Group | None:
         group = self.groups.get(self.key(layer))
@@ -79,7 +79,9 @@ class Repeats:
         own = backend and backend.layer(layer)
         if own and any(one.kind == "random" for one in own.effects):
             return True
-        return self.key(layer) in self.with_draws or any(map(self.draws, self.sublayers(layer)))
+        return self.key(layer) in self.with_random_ops or any(
+            map(self.draws, self.sublayers(layer))
+        )
 
     def find(self, layers: Sequence[Any], forced: bool) -> list[Group]:
         """Group the outermost of these layers and their descendants that repeat."""
@@ -109,7 +111,7 @@ class Repeats:
         """Why `find` found nothing."""
         for a, b in itertools.pairwise(layers):
             if type(a) is type(b) and self.weights(a) and self.key(a) != self.key(b):
-                path = self.likeness.difference(a, b).lstrip(".")
+                path = self.structure.difference(a, b).lstrip(".")
                 return f"its `{type(a).__name__}` layers differ" + f" in `{path}`" * bool(path)
         return "no block in it repeats often enough, and is large enough, to repay a call"
 
@@ -131,10 +133,13 @@ class Repeats:
 
     def _reached(self, layer: Any) -> set[int]:
         """The `id` of each object that a block's code can reach through a global."""
-        key = self.likeness.of(layer).key
+        key = self.structure.of(layer).key
         if key not in self._exposed:
-            alone, watch = Likeness(self.likeness.names, self.likeness.gradient), self.watch.alike()
+            alone, guards = (
+                StructuralKeys(self.structure.names, self.structure.gradient),
+                self.guards.alike(),
+            )
             alone.of(layer)
-            watch.add(alone.code.values(), baked=False)
-            self._exposed[key] = set(watch.places)
+            guards.add(alone.code.values(), baked=False)
+            self._exposed[key] = set(guards.places)
         return self._exposed[key]

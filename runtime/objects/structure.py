@@ -20,7 +20,7 @@ _DATA = frozenset((bool, int, float, str, type(None)))
 _PLAIN = (signature.PLAIN, signature.FLOAT)
 
 
-class Look(NamedTuple):
+class Structure(NamedTuple):
     key: Any
     """Equal for objects that are alike."""
     weights: tuple[Any, ...] = ()
@@ -29,48 +29,48 @@ class Look(NamedTuple):
     """The `id` of each object in it that is no layer, and was compared by its attributes."""
 
 
-class Likeness:
+class StructuralKeys:
     def __init__(self, names: Set[str], gradient: bool) -> None:
         """`names` are those in the user's code, which can read no other attribute."""
         self.names, self.any_name = names, bool(_ANY_NAME & names)
         self.gradient = gradient
         self.code: dict[int, Any] = {}
         """The user's classes and functions that were met."""
-        self._looks: dict[int, tuple[Any, Look]] = {}
+        self._structures: dict[int, tuple[Any, Structure]] = {}
         self._numbers: dict[Any, int] = {}
         self._layouts: dict[Any, tuple[int, list[str], list[str]]] = {}
         self._open: list[int] = []
         self._functions: list[types.FunctionType] = []
 
-    def of(self, value: Any) -> Look:
+    def of(self, value: Any) -> Structure:
         kind = signature.kind_of(value)
         if kind in _PLAIN:
-            return Look(signature.flatten(value, []))
-        if id(value) in self._looks:
-            return self._looks[id(value)][1]
+            return Structure(signature.flatten(value, []))
+        if id(value) in self._structures:
+            return self._structures[id(value)][1]
         if id(value) in self._open:
             # A layer may refer to itself. Through one further out, it can reach any weight.
-            return Look("itself" if id(value) == self._open[-1] else object())
+            return Structure("itself" if id(value) == self._open[-1] else object())
         if isinstance(value, types.MethodType):
             return self._joined("method", [value.__func__, value.__self__])
         if isinstance(value, dict | list | tuple | set | frozenset):
             if not is_library(type(value)) and (own := getattr(value, "__dict__", None)):
                 items = dict(value) if isinstance(value, dict) else [*value]
                 return self._joined(type(value), [items, dict(own)])
-            return self._container(value) if value else Look(type(value))
+            return self._container(value) if value else Structure(type(value))
         if callable(value) and isinstance(unwrap(value), types.FunctionType):
             return self._function(unwrap(value))
         self._open.append(id(value))
         look = self._object(value, kind)
         self._open.pop()
-        self._looks[id(value)] = value, look
+        self._structures[id(value)] = value, look
         return look
 
     def difference(self, a: Any, b: Any) -> str:
         """The path to the first attribute in which two objects differ, if there is one."""
         if isinstance(a, dict) and isinstance(b, dict):
             pairs = [(f".{name}", a[name], b[name]) for name in a if name in b]
-        elif type(a) is type(b) and id(a) in self._looks and hasattr(a, "__dict__"):
+        elif type(a) is type(b) and id(a) in self._structures and hasattr(a, "__dict__"):
             _, data, others = self._layouts.get(_layout(a), (0, [], []))
             names = sorted([*data, *others], key=lambda name: name.startswith("_"))
             pairs = [(f".{name}", vars(a)[name], vars(b).get(name)) for name in names]
@@ -82,15 +82,15 @@ class Likeness:
                 return step + self.difference(left, right)
         return ""
 
-    def _container(self, value: Any) -> Look:
+    def _container(self, value: Any) -> Structure:
         if isinstance(value, dict):
             return self._joined((type(value), repr([*value])), value.values())
         items = value if isinstance(value, list | tuple) else sorted(value, key=repr)
         if _DATA.issuperset(map(type, items)):
-            return Look((type(value), repr([*items])))
+            return Structure((type(value), repr([*items])))
         return self._joined(type(value), items)
 
-    def _joined(self, tag: Any, parts: Iterable[Any]) -> Look:
+    def _joined(self, tag: Any, parts: Iterable[Any]) -> Structure:
         keys: list[Any] = [tag]
         weights: dict[int, tuple[int, Any]] = {}
         plain: dict[int, None] = {}  # each once, or they would double with each residual link
@@ -102,18 +102,18 @@ class Likeness:
                 slots = [weights.setdefault(id(one), (len(weights), one))[0] for one in found]
                 keys.append(tuple(slots))
         number = self._numbers.setdefault(tuple(keys), len(self._numbers))
-        return Look(number, tuple(one for _, one in weights.values()), tuple(plain))
+        return Structure(number, tuple(one for _, one in weights.values()), tuple(plain))
 
-    def _function(self, function: types.FunctionType) -> Look:
+    def _function(self, function: types.FunctionType) -> Structure:
         if is_library(function) and not function.__closure__:
-            return Look(function)
+            return Structure(function)
         if function in self._functions:
-            return Look(function)
+            return Structure(function)
         self.code.setdefault(id(function.__code__), function)
         try:
             held = [cell.cell_contents for cell in function.__closure__ or ()]
         except ValueError:
-            return Look(function)
+            return Structure(function)
         self._functions.append(function)
         own = {name: one for name, one in vars(function).items() if name in self.names}
         parts = [*held, function.__defaults__, function.__kwdefaults__, own]
@@ -121,22 +121,22 @@ class Likeness:
         self._functions.pop()
         return look
 
-    def _object(self, value: Any, kind: int) -> Look:
+    def _object(self, value: Any, kind: int) -> Structure:
         cls = type(value)
         backend = backends.of_class(cls)
         if kind == signature.VARIABLE and backend is not None:
             own = sorted(vars(value).keys() & self.names)
             marks = [(name, self.of(vars(value)[name]).key) for name in own if name[0] != "_"]
-            return Look((backend.weight_key(value) or object(), *marks), (value,))
+            return Structure((backend.weight_key(value) or object(), *marks), (value,))
         if kind == signature.TENSOR and backend is not None:
             watchable = self.gradient and backend.NAME == "tensorflow" and value.dtype.is_floating
             itself = watchable or backend.describe(value)[1] in ("resource", "variant")
-            return Look((cls, id(value) if itself else _digest(backend.to_numpy(value))))
+            return Structure((cls, id(value) if itself else _digest(backend.to_numpy(value))))
         if kind == signature.ARRAY:
-            return Look((cls, _digest(value)))
+            return Structure((cls, _digest(value)))
         anatomy = backend.anatomy(value) if backend else None
         if anatomy is None and not _is_all_in_dict(value):
-            return Look((cls, id(value)))
+            return Structure((cls, id(value)))
         every = vars(value)
         layout = _layout(value)
         if layout not in self._layouts:
@@ -167,7 +167,7 @@ def _layout(value: Any) -> Any:
 def _is_all_in_dict(value: Any) -> bool:
     """Whether an object keeps no state in slots, or in a base class that is written in C."""
     cls = type(value)
-    bare = cls.__basicsize__ == Likeness.__basicsize__ and not cls.__itemsize__
+    bare = cls.__basicsize__ == StructuralKeys.__basicsize__ and not cls.__itemsize__
     return hasattr(value, "__dict__") and (bare or cls is types.SimpleNamespace)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime.backends import Recipe
+from transpile.runtime.backends import GraphSpec
 from transpile.runtime.disk import values
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
@@ -143,15 +143,15 @@ def polish(record: Record) -> Record:
     return Record(record.header | {"rough": False, "optimised": True}, library.SerializeToString())
 
 
-def load(record: Record, recipe: Recipe, key: Key) -> Callable[..., Any]:
-    return _Stored(record, recipe, key)
+def load(record: Record, spec: GraphSpec, key: Key) -> Callable[..., Any]:
+    return _Stored(record, spec, key)
 
 
 class _Stored:
-    def __init__(self, record: Record, recipe: Recipe, key: Key) -> None:
+    def __init__(self, record: Record, spec: GraphSpec, key: Key) -> None:
         header, library = record.header, FunctionDefLibrary.FromString(record.graph)
-        self.passed = [k for k, one in enumerate(recipe.inputs) if isinstance(one, tf.Tensor)]
-        recipe.observed.seeds_hold = Seeds().holds if header["draws"] else None
+        self.passed = [k for k, one in enumerate(spec.inputs) if isinstance(one, tf.Tensor)]
+        spec.observed.seeds_hold = Seeds().holds if header["draws"] else None
         self.template = values.decode(header["result"], key)
         self.captured = [_captured(kind, what, key) for kind, what in header["captured"]]
         self.variables = [*filter(_is_variable, key.objects)]

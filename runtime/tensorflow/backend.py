@@ -32,7 +32,7 @@ from transpile.runtime.tensorflow.layers import (
     training,
     weight_key,
 )
-from transpile.runtime.tensorflow.shared_blocks import stand_in, stand_ins
+from transpile.runtime.tensorflow.shared_blocks import shared_call, shared_calls
 from transpile.runtime.tensorflow.values import in_xla
 
 __all__ = [
@@ -45,8 +45,8 @@ __all__ = [
     "is_saved",
     "layer",
     "settings",
-    "stand_in",
-    "stand_ins",
+    "shared_call",
+    "shared_calls",
     "sublayers",
     "weight_key",
 ]

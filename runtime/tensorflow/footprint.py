@@ -1,4 +1,4 @@
-"""Measure a round whose shapes the transpiler couldn't work out, while TensorFlow traces it."""
+"""Measure an iteration whose shapes the transpiler couldn't work out, while TensorFlow traces it."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ def within(
     reduced: bool = False,
     outputs: int = 1,
 ) -> Step:
-    """`function`, which gives up if that many rounds of it at once would need over `memory` bytes.
+    """`function`, which gives up if that many iterations of it at once would need over `memory` bytes.
 
     Their inputs don't count, nor do their results unless those are only `reduced`. With `relative`,
-    the rounds may also take as much as what doesn't count. It also gives up unless each of a
-    round's `outputs` is a tensor.
+    the iterations may also take as much as what doesn't count. It also gives up unless each of a
+    iteration's `outputs` is a tensor.
     """
 
     def measured(*items: Any) -> Any:
@@ -37,11 +37,11 @@ def within(
         start = len(graph.get_operations())
         result = function(*items)
         if not all(map(is_tensor, plain.parts(result, outputs))):
-            raise build_context.ConditionFailed("a round gives something other than a tensor")
+            raise build_context.ConditionFailed("an iteration gives something other than a tensor")
         results = 0 if reduced else sum(map(_size, tf.nest.flatten(result)))
         need = rounds * (_peak(graph.get_operations()[start:], items) - results)
         if need > max(memory, relative * rounds * (sum(map(_size, items)) + results)):
-            build_context.give_up(f"all rounds at once would take about {need:,} bytes")
+            build_context.give_up(f"all iterations at once would take about {need:,} bytes")
         return result
 
     return measured

@@ -1,4 +1,4 @@
-"""Trace a recipe with TensorFlow, and run the graph."""
+"""Trace a graph spec with TensorFlow, and run the graph."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from transpile.runtime import build_context
-from transpile.runtime.backends import Recipe
+from transpile.runtime.backends import GraphSpec
 from transpile.runtime.call.replicas import Inline
 from transpile.runtime.errors import BuildError, NeedsAutoGraph
 from transpile.runtime.tensorflow import trace_limits, xla
@@ -25,49 +25,49 @@ is_paused: Callable[[], bool] = pywrap_tfe.TFE_Py_TapeSetIsStopped
 """Whether recording is paused, as it is in the forward pass of `tf.recompute_grad`."""
 
 
-def build(recipe: Recipe) -> Callable[..., Any]:
+def build(spec: GraphSpec) -> Callable[..., Any]:
     try:
         with (
             trace_limits.logs_held(),
             trace_limits.finite_datasets(),
             trace_limits.scope_restored(),
         ):
-            with build_context.unlocked() if recipe.runs_replicas else contextlib.nullcontext():
-                return _Replicas(recipe) if recipe.context.replica else _Graph(recipe)
+            with build_context.unlocked() if spec.runs_replicas else contextlib.nullcontext():
+                return _Replicas(spec) if spec.context.replica else _Graph(spec)
     except tf.errors.OperatorNotAllowedInGraphError as error:
         raise NeedsAutoGraph from error
     except Exception as error:
-        if recipe.context.replica and _WAITED in str(error):
-            return Inline(recipe, error)
+        if spec.context.replica and _WAITED in str(error):
+            return Inline(spec, error)
         raise BuildError from error
 
 
 class _Graph:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, spec: GraphSpec) -> None:
         # A tape outside a compiled loop can't take its gradient.
-        unasked = recipe.xla and not recipe.context.gradient and "jit_compile" not in recipe.options
+        unasked = spec.xla and not spec.context.gradient and "jit_compile" not in spec.options
         try:
-            self._trace(recipe, unasked)
+            self._trace(spec, unasked)
         except xla.Unfit:
-            self._trace(recipe, False)
-        self.layers = recipe.layers
+            self._trace(spec, False)
+        self.layers = spec.layers
         self.concrete = self.trace.concrete
         self.ran = False
-        taped = recipe.context.gradient and not recipe.context.nested
+        taped = spec.context.gradient and not spec.context.nested
         self.run = under_a_tape(self.concrete) if taped else self.concrete._call_flat
 
-    def _trace(self, recipe: Recipe, for_xla: bool) -> None:
+    def _trace(self, spec: GraphSpec, for_xla: bool) -> None:
         options, watcher = (
-            {"jit_compile": for_xla or None} | recipe.options,
-            Watcher(recipe, for_xla),
+            {"jit_compile": for_xla or None} | spec.options,
+            Watcher(spec, for_xla),
         )
         with watcher.watching():
-            self.trace = Trace(recipe, **options)
-        self.xla = recipe.observed.xla = bool(options["jit_compile"])
+            self.trace = Trace(spec, **options)
+        self.xla = spec.observed.xla = bool(options["jit_compile"])
         self.seeds = seeds = watcher.seeds
         if seeds.draws:  # in another graph, each call of it would be a copy with the same seeds
-            once = recipe.context.nested and seeds.streams
-            recipe.observed.seeds_hold = (lambda: False) if once else seeds.holds
+            once = spec.context.nested and seeds.streams
+            spec.observed.seeds_hold = (lambda: False) if once else seeds.holds
 
     def __call__(self, *inputs: Any) -> Any:
         tensors = self.trace.arguments(inputs)
@@ -90,18 +90,16 @@ class _Graph:
 class _Replicas:
     """A graph for each replica, since it holds that replica's variables and its number."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.mode = dataclasses.replace(recipe, inputs=[]), build_context.current()
-        self.graphs = {_replica(): _Graph(recipe)}
+    def __init__(self, spec: GraphSpec) -> None:
+        self.spec, self.mode = dataclasses.replace(spec, inputs=[]), build_context.current()
+        self.graphs = {_replica(): _Graph(spec)}
 
     def __call__(self, *inputs: Any) -> Any:
         replica = _replica()
         if replica not in self.graphs:
             try:
                 with build_context.mode(self.mode):
-                    self.graphs[replica] = _Graph(
-                        dataclasses.replace(self.recipe, inputs=[*inputs])
-                    )
+                    self.graphs[replica] = _Graph(dataclasses.replace(self.spec, inputs=[*inputs]))
             except Exception as error:
                 raise BuildError from error
         return self.graphs[replica](*inputs)

@@ -1,4 +1,4 @@
-"""Loops: `tf.vectorized_map` for independent rounds, and `tf.while_loop` for the rest."""
+"""Loops: `tf.vectorized_map` for independent iterations, and `tf.while_loop` for the rest."""
 
 from __future__ import annotations
 
@@ -41,13 +41,13 @@ def _vectorised(function: Step, tensors: Sequence[Any], outputs: int) -> Any:
     def one(items: Any) -> Any:
         result = refuse_masks(function(*items))
         if not all(is_tensor(x) for x in (result if outputs != 1 else [result])):
-            raise build_context.ConditionFailed("a round gives something other than a tensor")
+            raise build_context.ConditionFailed("an iteration gives something other than a tensor")
         return result
 
     return tf.vectorized_map(one, tuple(tensors), fallback_to_while_loop=False, warn=False)
 
 
-def map_rounds(function: Step, *sources: Any, outputs: int = 1) -> Any:
+def batched_map(function: Step, *sources: Any, outputs: int = 1) -> Any:
     lists = [source for source in sources if isinstance(source, list | tuple)]
     ragged = any(not are_like(one) for one in lists) and all(
         is_tensor(x) for one in lists for x in one
@@ -66,19 +66,19 @@ def _listed(sources: Sequence[Any]) -> list[Any]:
 
 
 def _grouped(function: Step, sources: Sequence[Any], outputs: int) -> Any:
-    """Batch the rounds whose tensors agree in shape and dtype."""
-    rounds = list(zip(*_listed(sources)))
+    """Batch the iterations whose tensors agree in shape and dtype."""
+    iterations = list(zip(*_listed(sources)))
     groups: dict[Any, list[int]] = {}
-    for position, items in enumerate(rounds):
+    for position, items in enumerate(iterations):
         fixed = all(are_like([item]) for item in items)
         groups.setdefault(tuple(look(x) for x in items) if fixed else position, []).append(position)
-    results: list[Any] = [None] * len(rounds)
+    results: list[Any] = [None] * len(iterations)
     for members in groups.values():
         if len(members) == 1:
-            results[members[0]] = function(*rounds[members[0]])
+            results[members[0]] = function(*iterations[members[0]])
             continue
         batch = _vectorised(
-            function, [tf.stack(c) for c in zip(*(rounds[k] for k in members))], outputs
+            function, [tf.stack(c) for c in zip(*(iterations[k] for k in members))], outputs
         )
         split = tf.unstack(batch) if outputs == 1 else zip(*(tf.unstack(one) for one in batch))
         for position, result in zip(members, split):
@@ -105,7 +105,7 @@ def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
         dynamic = not _are_fixed(map(tf.TensorSpec.from_tensor, tensors))
         if dynamic and not _are_fixed(each):
             return scan(function, (), *tensors, outputs=outputs)
-        if _are_fixed(each) or build_context.give_up("a round's result has no fixed shape"):
+        if _are_fixed(each) or build_context.give_up("an iteration's result has no fixed shape"):
             return tf.map_fn(
                 lambda items: function(*items),
                 tuple(tensors),
@@ -129,7 +129,7 @@ def _specs(state: Any) -> Any:
 
 
 def _is_stable(state: Any, after: Any) -> bool:
-    """Whether a round gives back tensors just like those that it took."""
+    """Whether an iteration gives back tensors just like those that it took."""
     if not all(isinstance(leaf, tf.TypeSpec) for leaf in tf.nest.flatten(after)):
         return False
     try:
@@ -141,7 +141,7 @@ def _is_stable(state: Any, after: Any) -> bool:
 
 
 def _bound(count: Any) -> dict[str, Any]:
-    """XLA needs to know the most rounds to take a loop's gradient. Elsewhere that is a cost."""
+    """XLA needs to know the most iterations to take a loop's gradient. Elsewhere that is a cost."""
     return {"maximum_iterations": count} if in_xla() else {}
 
 
@@ -168,25 +168,27 @@ def scan(
     given = [leaf for leaf in tf.nest.flatten((tensors, state)) if is_tensor(leaf)]
     ragged = any(isinstance(spec, tf.TensorSpec) and not _are_fixed([spec]) for spec in specs)
     if ragged and not is_tensor(count) and _are_fixed(map(tf.TensorSpec.from_tensor, given)):
-        build_context.give_up("a round's result has no fixed shape")
+        build_context.give_up("an iteration's result has no fixed shape")
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
     peeled = None
     if not _is_stable(state, after):
-        # The state starts as something else, such as 0 or None, so the first round runs by itself.
+        # The state starts as something else, such as 0 or None, so the first iteration runs by itself.
         def twice() -> Any:
             once, _ = advance(*state, *_first(tensors))
             again, items = advance(*once, *_first(tensors))
             return _is_stable(once, _specs(again)), items
 
         stable, later = rehearse(twice)
-        # In a graph of ours, `aligned` or the call boundary has seen to it that there is a round.
+        # In a graph of ours, `aligned` or the call boundary has seen to it that there is an iteration.
         unsure = is_tensor(count) and build_context.current() != build_context.STRICT
         if not stable or later != specs or unsure:
-            build_context.give_up("the carried values change in shape or type from round to round")
+            build_context.give_up(
+                "the carried values change in shape or type from iteration to iteration"
+            )
             return plain.scan(step, state, _listed(sources), length, outputs, stop)
         state, peeled = advance(*state, *_first(tensors))
     if not _are_fixed(specs) and not all(isinstance(spec, tf.TensorSpec) for spec in specs):
-        raise build_context.ConditionFailed("a round gives something other than a tensor")
+        raise build_context.ConditionFailed("an iteration gives something other than a tensor")
     arrays = [tf.TensorArray(spec.dtype, count, element_shape=spec.shape) for spec in specs]
     if peeled is not None:
         arrays = [array.write(0, item) for array, item in zip(arrays, peeled)]
@@ -221,21 +223,21 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
     while not is_tensor(going := test(*state)):
         if not going:
             return plain.whole(state)
-        state = advance(state)  # a round that is sure to run may change the state's types
+        state = advance(state)  # an iteration that is sure to run may change the state's types
     after = rehearse(lambda: advance(state))
     if any(is_unset(value) for value in state):
         raise build_context.ConditionFailed(
-            "a variable is first set in a loop that may have no rounds"
+            "a variable is first set in a loop that may have no iterations"
         )
     if not _is_stable(state, after):
         raise build_context.ConditionFailed(
-            "the carried values change in shape or type from round to round"
+            "the carried values change in shape or type from iteration to iteration"
         )
 
     def body(_: Any, state: Any) -> Any:
         state = advance(state)
         return truth(test(*state)), state
 
-    # The test is a carried flag, since XLA miscounts the rounds of some tests on an integer.
+    # The test is a carried flag, since XLA miscounts the iterations of some tests on an integer.
     _, state = tf.while_loop(lambda going, _: going, body, (truth(going), state))
     return plain.whole(state)

@@ -14,7 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime.backends import Recipe
+from transpile.runtime.backends import GraphSpec
 from transpile.runtime.objects import signature
 from transpile.runtime.precision import Outcome, Policy, families
 from transpile.runtime.tensorflow._internals import (
@@ -81,9 +81,9 @@ def current() -> Policy | None:
     return caster.policy if caster and caster.reaches(tf.compat.v1.get_default_graph()) else None
 
 
-def apply(recipe: Recipe, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
+def apply(spec: GraphSpec, policy: Policy, wrappers: Iterable[Any]) -> Outcome:
     outcome = Outcome(told=True)
-    recipe.body = _with_casts(recipe.body, policy, outcome)
+    spec.body = _with_casts(spec.body, policy, outcome)
     return outcome
 
 

@@ -19,7 +19,7 @@ import tensorflow as tf
 from transpile.runtime import build_context
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import unwrap
-from transpile.runtime.objects.repeated import CannotShare, Group, Repeats
+from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
 from transpile.runtime.tensorflow import layers
 from transpile.runtime.tensorflow._internals import record, variable_accessed
 from transpile.runtime.tensorflow.tracing import Trace
@@ -28,14 +28,14 @@ ROWS = "transpile_rows"
 """Where a table of handles lists them, so that another process can make one of its own."""
 
 
-class StandIn:
+class SharedCall:
     autograph_info__ = None  # AutoGraph has nothing to add to a call of one
 
-    def __init__(self, target: Any, repeats: Repeats) -> None:
+    def __init__(self, target: Any, repeats: RepeatedBlocks) -> None:
         self.target, self.repeats = target, repeats
         self.layer = target.__self__ if isinstance(target, types.MethodType) else target
         self.handles: Sequence[Any] | None = None
-        """Those to use in place of the layer's own, in a round of a rolled loop."""
+        """Those to use in place of the layer's own, in an iteration of a rolled loop."""
         self.shared = False
         """Whether its last call was of the shared function."""
 
@@ -65,7 +65,7 @@ class StandIn:
         return _forward(layer, repeats, args, kwargs, inside=False)
 
 
-def _forward(layer: Any, repeats: Repeats, args: Any, kwargs: Any, inside: bool) -> Any:
+def _forward(layer: Any, repeats: RepeatedBlocks, args: Any, kwargs: Any, inside: bool) -> Any:
     function = unwrap(type(layer).call)
     if repeats.has_sites(layer):
         function = repeats.rewrite(function, (layer, *args), kwargs, inside)
@@ -92,7 +92,7 @@ def _diverted(layer: Any, call: Callable[..., Any]) -> Iterator[None]:
 class _Block:
     """The traced function of one block, in which the variables of any other can take the place."""
 
-    def __init__(self, layer: Any, repeats: Repeats, args: Any, kwargs: Any) -> None:
+    def __init__(self, layer: Any, repeats: RepeatedBlocks, args: Any, kwargs: Any) -> None:
         self.refusal = ""
 
         def body(*args: Any, **kwargs: Any) -> Any:
@@ -103,7 +103,7 @@ class _Block:
         self.trace = Trace.of_call(body, args, kwargs, layer._flatten_layers(), inlined)
         own = {id(layers.variable(one).handle): k for k, one in enumerate(repeats.weights(layer))}
         self.captured = [(own.get(id(one)), one) for one in self.trace.concrete.captured_inputs]
-        if _has_seeded_draw(self.trace.concrete.graph):
+        if _has_seeded_random_op(self.trace.concrete.graph):
             self.refusal = "each copy of its seeded random operator would draw the same numbers"
 
     def __call__(
@@ -121,7 +121,7 @@ class _Block:
         return self.trace.result(outputs, self.trace.losses.added and layer._flatten_layers())
 
 
-def _has_seeded_draw(graph: Any) -> bool:
+def _has_seeded_random_op(graph: Any) -> bool:
     bodies = [graph, *(one.graph for one in graph._functions.values() if one.graph is not None)]
     return any(
         "seed2" in op.node_def.attr and (op.get_attr("seed") or op.get_attr("seed2"))
@@ -131,21 +131,23 @@ def _has_seeded_draw(graph: Any) -> bool:
     )
 
 
-def stand_in(target: Any, repeats: Repeats) -> Callable[..., Any]:
+def shared_call(target: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
     if isinstance(target, types.FunctionType):
         raise CannotShare("it has a gradient of its own")
-    return StandIn(target, repeats)
+    return SharedCall(target, repeats)
 
 
-def stand_ins(targets: Sequence[Any], repeats: Repeats, chained: bool) -> Callable[[], Any]:
-    made = tuple(StandIn(target, repeats) for target in targets)
+def shared_calls(
+    targets: Sequence[Any], repeats: RepeatedBlocks, chained: bool
+) -> Callable[[], Any]:
+    made = tuple(SharedCall(target, repeats) for target in targets)
     return lambda: made
 
 
-def chain(blocks: Sequence[StandIn], x: Any, /, *args: Any, **kwargs: Any) -> Any:
+def chain(blocks: Sequence[SharedCall], x: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`for block in blocks: x = block(x, *args, **kwargs)`, with each run of like blocks rolled."""
 
-    def group_of(block: StandIn) -> Group | None:
+    def group_of(block: SharedCall) -> Group | None:
         return block.repeats.group(block.target)
 
     for group, (first, *rest) in itertools.groupby(blocks, group_of):
@@ -183,7 +185,7 @@ def table(handles: list[list[Any]]) -> Any:
     return stacked
 
 
-def _rolled(blocks: Sequence[StandIn], x: Any, args: Any, kwargs: Any) -> Any:
+def _rolled(blocks: Sequence[SharedCall], x: Any, args: Any, kwargs: Any) -> Any:
     """The loop walks a table of the variables' handles, so no weight is ever copied."""
     model, weights = blocks[0], blocks[0].repeats.weights
     with tf.init_scope():

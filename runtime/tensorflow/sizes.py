@@ -150,11 +150,11 @@ def pick(source: Any, keys: Any, axis: int) -> Any:
 
 
 def aligned(*sources: Any) -> Any:
-    """What a loop walks, cut to its trip count. With no rounds, the graph fails."""
+    """What a loop walks, cut to its trip count. With no iterations, the graph fails."""
     lengths = [one.shape[0] if is_tensor(one) else len(one) for one in sources]
     if None not in lengths:
         if not min(lengths):
-            raise build_context.ConditionFailed("a loop has no rounds")
+            raise build_context.ConditionFailed("a loop has no iterations")
         cut = [
             x if size == min(lengths) else x[: min(lengths)] for x, size in zip(sources, lengths)
         ]

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from transpile.runtime import build_context
-from transpile.runtime.backends import Context, Input, Recipe
+from transpile.runtime.backends import Context, Input, GraphSpec
 from transpile.runtime.errors import EffectSeen
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import closed_over
@@ -28,13 +28,13 @@ _MOST_SEARCHED = 10_000
 
 
 class Trace:
-    def __init__(self, recipe: Recipe, **options: Any) -> None:
+    def __init__(self, spec: GraphSpec, **options: Any) -> None:
         """An input that is a variable is captured, and the others are the function's arguments.
 
         The graph also takes the Keras masks of its inputs. It returns those of its results, and
-        then the losses that it adds to the recipe's layers.
+        then the losses that it adds to the graph spec's layers.
         """
-        inputs = recipe.inputs
+        inputs = spec.inputs
         self.passed = [k for k, one in enumerate(inputs) if _is_passed(one)]
         self.masked = [k for k in self.passed if has_mask(inputs[k])]
         self.is_plain = not self.masked and all(isinstance(one, tf.Tensor) for one in inputs)
@@ -43,26 +43,26 @@ class Trace:
         self.masks: dict[int, int] = {}
         """The output that holds the mask of each output that has one."""
         self.losses = Losses()
-        held = [recipe]  # until the trace is made
+        held = [spec]  # until the trace is made
 
         def flat(*tensors: Any) -> list[Any]:
             setattr(tf.compat.v1.get_default_graph(), OURS, True)
             with tf.variable_creator_scope(trace_limits.refuse_variable):
                 return self._outputs(held[0], tensors)
 
-        flat.__name__ = recipe.body.__name__
-        specs = [_spec(inputs[k], recipe.open_shapes.get(k)) for k in self.passed]
+        flat.__name__ = spec.body.__name__
+        specs = [_spec(inputs[k], spec.dynamic_shapes.get(k)) for k in self.passed]
         for k in self.masked:
-            mask, shape = inputs[k]._keras_mask, recipe.open_shapes.get(k)
+            mask, shape = inputs[k]._keras_mask, spec.dynamic_shapes.get(k)
             specs.append(_spec(mask, shape and shape[: len(mask.shape)]))
         self.concrete = tf.function(flat, autograph=False, **options).get_concrete_function(*specs)
         held.clear()
 
-    def _outputs(self, recipe: Recipe, tensors: Sequence[Any]) -> list[Any]:
-        given = dict(enumerate(recipe.inputs)) | dict(zip(self.passed, tensors))
+    def _outputs(self, spec: GraphSpec, tensors: Sequence[Any]) -> list[Any]:
+        given = dict(enumerate(spec.inputs)) | dict(zip(self.passed, tensors))
         for position, mask in zip(self.masked, tensors[len(self.passed) :]):
             given[position]._keras_mask = mask
-        given |= {position: given[first] for position, first in enumerate(recipe.twins)}
+        given |= {position: given[first] for position, first in enumerate(spec.twins)}
         outputs: list[Any] = []
 
         def fill(leaf: Any) -> Any:
@@ -78,10 +78,10 @@ class Trace:
                 outputs.append(leaf._keras_mask)
             return Input(position)
 
-        args, kwargs = signature.rebuild((recipe.args, recipe.kwargs), fill)
+        args, kwargs = signature.rebuild((spec.args, spec.kwargs), fill)
         before = _contents((args, kwargs))
-        with self.losses.recorded(recipe.layers, outputs):
-            self.template = signature.rebuild(recipe.body(*args, **kwargs), slot)
+        with self.losses.recorded(spec.layers, outputs):
+            self.template = signature.rebuild(spec.body(*args, **kwargs), slot)
         if _contents((args, kwargs)) != before:
             raise EffectSeen("it changes a list or a dict that it is given")
         return outputs
@@ -97,8 +97,8 @@ class Trace:
         args, kwargs = signature.rebuild(
             (args, kwargs), lambda x: Input(next(positions)) if _is_passed(x) else x
         )
-        recipe = Recipe(body, args, kwargs, tensors, Context(), layers=layers)
-        return cls(recipe, experimental_attributes={} if inlined else {"_noinline": True})
+        spec = GraphSpec(body, args, kwargs, tensors, Context(), layers=layers)
+        return cls(spec, experimental_attributes={} if inlined else {"_noinline": True})
 
     def arguments(self, inputs: Sequence[Any]) -> list[Any]:
         """The flat tensors that the graph is called with."""

@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from transpile.runtime import build_context
-from transpile.runtime.backends import Recipe
+from transpile.runtime.backends import GraphSpec
 from transpile.runtime.objects.functions import is_library_frame
 from transpile.runtime.tensorflow import grappler, xla
 from transpile.runtime.tensorflow._internals import FuncGraph, WhileBodyFuncGraph, op_def_registry
@@ -32,9 +32,9 @@ _CALL = "StatefulPartitionedCall"
 
 
 class Watcher:
-    def __init__(self, recipe: Recipe, for_xla: bool) -> None:
+    def __init__(self, spec: GraphSpec, for_xla: bool) -> None:
         """`for_xla` says that XLA is our own choice for this trace, which must be safe for it."""
-        self.recipe, self.observed, self.seeds = recipe, recipe.observed, Seeds()
+        self.spec, self.observed, self.seeds = spec, spec.observed, Seeds()
         self.for_xla = for_xla
 
     @contextlib.contextmanager
@@ -48,7 +48,7 @@ class Watcher:
             return self._create(functools.partial(usual, graph), graph, *args, **kwargs)
 
         patches: list[Any] = [(FuncGraph, "_create_op_internal", create)]
-        patches += [(tf.Tensor, "shape", self._noting_shape())] * self.recipe.tests_sizes
+        patches += [(tf.Tensor, "shape", self._noting_shape())] * self.spec.tests_sizes
         with build_context.patched(*patches):
             yield
 
@@ -59,7 +59,7 @@ class Watcher:
             self.observed.effects.update(_stack())
             if "attrs" in kwargs and "seed2" in kwargs["attrs"]:
                 self.seeds.assign(graph, op_type, kwargs["attrs"])
-        elif self.recipe.differentiated and _is_lookup(op_type, inputs) and _is_in_loop(graph):
+        elif self.spec.differentiated and _is_lookup(op_type, inputs) and _is_in_loop(graph):
             raise build_context.ConditionFailed("a rolled loop would make a sparse gradient dense")
         if op_type in grappler.EXPOSED:
             inputs = grappler.shielded(op_type, inputs, self.for_xla)

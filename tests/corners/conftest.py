@@ -30,14 +30,14 @@ def same(request, tmp_path):
     "untouched" where the function is too small for a graph or its file leaves it without a jit.
     """
 
-    def check(text, door="decorator", *, runs):
+    def check(text, front_end="decorator", *, runs):
         source = PRELUDES[request.module.FRAMEWORK] + RAND + textwrap.dedent(text)
         eager = oracle.load(source, tmp_path)
         expected = eager.run(eager.f)
-        if door == "file":
+        if front_end == "file":
             source = transpile_source(source, functions=["f"]).code
         module = oracle.load(source, tmp_path)
-        f = module.f if door == "file" else auto_graph(module.f)
+        f = module.f if front_end == "file" else auto_graph(module.f)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FallbackWarning)
             actual = module.run(f)

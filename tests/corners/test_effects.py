@@ -3,7 +3,7 @@
 FRAMEWORK = "tensorflow"
 
 
-def test_an_augmentation_layer_draws_anew_in_each_round(same):
+def test_an_augmentation_layer_draws_anew_in_each_iteration(same):
     source = """
     jitter = keras.layers.RandomBrightness(0.5, value_range=(-9, 9))
     jitter(rand(2, 2, 3))
@@ -17,7 +17,7 @@ def test_an_augmentation_layer_draws_anew_in_each_round(same):
     same(source, runs="graph")
 
 
-def test_calling_a_metric_updates_it_in_each_round(same):
+def test_calling_a_metric_updates_it_in_each_iteration(same):
     source = """
     mean = keras.metrics.Mean()
 

@@ -134,7 +134,7 @@ def test_a_file_notices_a_change_in_a_deque(same):
         scales.append(7.0)
         return before, f(rand(3, 3))
     """
-    same(source, door="file", runs="graph")
+    same(source, front_end="file", runs="graph")
 
 
 def test_a_file_adds_into_an_array_argument_in_place(same):
@@ -148,7 +148,7 @@ def test_a_file_adds_into_an_array_argument_in_place(same):
         total = np.zeros(3, "float32")
         return f(total, [np.ones(3, "float32")] * 3), total
     """
-    same(source, door="file", runs="untouched")
+    same(source, front_end="file", runs="untouched")
 
 
 def test_a_file_indexes_a_dict_with_integer_keys(same):
@@ -159,7 +159,7 @@ def test_a_file_indexes_a_dict_with_integer_keys(same):
     def run(f):
         return f({0: rand(3), 1: rand(3, seed=1)})
     """
-    same(source, door="file", runs="graph")
+    same(source, front_end="file", runs="graph")
 
 
 def test_a_file_calls_an_objects_method_that_is_named_like_a_tensors(same):
@@ -177,7 +177,7 @@ def test_a_file_calls_an_objects_method_that_is_named_like_a_tensors(same):
     def run(f):
         return f(rand(3, 3), Meter())
     """
-    same(source, door="file", runs="eagerly")
+    same(source, front_end="file", runs="eagerly")
 
 
 def test_a_numpy_integer_argument_stays_one(same):

@@ -28,7 +28,7 @@ def test_a_permute_layer_keeps_its_own_order(same):
     same(source, runs="graph")
 
 
-def test_two_appends_to_one_list_in_a_round_interleave(same):
+def test_two_appends_to_one_list_in_an_iteration_interleave(same):
     source = """
     def f(xs):
         out = []

@@ -68,10 +68,10 @@ def test_a_file_keeps_each_value_of_a_running_sum(same):
     def run(f):
         return f(rand(3, 3, 3))
     """
-    same(source, door="file", runs="graph")
+    same(source, front_end="file", runs="graph")
 
 
-def test_assign_add_into_a_tensor_argument_adds_every_round(same):
+def test_assign_add_into_a_tensor_argument_adds_every_iteration(same):
     source = """
     def f(total, xs):
         for x in xs:
@@ -113,7 +113,7 @@ def test_a_library_function_named_like_a_list_method_changes_nothing(same):
     same(source, runs="graph")
 
 
-def test_argmax_without_an_axis_gives_one_position_in_each_round(same):
+def test_argmax_without_an_axis_gives_one_position_in_each_iteration(same):
     source = """
     def f(xs):
         return [x.argmax() for x in xs]
@@ -195,9 +195,9 @@ def test_a_method_of_an_array_is_numpys(same, value):
     same(source, runs="eagerly")
 
 
-@pytest.mark.parametrize("door", ["decorator", "file"])
+@pytest.mark.parametrize("front_end", ["decorator", "file"])
 @pytest.mark.parametrize("value", ["x * s", "x.sum() * one", "x.max(keepdims=True)"])
-def test_a_scalar_tensor_does_not_widen_a_row(same, value, door):
+def test_a_scalar_tensor_does_not_widen_a_row(same, value, front_end):
     source = f"""
     def f(xs: tensor, scales: tensor, one: tensor):
         return ops.stack([{value} for x, s in zip(xs, scales)])
@@ -205,4 +205,4 @@ def test_a_scalar_tensor_does_not_widen_a_row(same, value, door):
     def run(f):
         return f(rand(3, 3).half(), rand(3), rand(1)[0])
     """
-    same(source, door, runs="graph")
+    same(source, front_end, runs="graph")

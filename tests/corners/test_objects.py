@@ -27,7 +27,7 @@ def test_a_file_walks_a_named_zip(same):
     def run(f):
         return f(rand(3, 3))
     """
-    same(source, door="file", runs="eagerly")
+    same(source, front_end="file", runs="eagerly")
 
 
 def test_a_named_generator_is_lazy_and_runs_once(same):
@@ -161,8 +161,8 @@ def test_an_operator_that_gives_no_single_tensor(same, value, taped):
     same(source, runs="graph")
 
 
-@pytest.mark.parametrize("door", ["decorator", "file"])
-def test_a_recurrence_collects_results_whose_shapes_follow_its_values(same, door):
+@pytest.mark.parametrize("front_end", ["decorator", "file"])
+def test_a_recurrence_collects_results_whose_shapes_follow_its_values(same, front_end):
     source = """
     def f(xs):
         h, kept = xs[0], []
@@ -174,4 +174,4 @@ def test_a_recurrence_collects_results_whose_shapes_follow_its_values(same, door
     def run(f):
         return f(rand(6, 5))
     """
-    same(source, door, runs="graph")
+    same(source, front_end, runs="graph")

@@ -14,7 +14,7 @@ from pathlib import Path
 import hypothesis
 
 from tests import oracle
-from tests.generator.check import DOORS, Failure, NearTie, check
+from tests.generator.check import FRONT_ENDS, Failure, NearTie, check
 from tests.generator.families import FAMILIES
 from tests.generator.program import Program
 from tests.generator.strategies import SETTINGS, programs
@@ -32,8 +32,8 @@ def parse_arguments():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--family", choices=FAMILIES, action="append", help="may be repeated")
     parser.add_argument(
-        "--door",
-        choices=DOORS,
+        "--front-end",
+        choices=FRONT_ENDS,
         help="default: decorator, or the one that a saved program failed at; "
         "eager checks the generator alone",
     )
@@ -69,10 +69,10 @@ def in_turn(framework, families, total, seed):
     return itertools.islice(itertools.chain.from_iterable(rounds), total)
 
 
-def save(program, door, folder):
+def save(program, front_end, folder):
     text = program.dumps()
     digest = hashlib.sha256(text.encode()).hexdigest()[:8]
-    path = folder / f"{program.framework}-{program.family}-{program.form}-{digest}.{door}.py"
+    path = folder / f"{program.framework}-{program.family}-{program.form}-{digest}.{front_end}.py"
     folder.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
     return path
@@ -86,13 +86,13 @@ def prepare(framework):
         ms.runtime.launch_blocking()
 
 
-def replay(path, door, gradients):
-    saved_door = Path(path.stem).suffix.lstrip(".")
-    door = door or (saved_door if saved_door in DOORS else "decorator")
+def replay(path, front_end, gradients):
+    saved_front_end = Path(path.stem).suffix.lstrip(".")
+    front_end = front_end or (saved_front_end if saved_front_end in FRONT_ENDS else "decorator")
     program = Program.loads(path.read_text(encoding="utf-8"))
     prepare(program.framework)
     try:
-        check(program, door, gradients)
+        check(program, front_end, gradients)
     except Failure as failure:
         traceback.print_tb(failure.__cause__.__traceback__)
         print(failure)
@@ -103,7 +103,7 @@ def replay(path, door, gradients):
 
 def search(options):
     prepare(options.framework)
-    door = options.door or "decorator"
+    front_end = options.front_end or "decorator"
     families = options.family or list(FAMILIES)
     deadline = time.monotonic() + 60 * options.minutes
     counts = {family: Counter() for family in families}
@@ -112,9 +112,9 @@ def search(options):
         if time.monotonic() > deadline:
             break
         # Saved before it runs, so that a program that kills the process is left behind.
-        path = save(program, door, options.failures)
+        path = save(program, front_end, options.failures)
         try:
-            check(program, door, options.gradients)
+            check(program, front_end, options.gradients)
             verdict = "passed"
         except NearTie:
             verdict = "tied"
@@ -145,7 +145,7 @@ def main():
     options = parse_arguments()
     oracle.RETRIES = 0  # the long mode counts every fault
     if options.replay:
-        return replay(options.replay, options.door, options.gradients)
+        return replay(options.replay, options.front_end, options.gradients)
     return search(options)
 
 

@@ -1,4 +1,4 @@
-"""Runs a program eagerly and through one door of the transpiler, and compares the two."""
+"""Runs a program eagerly and through one front end of the transpiler, and compares the two."""
 
 import contextlib
 import inspect
@@ -14,9 +14,9 @@ from tests.generator.ties import TieWatch
 
 # Through "eager" the program meets a second copy of itself, which tests the generator.
 # "dynamic" is the decorator with dynamic axes, which may give them up but not differ from eager.
-DOORS = ("decorator", "source", "dynamic", "eager")
+FRONT_ENDS = ("decorator", "source", "dynamic", "eager")
 
-# A gradient sums over every round and output, so it rounds more than a value does.
+# A gradient sums over every iteration and output, so it iterations more than a value does.
 GRADIENT_SLACK = 5
 
 
@@ -69,18 +69,18 @@ class Run:
         return Inputs(self.program, seed).names(self.module)
 
 
-def check(program, door, gradients=True):
-    """Raise `Failure` unless the program does through `door` what it does eagerly."""
+def check(program, front_end, gradients=True):
+    """Raise `Failure` unless the program does through `front_end` what it does eagerly."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-        if not program.compiles or door in ("source", "dynamic"):
+        if not program.compiles or front_end in ("source", "dynamic"):
             warnings.simplefilter("ignore")
-        _Check(program, door, folder).run(gradients and program.differentiable)
+        _Check(program, front_end, folder).run(gradients and program.differentiable)
 
 
 class _Check:
-    def __init__(self, program, door, folder):
+    def __init__(self, program, front_end, folder):
         self.program = program
-        self.door = door
+        self.front_end = front_end
         self.folder = folder
         self.ours = None
         self.transpiled = None
@@ -98,7 +98,7 @@ class _Check:
             gradients = eager.gradients(seeds[-1]) if with_gradients else []
 
         with self._stage("transpiling"):
-            self._open_door()
+            self._through_front_end()
         for index, (seed, expected) in enumerate(zip(seeds, outcomes)):
             with self._stage(("first call", "second call")[index]):
                 _assert_same_outcome(self.ours.call(seed, change=index), expected)
@@ -106,7 +106,7 @@ class _Check:
             with self._stage("gradient"):
                 actual = self.ours.gradients(seeds[-1])
                 oracle.assert_same(actual, gradients, "gradients", GRADIENT_SLACK)
-        if self.door == "decorator" and program.compiles:
+        if self.front_end == "decorator" and program.compiles:
             with self._stage("report"):
                 self._assert_rewritten(self.ours.function.explain(*self.ours.arguments(0)))
 
@@ -127,18 +127,18 @@ class _Check:
                 return seeds
         raise NearTie
 
-    def _open_door(self):
+    def _through_front_end(self):
         source = self.program.source
-        if self.door == "source":
+        if self.front_end == "source":
             from transpile import transpile_source
 
             self.transpiled = transpile_source(source)
             source = self.transpiled.code
         ours = Run(self.program, source, self.folder)
-        if self.door in ("decorator", "dynamic"):
+        if self.front_end in ("decorator", "dynamic"):
             from transpile import auto_graph
 
-            dynamic = self._axes(ours) if self.door == "dynamic" else None
+            dynamic = self._axes(ours) if self.front_end == "dynamic" else None
             ours.function = auto_graph(ours.function, dynamic=dynamic)
         self.ours = ours
 
@@ -177,7 +177,7 @@ class _Check:
         """What the transpiler made of the program, as far as it got."""
         if self.transpiled:
             return [_table(self.transpiled.sites), self.transpiled.code]
-        if self.door == "eager" or not self.ours:
+        if self.front_end == "eager" or not self.ours:
             return []
         try:
             report = self.ours.function.explain(*self.ours.arguments(0))

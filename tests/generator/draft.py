@@ -22,7 +22,7 @@ class Collection(NamedTuple):
 
 
 class Draft(Grammar):
-    """Forms call this `d`. Their main loop runs `n` rounds."""
+    """Forms call this `d`. Their main loop runs `n` iterations."""
 
     def __init__(self, random, framework, dtype, shape, special, n):
         super().__init__(random, dtype, shape, special)
@@ -79,7 +79,7 @@ class Draft(Grammar):
         return Walk(f"i in range({self.count(xs)})", ("xs[i]", "zs[i]"))
 
     def collection(self, value, name="out"):
-        """One of the ways to gather `value` from each round."""
+        """One of the ways to gather `value` from each iteration."""
         start, add = self.pick(
             ("[]", f"{name}.append({value})"),
             ("[]", f"{name}.append({value})"),
@@ -155,7 +155,7 @@ class Draft(Grammar):
         )
 
     def map_loop(self, head, *items):
-        """A whole function body: compute from `items` in each round, gather and return."""
+        """A whole function body: compute from `items` in each iteration, gather and return."""
         out = self.collection("y")
         return block(f"""
             {out.start}

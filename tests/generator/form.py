@@ -23,7 +23,7 @@ class Form:
     frameworks: tuple = FRAMEWORKS
     dtypes: tuple = (*FLOATS, "int32")
     shapes: tuple = (*VECTORS, (), (1,), (2, 3), (3, 3))
-    least: int = 0  # the fewest rounds for which the text is valid and has a loop to rewrite
+    least: int = 0  # the fewest iterations for which the text is valid and has a loop to rewrite
     finite: bool = False  # whether inputs are kept free of NaN and inf
     compiles: bool = True
     raises: bool = False

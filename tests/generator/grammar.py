@@ -107,7 +107,7 @@ class Grammar:
         return first if self.chance(0.65) else self.pick(*compound)
 
     def step(self, state, value, closed=False):
-        """The next value of the carried `state`, given this round's `value`."""
+        """The next value of the carried `state`, given this iteration's `value`."""
         steps = FLOAT_STEPS if self.is_float else INTEGER_STEPS
         if self.is_float and self.shape and not (self.special or closed) and self.chance(0.4):
             steps = (f"T.tanh(0.25 * T.matmul({{h}}, {self._matrix()}) + {{x}})",)

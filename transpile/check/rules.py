@@ -45,8 +45,8 @@ def _lite(why: str, fix: str, before: str, after: str) -> Rule:
 
 RULES = {
     "L101": _rule(
-        "A jit copies a loop's body into the graph once for each round, so compiling takes longer"
-        " with every row. No round here needs another's result, so one map does them all.",
+        "A jit copies a loop's body into the graph once for each iteration, so compiling takes longer"
+        " with every row. No iteration here needs another's result, so one map does them all.",
         _REWRITE,
         """
         def encode(rows: ms.Tensor, w: ms.Tensor):
@@ -57,7 +57,7 @@ RULES = {
         """,
     ),
     "L102": _rule(
-        "Each round needs the one before it. The loop can stay a loop in the graph, whose body is"
+        "Each iteration needs the one before it. The loop can stay a loop in the graph, whose body is"
         " compiled once.",
         _REWRITE,
         """
@@ -80,7 +80,7 @@ RULES = {
         """,
     ),
     "L104": _rule(
-        "Each round writes its own slot of a list or tensor, and reads no other round's. The values"
+        "Each iteration writes its own slot of a list or tensor, and reads no other iteration's. The values"
         " are computed at once, and written once.",
         _REWRITE,
         """
@@ -92,7 +92,7 @@ RULES = {
         """,
     ),
     "L105": _rule(
-        "How many rounds run depends on a tensor's value, so the loop has to be part of the graph.",
+        "How many iterations run depends on a tensor's value, so the loop has to be part of the graph.",
         _REWRITE,
         """
         def shrink(x: tf.Tensor):
@@ -127,7 +127,7 @@ RULES = {
     ),
     "L201": _rule(
         "The body does something that only Python can do, or calls code that can't be read. In a"
-        " graph that would happen once, and not in every round.",
+        " graph that would happen once, and not in every iteration.",
         "move the effect out of the loop, or use `@auto_graph` if it only can't be analysed",
         """
         def squash(rows: tf.Tensor):

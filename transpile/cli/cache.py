@@ -15,7 +15,7 @@ from transpile.runtime.errors import TranspileError
 
 _KINDS = {
     "graph": "graphs",
-    "error": "rungs that failed to build",
+    "error": "strategies that failed to build",
     "refusal": "graphs that can't be kept",
     "": "unreadable, or of another version",
 }

@@ -20,7 +20,7 @@ from transpile.runtime.errors import Problem, TranspileError
 if TYPE_CHECKING:
     from transpile.passes.costs import Cost
 
-_HEADINGS = ("first call, ms", "a round, ms", "step, us", "a round, us", "a MiB, us")
+_HEADINGS = ("first call, ms", "an iteration, ms", "step, us", "an iteration, us", "a MiB, us")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -96,8 +96,8 @@ def _machine(framework: str) -> dict[str, Any]:
 
 def _table(title: str, costs: dict[str, Cost]) -> str:
     rows = [[title, *_HEADINGS]]
-    for rung, cost in costs.items():
+    for strategy, cost in costs.items():
         first = cost.first / 1000, cost.first_per_round / 1000
         figures = *first, cost.step, cost.step_per_round, cost.step_per_mib
-        rows.append([f"  {rung}", *(f"{one:g}" for one in figures)])
+        rows.append([f"  {strategy}", *(f"{one:g}" for one in figures)])
     return "".join(f"{name:22}{''.join(f'{x:>16}' for x in rest)}\n" for name, *rest in rows)

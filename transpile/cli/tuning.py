@@ -1,4 +1,4 @@
-"""Time each rung on this machine, through `auto_graph` itself, and fit its cost to the times."""
+"""Time each strategy on this machine, through `auto_graph` itself, and fit its cost to the times."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from transpile.passes.costs import GROWING, UNROLLED, Cost
 from transpile.runtime import backends, modules
 from transpile.runtime.errors import TranspileError
 
-RUNGS = {
+MEASURED = {
     "mindspore": ("broadcast", "vmap", "while", "hypermap", UNROLLED),
     "tensorflow": ("broadcast", "vmap", "map_fn", UNROLLED),
 }
@@ -49,7 +49,7 @@ _MOST_STEPS, _STEP_SECONDS = 30, 0.15
 
 @dataclass(frozen=True)
 class Size:
-    rounds: int
+    iterations: int
     width: int
 
 
@@ -61,31 +61,36 @@ class Sample:
     step: float
 
 
-def sizes(rung: str) -> tuple[Size, Size, Size]:
-    """A short loop, a long one, and one with large rounds."""
-    return Size(4, 16), Size(36 if rung in GROWING else 1028, 16), Size(16, 1 << 17)
+def sizes(strategy: str) -> tuple[Size, Size, Size]:
+    """A short loop, a long one, and one with large iterations."""
+    return Size(4, 16), Size(36 if strategy in GROWING else 1028, 16), Size(16, 1 << 17)
 
 
 def trials(framework: str, repeats: int) -> Iterator[tuple[str, Size]]:
     """Repeats lie far apart, so that a busy moment spoils one of them and not all."""
     for _ in range(repeats):
-        yield from ((rung, size) for rung in RUNGS[framework] for size in sizes(rung))
+        yield from (
+            (strategy, size) for strategy in MEASURED[framework] for size in sizes(strategy)
+        )
 
 
 def measure(framework: str, repeats: int, advance: Callable[[], object]) -> dict[str, Cost]:
     """`advance` is called after each trial."""
     found: dict[tuple[str, Size], list[Sample]] = {}
     _sample(framework, "vmap", Size(3, 3))  # pays the framework's own start
-    for rung, size in trials(framework, repeats):
-        found.setdefault((rung, size), []).append(_sample(framework, rung, size))
+    for strategy, size in trials(framework, repeats):
+        found.setdefault((strategy, size), []).append(_sample(framework, strategy, size))
         advance()
-    return {rung: fit(rung, [found[rung, one] for one in sizes(rung)]) for rung in RUNGS[framework]}
+    return {
+        strategy: fit(strategy, [found[strategy, one] for one in sizes(strategy)])
+        for strategy in MEASURED[framework]
+    }
 
 
-def _sample(framework: str, rung: str, size: Size) -> Sample:
-    backend, word = backends.load(framework), "keep" if rung == UNROLLED else rung
+def _sample(framework: str, strategy: str, size: Size) -> Sample:
+    backend, word = backends.load(framework), "keep" if strategy == UNROLLED else strategy
     module = modules.load("probe", _PROBE.format(word=word, **_SPELLINGS[framework]), {})
-    values = np.random.default_rng(0).standard_normal((size.rounds, size.width), np.float32)
+    values = np.random.default_rng(0).standard_normal((size.iterations, size.width), np.float32)
     args = backend.from_numpy(values), backend.from_numpy(values[0].copy())
     function = auto_graph(module.probe, strict=True, memory="1 TiB")
 
@@ -98,32 +103,32 @@ def _sample(framework: str, rung: str, size: Size) -> Sample:
     steps = [call(), call()]
     while len(steps) < _MOST_STEPS and perf_counter() < deadline:
         steps.append(call())
-    _confirm(function.explain(*args), rung)
+    _confirm(function.explain(*args), strategy)
     return Sample(first, min(steps))
 
 
-def _confirm(report: Any, rung: str) -> None:
+def _confirm(report: Any, strategy: str) -> None:
     ran = [site.strategy for site in report.sites if site.kind == "loop"]
-    if ran != ["kept" if rung == UNROLLED else rung]:
+    if ran != ["kept" if strategy == UNROLLED else strategy]:
         why = report.sites[0].reason if report.sites else report.reason
         raise TranspileError(
-            f"{rung} can't be measured here: {why}\n  help: report this as a bug in transpile"
+            f"{strategy} can't be measured here: {why}\n  help: report this as a bug in transpile"
         )
 
 
-def fit(rung: str, samples: list[list[Sample]]) -> Cost:
-    """The cost that explains the samples of each of `sizes(rung)`. Noise only ever adds time."""
-    few, many, large = sizes(rung)
+def fit(strategy: str, samples: list[list[Sample]]) -> Cost:
+    """The cost that explains the samples of each of `sizes(strategy)`. Noise only ever adds time."""
+    few, many, large = sizes(strategy)
     firsts = [min(max(0, one.first - one.step) for one in some) for some in samples]
     steps = [min(one.step for one in some) for some in samples]
 
     def line(times: list[float]) -> tuple[float, float]:
-        slope = max(0, (times[1] - times[0]) / (many.rounds - few.rounds))
-        return max(0, times[0] - few.rounds * slope), slope
+        slope = max(0, (times[1] - times[0]) / (many.iterations - few.iterations))
+        return max(0, times[0] - few.iterations * slope), slope
 
-    first, first_per_round = line(firsts) if rung in GROWING else (statistics.median(firsts), 0)
+    first, first_per_round = line(firsts) if strategy in GROWING else (statistics.median(firsts), 0)
     step, step_per_round = line(steps)
-    mib = large.rounds * large.width * 4 * _OPERATORS / 2**20
-    step_per_mib = max(0, steps[2] - step - large.rounds * step_per_round) / mib
+    mib = large.iterations * large.width * 4 * _OPERATORS / 2**20
+    step_per_mib = max(0, steps[2] - step - large.iterations * step_per_round) / mib
     figures = first, first_per_round, step, step_per_round, step_per_mib
     return Cost(*(float(f"{one:.2g}") for one in figures))

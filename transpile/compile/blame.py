@@ -1,4 +1,4 @@
-"""Trace a graph's error to the user's line and to a site, and take that site a rung down."""
+"""Trace a graph's error to the user's line and to a site, and take that site a strategy down."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def origins_of(generated: Generated, error: BaseException) -> list[int]:
 
 
 def step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
-    """Rule out the rung that most likely failed. Raises `Refusal` when there is none left."""
+    """Rule out the strategy that most likely failed. Raises `Refusal` when there is none left."""
     transpiled, cause = generated.transpiled, error.__cause__ or error
     origins = origins_of(generated, cause)
     determinism.check_failure(cause, *sources.place([transpiled.function.lineno, *origins][-1]))

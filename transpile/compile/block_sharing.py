@@ -23,19 +23,19 @@ from transpile.passes.analyse.types import (
 from transpile.passes.sites import Key, Refusal, Site
 from transpile.passes.target import Target
 from transpile.runtime import backends
-from transpile.runtime.objects.guards import Watch
-from transpile.runtime.objects.repeated import CannotShare, Group, Repeats
+from transpile.runtime.objects.guards import Guards
+from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
 
 
-class Reuse:
+class BlockSharing:
     """What one attempt at a graph shares, across all the functions that are rewritten for it."""
 
     def __init__(
-        self, watch: Watch, target: Target, options: Options, rewrite: Callable[..., Any]
+        self, guards: Guards, target: Target, options: Options, rewrite: Callable[..., Any]
     ) -> None:
         """`rewrite` is the driver's, for the methods of blocks."""
         self.options, self._compile = options, rewrite
-        self.repeats = Repeats(watch, target.gradient, options.optimize, self._rewrite)
+        self.repeats = RepeatedBlocks(guards, target.gradient, options.optimize, self._rewrite)
         self.repeats.taped = target.taped
         self.roots: list[Any] = []
         """What the stand-ins stand for."""
@@ -45,7 +45,7 @@ class Reuse:
         self._inner: dict[Key, Site] = {}
 
     def attach(self, facts: LiveFacts) -> None:
-        facts.stand_ins = _Maker(self, facts)
+        facts.shared_calls = _Maker(self, facts)
 
     def is_training(self) -> bool:
         return any(backends.load(name).context().training for name in backends.imported())
@@ -97,7 +97,7 @@ def _instance(kind: Type) -> Any:
 
 
 class _Maker:
-    def __init__(self, reuse: Reuse, facts: LiveFacts) -> None:
+    def __init__(self, reuse: BlockSharing, facts: LiveFacts) -> None:
         self.reuse, self.repeats, self.facts = reuse, reuse.repeats, facts
         self._first: dict[Any, Type] = {}
 
@@ -107,8 +107,8 @@ class _Maker:
     def note_sites(self, layer: Type) -> None:
         self.repeats.with_sites.add(self.repeats.key(_instance(layer)))
 
-    def note_draws(self, layer: Type) -> None:
-        self.repeats.with_draws.add(self.repeats.key(_instance(layer)))
+    def note_random_ops(self, layer: Type) -> None:
+        self.repeats.with_random_ops.add(self.repeats.key(_instance(layer)))
 
     def for_each(self, name: str, key: Key, layers: Seq, forced: bool, chained: bool) -> str | None:
         values = [_instance(one) for one in layers.items or ()]
@@ -118,7 +118,7 @@ class _Maker:
         items = sequence(tuple, (OneOf((one,)) for one in layers.items or ()))
         kind = Operator("form.constant", (("value", items),))
         return self._define(
-            name, kind, key, groups, values, lambda b: b.stand_ins(values, self.repeats, chained)
+            name, kind, key, groups, values, lambda b: b.shared_calls(values, self.repeats, chained)
         )
 
     def for_one(self, name: str, key: Key, kind: Type, forced: bool) -> str | None:
@@ -130,7 +130,7 @@ class _Maker:
         if not (groups or later or any(map(repeats.has_sites, repeats.frontier(layer)))):
             return "no block in it repeats"
         return self._define(
-            name, OneOf((kind,)), key, groups, [target], lambda b: b.stand_in(target, repeats)
+            name, OneOf((kind,)), key, groups, [target], lambda b: b.shared_call(target, repeats)
         )
 
     def _define(

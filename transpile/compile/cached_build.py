@@ -11,14 +11,14 @@ from transpile.compile.generate import placed
 from transpile.options import Options
 from transpile.passes.sites import Site
 from transpile.passes.target import Target
-from transpile.runtime.backends import Backend, Recipe
-from transpile.runtime.disk.lookup import Start
+from transpile.runtime.backends import Backend, GraphSpec
+from transpile.runtime.disk.lookup import Lookup
 from transpile.runtime.precision import Outcome
 
 
-class Warm:
+class CachedBuild:
     def __init__(self, options: Options, target: Target) -> None:
-        self._chosen, self._start = (options, target), Start()
+        self._chosen, self._start = (options, target), Lookup()
         self._files: list[str] = []
         self._shares = False
         self.notes = self._start.notes
@@ -27,21 +27,21 @@ class Warm:
         self,
         attempt: Attempt,
         backend: Backend,
-        recipe: Recipe,
-        uncast: Recipe,
+        spec: GraphSpec,
+        uncast: GraphSpec,
         outcome: Outcome,
     ) -> Callable[..., Any]:
-        """The key is of the recipe without its casts, which hide the body. Options fix those."""
+        """The key is of the graph spec without its casts, which hide the body. Options fix those."""
         generated, reuse = attempt.generated, attempt.reuse
         if attempt.monitored or attempt.autograph:  # a loaded graph would escape the monitor
             self._shares = False
-            return self._start.without_disk(backend, recipe, "some of its code can't be analysed")
+            return self._start.without_disk(backend, spec, "some of its code can't be analysed")
         own = placed(generated.transpiled.choices.sites.values())
         self._shares = bool(reuse.made)
         lines = [(site.line, site.column) for site in own if self._shares]
-        guarded = reuse.repeats.watch.plain_values() if self._start.is_open else []
+        guarded = reuse.repeats.guards.plain_values() if self._start.is_open else []
         also = *self._chosen, generated.source, reuse.repeats.read_only, lines, guarded
-        graph = self._start.build(backend, recipe, also, reuse.made, uncast)
+        graph = self._start.build(backend, spec, also, reuse.made, uncast)
         self._files = [*(site.file for site in own), *self._start.files]
         extra = self._start.extra
         extra["source"] = generated.source

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from transpile.compile import devices, graph_specs, guarding, replica_sync
-from transpile.compile.cached_build import Warm
+from transpile.compile.cached_build import CachedBuild
 from transpile.compile.driver import Attempt, Driver, place_of
 from transpile.compile.dynamism import Choice
 from transpile.compile.first_builds import FirstBuilds
@@ -22,7 +22,7 @@ from transpile.frontend.live import LiveFacts
 from transpile.options import Options
 from transpile.passes.analyse import arrays, effects
 from transpile.passes.analyse.causes import Cause
-from transpile.passes.sites import Baked, Obstacle, Refusal
+from transpile.passes.sites import NeedsStaticValue, Obstacle, Refusal
 from transpile.passes.target import Target
 from transpile.report import Report
 from transpile.runtime import backends, build_context, settings
@@ -30,7 +30,7 @@ from transpile.runtime.backends import Context
 from transpile.runtime.call.boundary import Entry
 from transpile.runtime.call.compiled import CheckFailed, Compiled
 from transpile.runtime.errors import BuildError, Problem, summary
-from transpile.runtime.objects.guards import Slot, Watch
+from transpile.runtime.objects.guards import Slot, Guards
 from transpile.runtime.objects.patterns import Placeholder
 from transpile.runtime.precision import Outcome
 
@@ -44,7 +44,7 @@ class Details:
     driver: Driver | None = None
     """It goes on if the graph fails to build only as it first runs."""
     choice: Choice | None = None
-    warm: Warm | None = None
+    cached: CachedBuild | None = None
     obstacle: Obstacle | None = None
     """Why there is no graph."""
 
@@ -66,37 +66,44 @@ class Decorated(Protocol):
 
 
 class CallBuilder:
-    """Fills in an entry. Raises `Refusal` if nothing builds, and `Baked` if too much is open."""
+    """Fills in an entry. Raises `Refusal` if nothing builds, and `NeedsStaticValue` if too much is open."""
 
     def __init__(
         self,
         planner: Decorated,
         entry: Entry,
         values: list[Any],
-        opened: dict[int, Any],
+        placeholders: dict[int, Any],
         slots: Collection[Slot],
         contexts: dict[str, Context],
         declared_axes: bool,
     ) -> None:
-        """`opened` has a stand-in for each argument in which the graph leaves something open."""
-        self.planner, self.entry, self.values, self.opened = planner, entry, values, opened
+        """`placeholders` has a stand-in for each argument in which the graph leaves something open."""
+        self.planner, self.entry, self.values, self.placeholders = (
+            planner,
+            entry,
+            values,
+            placeholders,
+        )
         self.options, self.precision = planner.options, planner.precision
         training = any(context.training for context in contexts.values())
         self.facts = facts = LiveFacts(planner.function, training)
-        facts.open_slots, facts.trusts_unbuilt = slots, planner.first_builds.has_run(values)
+        facts.dynamic_slots, facts.trusts_unbuilt = slots, planner.first_builds.has_run(values)
         arguments = {
-            name: facts.describe(opened.get(position, value), argument=True)
+            name: facts.describe(placeholders.get(position, value), argument=True)
             for position, (name, value) in enumerate(zip(planner.names, values))
         }
         pattern = entry.pattern
-        exact = not (slots or pattern.numbers or pattern.lengths) and (declared_axes or not opened)
+        exact = not (slots or pattern.numbers or pattern.lengths) and (
+            declared_axes or not placeholders
+        )
         self.request = Request(
             planner.function,
             arguments,
             facts,
             Target(None, "call"),
             self.options,
-            entry.watch,
+            entry.guards,
             values,
         )
         guarding.guard(self.request)
@@ -108,7 +115,7 @@ class CallBuilder:
         gradient = any(context.gradient for context in relevant)
         self.target = self.request.target = Target(
             self.options.framework,
-            door="call",
+            front_end="call",
             gradient=gradient,
             taped=gradient,
             replays=not any(context.nested for context in relevant),
@@ -120,12 +127,12 @@ class CallBuilder:
             memory=self.options.memory,
         )
         self.request.shares, self.request.plain_jit = not self.in_replica, exact
-        self.warm, self.outcome = Warm(self.options, self.target), Outcome()
+        self.cached, self.outcome = CachedBuild(self.options, self.target), Outcome()
 
     def _framework(self) -> str | None:
         if self.options.framework is not None:
             return backends.load(self.options.framework).NAME
-        found = self.facts.frameworks or self.entry.watch.frameworks
+        found = self.facts.frameworks or self.entry.guards.frameworks
         if len(found) == 1:
             self.facts.usual_framework = min(found)
         return min(found) if len(found) == 1 else None
@@ -150,20 +157,20 @@ class CallBuilder:
         return attempt.transpiled.survey.small and not asked and self.target.replays
 
     def _build(self, attempt: Attempt) -> bool:
-        transpiled, reuse, target, watch = (
+        transpiled, reuse, target, guards = (
             attempt.transpiled,
             attempt.reuse,
             self.target,
-            self.entry.watch,
+            self.entry.guards,
         )
-        self.entry.compiled, watch.open_slots = None, transpiled.interface.slots
+        self.entry.compiled, guards.dynamic_slots = None, transpiled.interface.slots
         if (
             transpiled.interface.slots and reuse.roots
         ):  # only one of the blocks that are alike was analysed
-            _refuse_slots_of_blocks(transpiled.interface.slots, reuse.roots, watch.alike())
+            _refuse_slots_of_blocks(transpiled.interface.slots, reuse.roots, guards.alike())
         if self._is_too_small(attempt):
             return True
-        self.precision.check(transpiled, watch.wrappers)
+        self.precision.check(transpiled, guards.wrappers)
         changes_weights = any(one.kind == effects.STATE for one in transpiled.survey.graph_effects)
         xla = transpiled.survey.xla or self.options.jit_compile
         busy = target.gradient or transpiled.survey.differentiates or xla or changes_weights
@@ -209,22 +216,22 @@ class CallBuilder:
             computed = compiled.prologue(values) if compiled.prologue else []
         except CheckFailed as error:
             cause = summary(error.__cause__ or error)
-            raise Baked(0, f"its Python arithmetic fails ({cause})") from error
+            raise NeedsStaticValue(0, f"its Python arithmetic fails ({cause})") from error
         if compiled.hides_twins(values + captured):
             cause = "it takes a gradient, and one tensor is both in a list and passed again"
             raise Refusal("F304", 0, cause, "pass `tf.identity` of it", Obstacle.REWRITE)
-        recipe = compiled.recipe(values + captured + computed, generated.function, context)
+        spec = compiled.spec(values + captured + computed, generated.function, context)
         results = enumerate(
             transpiled.interface.prologue.results.values() if transpiled.interface.prologue else (),
             len(names),
         )
         tables = {k: Placeholder(t.shape or (), "", None) for k, t in results if not t.settled}
-        recipe.open_shapes = compiled.open_shapes(recipe, self.opened | tables)
-        graph_specs.complete(recipe, attempt, self.request, planner.signature)
-        compiled.updates, uncast = not recipe.pure, replace(recipe)
-        self.outcome = self.precision.apply(recipe, transpiled.framework, self.entry.watch.wrappers)
+        spec.dynamic_shapes = compiled.dynamic_shapes(spec, self.placeholders | tables)
+        graph_specs.complete(spec, attempt, self.request, planner.signature)
+        compiled.updates, uncast = not spec.pure, replace(spec)
+        self.outcome = self.precision.apply(spec, transpiled.framework, self.entry.guards.wrappers)
         with build_context.mode(build_context.STRICT):
-            compiled.run = self.warm.build(attempt, backend, recipe, uncast, self.outcome)
+            compiled.run = self.cached.build(attempt, backend, spec, uncast, self.outcome)
         return compiled, fetch if captured else None
 
     def _conclude(self, driver: Driver, attempt: Attempt) -> None:
@@ -232,11 +239,11 @@ class CallBuilder:
         generated, skipped = attempt.generated, attempt.skipped
         entry.compiled, entry.fetch = self._compiled, self._fetch
         if not skipped and not any(one.cause in _OPAQUE for one in transpiled.survey.graph_effects):
-            entry.watch.is_read = functools.partial(_is_read, transpiled.survey.large_reads)
-        entry.watch.add([generated.function, *self.values, *attempt.reuse.roots], baked=True)
+            entry.guards.is_read = functools.partial(_is_read, transpiled.survey.large_reads)
+        entry.guards.add([generated.function, *self.values, *attempt.reuse.roots], baked=True)
         attempt.xla &= attempt.observed.xla
         report = Report(
-            generated.source, True, self.warm.sites(attempt.sites()), notes=attempt.notes()
+            generated.source, True, self.cached.sites(attempt.sites()), notes=attempt.notes()
         )
         report.notes.extend(["compiled with XLA"] * attempt.observed.xla)
         report.notes.extend(self.precision.notes(self.outcome))
@@ -248,7 +255,7 @@ class CallBuilder:
             self.planner.warn(Problem(*place, skipped.code, cause, skipped.fix), refuse=False)
         if self.in_replica:
             report.notes.extend(replica_sync.notes(entry.compiled))
-        entry.details = Details(report, generated, driver, warm=self.warm)
+        entry.details = Details(report, generated, driver, cached=self.cached)
         wipes_tape = gradient and transpiled.framework == "mindspore"  # as any error there does
         acts = (
             transpiled.survey.graph_effects or transpiled.survey.doubts or attempt.observed.effects
@@ -260,7 +267,7 @@ def _is_read(large_reads: set[Any], shape: Any) -> bool:
     return math.prod(shape) < arrays.LARGE or tuple(shape) in large_reads
 
 
-def _refuse_slots_of_blocks(slots: set[Slot], blocks: list[Any], inside: Watch) -> None:
+def _refuse_slots_of_blocks(slots: set[Slot], blocks: list[Any], inside: Guards) -> None:
     inside.add(blocks, baked=False)
     if found := {slot for slot in slots if slot[1] in inside.names}:
-        raise Baked(0, "a shared block may read it", found)
+        raise NeedsStaticValue(0, "a shared block may read it", found)

@@ -24,7 +24,7 @@ def check_names(shapes: Shapes, names: Sequence[str], function: types.FunctionTy
             )
 
 
-def _open_axes(spec: Any) -> tuple[int, ...]:
+def _dynamic_axes(spec: Any) -> tuple[int, ...]:
     """Those of a `TensorSpec` or a MindSpore tensor, or that all such in a container share."""
     specs: list[Any] = []
     signature.rebuild(spec, specs.append)
@@ -34,7 +34,7 @@ def _open_axes(spec: Any) -> tuple[int, ...]:
 
 
 def _with(shapes: Shapes, specs: dict[str, Any]) -> Shapes:
-    axes = {name: found for name, spec in specs.items() if (found := _open_axes(spec))}
+    axes = {name: found for name, spec in specs.items() if (found := _dynamic_axes(spec))}
     return dataclasses.replace(shapes, dynamic=axes) if axes and shapes.dynamic is None else shapes
 
 

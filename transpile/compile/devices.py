@@ -40,7 +40,7 @@ def nested_target(options: Options, framework: str | None, seen: Collection[str]
     device = chosen(options, framework or min(seen, default=None))
     return Target(
         framework,
-        door="nested",
+        front_end="nested",
         boundary=False,
         device=device,
         deterministic=settings.current.deterministic,
@@ -104,8 +104,10 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _is_sound(part: Any) -> bool:
     match part:
-        case {"measured": None | dict(), "avoid": list(avoid), "rungs": dict(rungs)}:
-            return all(one in _AVOIDABLE for one in avoid) and all(map(_is_cost, rungs.values()))
+        case {"measured": None | dict(), "avoid": list(avoid), "rungs": dict(candidates)}:
+            return all(one in _AVOIDABLE for one in avoid) and all(
+                map(_is_cost, candidates.values())
+            )
     return False
 
 
@@ -120,7 +122,7 @@ def _tables(parts: dict[str, Any], name: str) -> tuple[Table, ...]:
         Table(
             framework,
             name if part["measured"] is not None else f"{name}, which is unmeasured,",
-            tuple((rung, Cost(**cost)) for rung, cost in part["rungs"].items()),
+            tuple((strategy, Cost(**cost)) for strategy, cost in part["rungs"].items()),
             tuple(part["avoid"]),
         )
         for framework, part in parts.items()
@@ -133,8 +135,8 @@ def save(path: Path, framework: str, costs: dict[str, Cost], measured: dict[str,
         parts = _read(path)
     except Unusable:
         parts = {}
-    rungs = {rung: dataclasses.asdict(cost) for rung, cost in costs.items()}
-    parts[framework] = {"measured": measured, "avoid": [], "rungs": rungs}
+    candidates = {strategy: dataclasses.asdict(cost) for strategy, cost in costs.items()}
+    parts[framework] = {"measured": measured, "avoid": [], "rungs": candidates}
     document = {"format": FORMAT, "device": path.stem, "frameworks": dict(sorted(parts.items()))}
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tune-") as scratch:
         draft = Path(scratch, path.name)

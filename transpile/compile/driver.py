@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from transpile.compile import blame, guarding, monitoring, trace_feedback
-from transpile.compile.block_sharing import Reuse
+from transpile.compile.block_sharing import BlockSharing
 from transpile.compile.generate import Generated, as_written, generate, placed
 from transpile.compile.request import Request
 from transpile.frontend import sources
@@ -33,7 +33,7 @@ class Attempt:
     """The code to build a graph of."""
 
     generated: Generated
-    reuse: Reuse
+    reuse: BlockSharing
     xla: bool
     autograph: bool
     monitored: bool = False
@@ -100,10 +100,10 @@ class Driver:
 
     def _generate(self) -> Attempt:
         request, facts = self.request, self.request.facts
-        reuse = request.outer or Reuse(
-            request.watch, request.target, request.options, rewrite_inner
+        reuse = request.outer or BlockSharing(
+            request.guards, request.target, request.options, rewrite_inner
         )
-        facts.stand_ins = None
+        facts.shared_calls = None
         if self._skipped is None and request.shares:
             reuse.attach(facts)
         make = generate if self._skipped is None else as_written
@@ -174,7 +174,9 @@ class Driver:
         raise first
 
 
-def rewrite_inner(outer: Reuse, function: Any, arguments: Any, inside: bool) -> Attempt | Refusal:
+def rewrite_inner(
+    outer: BlockSharing, function: Any, arguments: Any, inside: bool
+) -> Attempt | Refusal:
     """Rewrite a block's method for a graph of ours. `inside` says that the block is shared."""
     facts = LiveFacts(function, outer.is_training())
     try:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from transpile.passes.sites import Baked
+from transpile.passes.sites import NeedsStaticValue
 from transpile.runtime.call.shapes import Shape, Shapes
 from transpile.runtime.objects import patterns, signature
 from transpile.runtime.objects.guards import Slot
@@ -14,7 +14,7 @@ from transpile.runtime.objects.patterns import Axes, Pattern
 
 STATIC_SHAPES = 2
 """How many shapes get a graph of their own, as a full batch and the last one of an epoch do."""
-_MOST_OPEN_TENSORS = 32
+_MOST_DYNAMIC_TENSORS = 32
 _MOST_REMEMBERED = 128
 
 
@@ -65,7 +65,7 @@ class _Family:
     modest: bool = False
     """Whether `dynamic=True` has come to mean only the axes that change. Layers need the others."""
     failures: int = 0
-    refusal: Baked | None = None
+    refusal: NeedsStaticValue | None = None
     """Why no axis can be open."""
 
     def observe(self, arguments: list[_Argument]) -> None:
@@ -115,7 +115,7 @@ class Choice:
         return self.family.slots - self.family.baked
 
     @property
-    def refusal(self) -> Baked | None:
+    def refusal(self) -> NeedsStaticValue | None:
         return None if self.static else self.family.refusal
 
     def _axes(self, position: int, tensor: int, shape: Shape) -> Axes:
@@ -150,7 +150,7 @@ class Choice:
                 continue
             if one.stack:
                 each = (tuple(axis - 1 for axis in each[0] if axis),) * one.shapes[0][0]
-            if len(each) <= _MOST_OPEN_TENSORS or name in self.shapes.names:
+            if len(each) <= _MOST_DYNAMIC_TENSORS or name in self.shapes.names:
                 axes.append((position, each))
         return Pattern(tuple(axes), tuple(lengths), tuple(numbers))
 
@@ -158,9 +158,11 @@ class Choice:
         """One failure may be the caller's fault. A graph that only ever fails is given up."""
         self.family.failures = 0 if has_run else self.family.failures + 1
         if self.family.failures > 1:
-            self.narrow(pattern, Baked(0, f"its dynamic graph fails as it runs ({cause})"))
+            self.narrow(
+                pattern, NeedsStaticValue(0, f"its dynamic graph fails as it runs ({cause})")
+            )
 
-    def narrow(self, pattern: Pattern, why: Baked) -> None:
+    def narrow(self, pattern: Pattern, why: NeedsStaticValue) -> None:
         """Give up what `why` names. If it names nothing: the axes first, and then the numbers."""
         if set(why.subjects) - self.family.baked:
             self.family.baked |= set(why.subjects)

@@ -18,7 +18,7 @@ from transpile.passes import pipeline, tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.flow import Env, Flow
-from transpile.passes.analyse.types import Effect, is_open
+from transpile.passes.analyse.types import Effect, is_dynamic
 from transpile.passes.emit import printer, spelling  # noqa: F401 - now, and not in a first call
 from transpile.passes.emit.emitter import import_line
 from transpile.passes.job import Job
@@ -55,7 +55,7 @@ class Generated:
 
 def survey_names(function: types.FunctionType, arguments: Env, facts: LiveFacts) -> None:
     """Analyse the function only so that the facts learn which of its code can run."""
-    facts.stand_ins = None
+    facts.shared_calls = None
     with contextlib.suppress(Refusal), _within_limits(function):
         node, _ = _definition(function, facts, keep_signature=False)
         Flow(node, arguments, facts.scope, facts)
@@ -86,7 +86,7 @@ def as_written(
         if (
             refusal.code not in ("F303", "F306")
             or not facts.traces
-            or any(map(is_open, arguments.values()))
+            or any(map(is_dynamic, arguments.values()))
         ):
             raise
         job = _unanalysed(function, facts, target, plan)

@@ -14,25 +14,27 @@ MOST_FUNCTIONS = 2000
 
 def guard(request: Request) -> None:
     """Guard the objects that the function reaches, in a time that doesn't grow with dead code."""
-    watch = request.watch
-    if request.outer is not None or watch.checks:
+    guards = request.guards
+    if request.outer is not None or guards.checks:
         return
-    watch.most_functions = FEW_FUNCTIONS
+    guards.most_functions = FEW_FUNCTIONS
     try:
-        watch.add([request.function, *request.values], baked=False)
+        guards.add([request.function, *request.values], baked=False)
     except TooMuchCode:
         survey_names(request.function, request.arguments, request.facts)
         guard_live_code(request)
-    watch.most_functions = MOST_FUNCTIONS
+    guards.most_functions = MOST_FUNCTIONS
 
 
 def guard_live_code(request: Request) -> None:
-    watch, facts = request.watch, request.facts
-    watch.clear()
-    watch.most_functions, watch.implied = MOST_FUNCTIONS, set(facts.implied)
-    watch.live = dict.fromkeys(facts.deferred, ()) | dict.fromkeys(facts.analysed, facts.live_names)
+    guards, facts = request.guards, request.facts
+    guards.clear()
+    guards.most_functions, guards.implied = MOST_FUNCTIONS, set(facts.implied)
+    guards.live = dict.fromkeys(facts.deferred, ()) | dict.fromkeys(
+        facts.analysed, facts.live_names
+    )
     try:
-        watch.add([request.function, *request.values, *facts.analysed.values()], baked=False)
+        guards.add([request.function, *request.values, *facts.analysed.values()], baked=False)
     except TooMuchCode:
         cause = f"it can reach more than {MOST_FUNCTIONS:,} functions, which are too many to guard"
         raise Refusal("F306", 0, cause, "pass it plain values in place of large objects") from None

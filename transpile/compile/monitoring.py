@@ -30,10 +30,10 @@ def monitor(
     request: Request, generated: Generated, skipped: Refusal | None
 ) -> contextlib.AbstractContextManager[None] | None:
     """What to build the graph inside. None if the analysis has covered all the code."""
-    transpiled, facts, watch = generated.transpiled, request.facts, request.watch
+    transpiled, facts, guards = generated.transpiled, request.facts, request.guards
     causes = {one.cause for one in transpiled.survey.graph_effects} & UNANALYSED
     parses = transpiled.framework == "mindspore"
-    watch.imply(facts.implied, [request.function, *request.values])
+    guards.imply(facts.implied, [request.function, *request.values])
     if Cause.CALLBACK in causes or (parses and causes and _suspect(request)):
         guard_live_code(request)
     suspect = _suspect(request) if causes or not parses else None
@@ -45,20 +45,20 @@ def monitor(
         raise Refusal("F301", sources.line(suspect.__code__), cause, fix)
     if (
         skipped
-        and watch.tensors
+        and guards.tensors
         and any(one.cause == Cause.IDENTITY for one in transpiled.survey.doubts)
     ):
         raise skipped  # a captured tensor is another object in the graph
     calls = not parses and bool(suspect or skipped or Cause.UNKNOWN in causes)
     if not (calls or causes or facts.met_unbuilt):
         return None
-    return monitors.watching(watch, calls)
+    return monitors.watching(guards, calls)
 
 
 def _suspect(request: Request) -> types.FunctionType | None:
     """A function that the call can reach, that wasn't analysed, and that looks effectful."""
     facts = request.facts
-    for code, function in request.watch.codes.items():
+    for code, function in request.guards.codes.items():
         covered = code in facts.analysed or code in facts.deferred or code.co_name in LIFECYCLE
         if not covered and _looks_effectful(function, facts):
             return function

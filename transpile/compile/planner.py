@@ -1,4 +1,4 @@
-"""The decorator's side of the call boundary: it has the facts, the ladder and the original."""
+"""The decorator's side of the call boundary: it has the facts, the fallback order and the original."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from transpile.options import Options
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.causes import UNANALYSED, Cause
 from transpile.passes.results import Transpiled
-from transpile.passes.sites import Baked, Refusal
+from transpile.passes.sites import NeedsStaticValue, Refusal
 from transpile.report import Definition, Report
 from transpile.runtime import backends
 from transpile.runtime.backends import Context
@@ -32,7 +32,7 @@ from transpile.runtime.call.boundary import Boundary, Entry, Misfit, disabled
 from transpile.runtime.diagnostics import callers
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError, summary
 from transpile.runtime.objects import changes, signature
-from transpile.runtime.objects.guards import Slot, Watch
+from transpile.runtime.objects.guards import Slot, Guards
 from transpile.runtime.objects.patterns import EXACT, Pattern
 
 
@@ -92,10 +92,10 @@ class Planner(Boundary):
         return self.report(entry)
 
     def report(self, entry: Entry) -> Report:
-        generated, warm = entry.details.generated, entry.details.warm
+        generated, cached = entry.details.generated, entry.details.cached
         return replace(
             entry.details.report,
-            notes=entry.details.report.notes + (warm.notes() if warm else []),
+            notes=entry.details.report.notes + (cached.notes() if cached else []),
             why=changes.say(entry.why),
             definition=Definition(self.function.__qualname__, *self.place),
             origins=[sources.place(line) for line in generated.origins] if generated else [],
@@ -125,7 +125,7 @@ class Planner(Boundary):
                 if entry.compiled is not None and pattern.is_dynamic and not choice.asked:
                     self._refuse_risk(entry)
                 break
-            except Baked as why:
+            except NeedsStaticValue as why:
                 choice.narrow(pattern, why)
                 failed = None
         entry.details.choice = choice
@@ -137,12 +137,14 @@ class Planner(Boundary):
     def _refuse_risk(self, entry: Entry) -> None:
         """Nobody asked for this graph, so it mustn't fail where eager code would not."""
         transpiled = entry.details.generated.transpiled
-        rolled = [node for node, rung in transpiled.choices.outlined.items() if rung == "while"]
+        rolled = [
+            node for node, strategy in transpiled.choices.outlined.items() if strategy == "while"
+        ]
         if rolled and transpiled.framework == "mindspore" and transpiled.target.gradient:
             cause = "MindSpore may lack the gradient of a rolled loop over dynamic axes"
-            raise Baked(rolled[0].lineno, cause)
+            raise NeedsStaticValue(rolled[0].lineno, cause)
         if transpiled.choices.may_misfit and not entry.harmless:
-            raise Baked(
+            raise NeedsStaticValue(
                 transpiled.choices.may_misfit,
                 "a loop may not fit every size, and a call can't run twice",
             )
@@ -158,7 +160,7 @@ class Planner(Boundary):
                 self.warn(Problem(*place_of(why.line, self.place), "F307", cause, fix))
 
     def note_stale(self, entries: Sequence[Entry]) -> None:
-        self._changed = {slot for entry in entries for slot in entry.watch.changed_numbers()}
+        self._changed = {slot for entry in entries for slot in entry.guards.changed_numbers()}
 
     def note_misfit(self, entry: Entry, error: Exception) -> None:
         if not entry.harmless:
@@ -180,17 +182,19 @@ class Planner(Boundary):
         failed: tuple[Entry, BuildError] | None,
         declared_axes: bool,
     ) -> Entry:
-        """Raises `Baked` if less must be open."""
-        entry = Entry(Watch(), [*signature.objects(values)], pattern=pattern)
-        opened = pattern.opened(values, keys)
+        """Raises `NeedsStaticValue` if less must be open."""
+        entry = Entry(Guards(), [*signature.objects(values)], pattern=pattern)
+        placeholders = pattern.placeholders(values, keys)
         try:
-            CallBuilder(self, entry, values, opened, slots, contexts, declared_axes).run(failed)
+            CallBuilder(self, entry, values, placeholders, slots, contexts, declared_axes).run(
+                failed
+            )
         except Refusal as error:
             passing = self.first_builds.allows(error.obstacle, values)
-            if (opened or slots) and not passing:
+            if (placeholders or slots) and not passing:
                 numbers = {self.names[position] for position, _ in pattern.numbers} | {*slots}
                 blamed = numbers if declared_axes and error.spares_plain_jit else ()
-                raise Baked(error.line, error.cause, blamed) from error
+                raise NeedsStaticValue(error.line, error.cause, blamed) from error
             entry.compiled, entry.problem = None, replace(self._problem(error), passing=passing)
             report = Report("", False, placed(error.sites), str(entry.problem))
             entry.details = Details(report, obstacle=error.obstacle)
@@ -237,7 +241,7 @@ class Planner(Boundary):
             return verify.unchecked(run, place, report, *verify.UNANALYSED)
         values = self.bind(args, kwargs)
         changing = [values[self.names.index(name)] for name in transpiled.interface.written]
-        changing += entry.watch.variables if transpiled.survey.graph_effects else []
+        changing += entry.guards.variables if transpiled.survey.graph_effects else []
         eager = functools.partial(self.function, *args, **kwargs)
         backend, notes = backends.load(transpiled.framework), entry.details.report.notes
         return verify.against_eager(

@@ -1,6 +1,6 @@
-"""The `precision` option: check it, turn it into casts in a recipe, and say what it did.
+"""The `precision` option: check it, turn it into casts in a graph spec, and say what it did.
 
-Whatever compiles or saves the recipe afterwards has the casts in its graph.
+Whatever compiles or saves the graph spec afterwards has the casts in its graph.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from transpile.passes.analyse.causes import Cause
 from transpile.passes.results import Transpiled
 from transpile.passes.sites import Refusal
 from transpile.runtime import backends, build_context
-from transpile.runtime.backends import Recipe
+from transpile.runtime.backends import GraphSpec
 from transpile.runtime.errors import Problem, TranspileError, suggestion
 from transpile.runtime.precision import DTYPES, Casting, Outcome, Policy
 
@@ -101,8 +101,8 @@ class Precision:
                 cause = f"it uses `{inner.name}`, which has a `precision` of its own"
                 raise Refusal("F304", 0, cause, "give both the same `precision`")
 
-    def apply(self, recipe: Recipe, framework: str, wrappers: Iterable[Any] = ()) -> Outcome:
-        """Put the casts into the recipe. Build it in the same `building.scope`.
+    def apply(self, spec: GraphSpec, framework: str, wrappers: Iterable[Any] = ()) -> Outcome:
+        """Put the casts into the graph spec. Build it in the same `building.scope`.
 
         `wrappers` are those of the functions that the body can reach.
         """
@@ -111,7 +111,7 @@ class Precision:
         with build_context.scope():
             _building.append(self)
             build_context.afterwards(_building.pop)
-        return _casting(framework).apply(recipe, self.policy(framework), wrappers)
+        return _casting(framework).apply(spec, self.policy(framework), wrappers)
 
     def in_outer_graph(self) -> Problem | None:
         """MindSpore compiles a function once for a whole graph, in its first caller's precision."""

@@ -38,13 +38,13 @@ def rule_out(generated: Generated, plan: Plan, run: object) -> bool:
         cause = "it waits for the other replicas, which it can't do from a graph of its own"
         raise Refusal("F304", line, cause, "call `strategy.run` inside a `tf.function`")
     before = len(plan.kept), sum(map(len, plan.failed.values()))
-    for key, rungs in transpiled.choices.used.items():
+    for key, candidates in transpiled.choices.used.items():
         holds, follows = (
             not lines.isdisjoint(transpiled.choices.spans[key]) for lines in (holding, later)
         )
         if key[0] == "L" and (holds or follows):
             why = "it waits" if holds else "it can't be tried out, since it follows a wait"
             plan.kept.setdefault(key, ("L202", f"{why} for the other replicas"))
-        elif key[0] == "B" and follows and "select" in rungs:
+        elif key[0] == "B" and follows and "select" in candidates:
             plan.failed.setdefault(key, {})["select"] = "it follows a wait for the other replicas"
     return before != (len(plan.kept), sum(map(len, plan.failed.values())))

@@ -18,17 +18,17 @@ from transpile.export.trials import Trial, Variant
 from transpile.frontend import sources
 from transpile.frontend.live import LiveFacts
 from transpile.passes.results import Transpiled
-from transpile.passes.sites import Baked, Obstacle, Refusal
+from transpile.passes.sites import NeedsStaticValue, Obstacle, Refusal
 from transpile.passes.target import Target
 from transpile.report import Report
 from transpile.runtime import build_context, settings
-from transpile.runtime.backends import Context, Recipe
+from transpile.runtime.backends import Context, GraphSpec
 from transpile.runtime.call.compiled import Compiled
 from transpile.runtime.call.groups import Groups
 from transpile.runtime.errors import BuildError, summary
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import unwrap
-from transpile.runtime.objects.guards import Watch
+from transpile.runtime.objects.guards import Guards
 from transpile.runtime.objects.patterns import Placeholder
 
 _CHECK = (
@@ -53,7 +53,7 @@ class Builder:
     ) -> None:
         self.call, self.request, self.form, self.variant = call, request, form, variant
         self.function, self.options = call.planner.function, request.options
-        self.watch, self.precision = Watch(), Precision(self.function, self.options)
+        self.guards, self.precision = Guards(), Precision(self.function, self.options)
         self.replays = True
         """Whether the passes may count on a second, eager call. Most plans never do."""
         self.tables = True
@@ -71,12 +71,12 @@ class Builder:
                 break
             except _NeedsReplay:
                 self.replays = False
-            except (Baked, Refusal) as error:
+            except (NeedsStaticValue, Refusal) as error:
                 if not (self.tables and any(None in port.shape for port in self._ports())):
                     raise _refusal(error, failure) from error.__cause__
                 self.tables = False
             self.driver = failure = None
-        self.watch.add([attempt.generated.function, *attempt.reuse.roots], baked=True)
+        self.guards.add([attempt.generated.function, *attempt.reuse.roots], baked=True)
         notes = [*attempt.notes(), *self._notes]
         self.report = Report(attempt.generated.source, True, attempt.sites(), notes=notes)
 
@@ -87,7 +87,7 @@ class Builder:
         dynamic = any(None in port.shape for port in self._ports())
         target = Target(
             backend.NAME,
-            door="call",
+            front_end="call",
             gradient=False,
             replays=self.replays,
             prologue=False,
@@ -102,10 +102,10 @@ class Builder:
         named = zip(self.call.planner.names, self.call.filled(self._inputs()))
         arguments = {name: facts.describe(one, argument=True) for name, one in named}
         request = CompileRequest(
-            self.function, arguments, facts, target, options, self.watch, self.call.values
+            self.function, arguments, facts, target, options, self.guards, self.call.values
         )
         request.plain_jit = self.replays and not (dynamic and self.tables)
-        self.watch.clear()
+        self.guards.clear()
         # XLA compiles anew in each process that loads the file.
         return Driver(
             request, xla=self.request.format == SAVED_MODEL and options.optimize == "steps"
@@ -118,25 +118,25 @@ class Builder:
             raise CannotExport(cause, "write into a copy, and return that")
         if transpiled.interface.checked:
             raise CannotExport(*_CHECK) if transpiled.dynamic else _NeedsReplay
-        wrappers = [one for one in self.watch.wrappers if unwrap(one) is not self.function]
+        wrappers = [one for one in self.guards.wrappers if unwrap(one) is not self.function]
         self.precision.check(transpiled, wrappers)
         self._notes: list[str] = []
         with build_context.mode(build_context.STRICT):
             if self.variant is not None:
                 self._build_variant(attempt, self.variant)
             elif attempt.monitored or attempt.skipped:  # only a build shows that it has no effect
-                self.call.backend.build(self._recipe(attempt, self.call.example)[0])
+                self.call.backend.build(self._graph_spec(attempt, self.call.example)[0])
         if transpiled.choices.may_misfit:
             file, line = sources.place(transpiled.choices.may_misfit)
             self._notes.append(
-                f"{file}:{line}: the file fails at a size that leaves this loop no rounds, or that "
+                f"{file}:{line}: the file fails at a size that leaves this loop no iterations, or that "
                 "cuts a window short"
             )
         return True
 
     def _build_variant(self, attempt: Attempt, variant: Variant) -> None:
         graph = self._graph(attempt, variant)
-        outcome = self.precision.apply(graph.recipe, self.call.backend.NAME, self.watch.wrappers)
+        outcome = self.precision.apply(graph.spec, self.call.backend.NAME, self.guards.wrappers)
         self.built = self.form.build(graph, self.request)
         for problem in self.precision.problems(outcome):
             raise CannotExport(problem.cause, problem.fix)
@@ -159,8 +159,10 @@ class Builder:
             for port, tensor in zip(self.variant.ports, self.variant.trials[0].inputs)
         ]
 
-    def _recipe(self, attempt: Attempt, example: list[Any]) -> tuple[Recipe, list[int], Groups]:
-        """The recipe, and how its lists are passed."""
+    def _graph_spec(
+        self, attempt: Attempt, example: list[Any]
+    ) -> tuple[GraphSpec, list[int], Groups]:
+        """The graph spec, and how its lists are passed."""
         planner, transpiled, generated = self.call.planner, attempt.transpiled, attempt.generated
         assert self.driver is not None
         names = graph_specs.parameters(transpiled, planner.names)
@@ -173,9 +175,9 @@ class Builder:
             values
         )
         compiled = Compiled(self.call.backend, stacked=stacked, groups=groups)
-        recipe = compiled.recipe(values, generated.function, Context())
-        graph_specs.complete(recipe, attempt, self.driver.request, planner.signature)
-        return recipe, stacked, groups
+        spec = compiled.spec(values, generated.function, Context())
+        graph_specs.complete(spec, attempt, self.driver.request, planner.signature)
+        return spec, stacked, groups
 
     def _graph(self, attempt: Attempt, variant: Variant) -> Graph:
         backend, transpiled, example = (
@@ -183,18 +185,18 @@ class Builder:
             attempt.transpiled,
             variant.trials[0].inputs,
         )
-        recipe, stacked, groups = self._recipe(attempt, example)
+        spec, stacked, groups = self._graph_spec(attempt, example)
         feeds = self._feeds(stacked, groups)
-        feeds += [None] * (len(recipe.inputs) - len(feeds))
+        feeds += [None] * (len(spec.inputs) - len(feeds))
         for position, feed in enumerate(feeds):
             if isinstance(feed, tuple):
                 shape = (len(feed), *variant.ports[feed[0]].shape)
             else:
                 shape = () if feed is None else variant.ports[feed].shape
             if None in shape:
-                recipe.open_shapes[position] = shape
+                spec.dynamic_shapes[position] = shape
         finisher = Unpacker(backend, records=transpiled.interface.records, groups=groups)
-        return Graph(recipe, feeds, variant.ports, example, finisher)
+        return Graph(spec, feeds, variant.ports, example, finisher)
 
     def _feeds(self, stacked: list[int], groups: Groups) -> list[Feed]:
         """Those of the arguments, in the order in which `Compiled` passes them."""
@@ -215,8 +217,8 @@ class Builder:
         return feeds
 
 
-def _refusal(error: Baked | Refusal, failure: BuildError | None) -> CannotExport:
-    if isinstance(error, Baked):
+def _refusal(error: NeedsStaticValue | Refusal, failure: BuildError | None) -> CannotExport:
+    if isinstance(error, NeedsStaticValue):
         cause = f"its graph needs the size of an axis that varies: {error.cause}"
         fix = "keep that axis fixed, with a file for each size"
         return CannotExport(cause, fix, error.line, "F307")

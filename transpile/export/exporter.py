@@ -33,7 +33,7 @@ from transpile.passes.analyse.causes import UNANALYSED, Cause
 from transpile.runtime import backends
 from transpile.runtime.errors import BuildError, Problem, TranspileError
 from transpile.runtime.objects import signature
-from transpile.runtime.objects.guards import Watch
+from transpile.runtime.objects.guards import Guards
 from transpile.runtime.objects.scan import TooMuchCode
 
 _MODULES = {request.MINDIR: "mindir", request.SAVED_MODEL: "saved_model", request.TFLITE: "tflite"}
@@ -64,13 +64,13 @@ def _problem(planner: Planner, error: CannotExport) -> Problem:
 
 
 def _check_framework(planner: Planner, values: list[Any], asked: Request) -> None:
-    watch = Watch()
-    watch.most_functions = FEW_FUNCTIONS
+    guards = Guards()
+    guards.most_functions = FEW_FUNCTIONS
     with contextlib.suppress(TooMuchCode):
-        watch.add([planner.function, *values], baked=False)
+        guards.add([planner.function, *values], baked=False)
     tensors = (leaf for _, leaf in ports.walk(values) if signature.is_leaf(leaf, arrays=False))
     given = {backend.NAME for one in tensors if (backend := backends.of_class(type(one)))}
-    used = given or watch.frameworks or set(backends.imported())
+    used = given or guards.frameworks or set(backends.imported())
     if used and asked.framework not in used:
         if asked.framework == "mindspore":
             cause, fix = "TensorFlow", "name a folder for a SavedModel, or a .tflite file"
@@ -131,7 +131,7 @@ class _Export:
         # Nothing of the user's runs before it is known to have no effect that can't be undone.
         survey = Builder(call, self.graphs, self.form)
         self.effects = survey.transpiled.survey.graph_effects
-        weights = {id(one): one for one in survey.watch.variables}.values()
+        weights = {id(one): one for one in survey.guards.variables}.values()
         own = [one for one in weights if backends.of_class(type(one)) is call.backend]
         self.reference = Reference(call, own, calls=2 if self.effects else 1)
         self.random = False
@@ -186,7 +186,7 @@ class _Export:
         raise CannotExport(cause, fix, draws[0].line)
 
     def _written(self, builders: list[Builder], path: Path) -> bool:
-        """Whether the file stands. If not, the graphs that failed have taken their next rung."""
+        """Whether the file stands. If not, the graphs that failed have taken their next strategy."""
         built, suspects = [one.built for one in builders], builders
         self.comparison, self.seen = Comparison(self.mode), []
         try:

@@ -13,17 +13,17 @@ from transpile.export.errors import CannotExport
 from transpile.export.ports import Port, Steps
 from transpile.export.reference import Output
 from transpile.export.request import Request
-from transpile.runtime.backends import Recipe
+from transpile.runtime.backends import GraphSpec
 from transpile.runtime.call.compiled import Finisher
 from transpile.runtime.objects import signature
 
 Feed = int | tuple[int, ...] | None
-"""What one of a recipe's inputs is: an input of the file, a stack of them, or the file's own."""
+"""What one of a graph spec's inputs is: an input of the file, a stack of them, or the file's own."""
 
 
 @dataclass
 class Graph:
-    recipe: Recipe
+    spec: GraphSpec
     feeds: list[Feed]
     ports: list[Port]
     example: Tensors
@@ -47,7 +47,7 @@ class Format(Protocol):
     GRAPH_PER_BUCKET: bool
 
     def build(self, graph: Graph, request: Request) -> Built:
-        """Raises `BuildError` if another rung may do better, as `write` does."""
+        """Raises `BuildError` if another strategy may do better, as `write` does."""
 
     def write(self, built: Sequence[Built], path: Path, request: Request) -> None: ...
 

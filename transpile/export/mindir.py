@@ -101,13 +101,13 @@ def _placeholders(inputs: Sequence[Port], like: Tensors) -> list[Any]:
 
 def _function(graph: Graph, outputs: _Outputs, external: bool) -> Callable[..., Any]:
     namespace = {
-        "entry": graphs.entry_module(graph.recipe).entry,
+        "entry": graphs.entry_module(graph.spec).entry,
         "outputs": staging.decides(outputs.write),
         "FUNCTIONS": function_table.FUNCTIONS,
         "ops": ops,
     }
     given: list[str] = []
-    for feed, value in zip(graph.feeds, graph.recipe.inputs):
+    for feed, value in zip(graph.feeds, graph.spec.inputs):
         if feed is None:
             held = external and signature.kind_of(value) == signature.TENSOR and value.size > 1
             given.append(f"held_{len(given)}")

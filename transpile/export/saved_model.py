@@ -36,10 +36,10 @@ def _operators(concrete: Any) -> set[str]:
 
 
 def build(graph: Graph, request: Request) -> Built:
-    run, inside = backend.build(graph.recipe), request.weights == "inside"
+    run, inside = backend.build(graph.spec), request.weights == "inside"
     held = {
         position: tf.Variable(value, trainable=False)
-        for position, (feed, value) in enumerate(zip(graph.feeds, graph.recipe.inputs))
+        for position, (feed, value) in enumerate(zip(graph.feeds, graph.spec.inputs))
         if feed is None and isinstance(value, tf.Tensor) and value.shape.num_elements() > 1
         if request.format == SAVED_MODEL and not inside
     }
@@ -47,7 +47,7 @@ def build(graph: Graph, request: Request) -> Built:
 
     def exported(*tensors: Any) -> dict[str, Any]:
         given = []
-        for position, (feed, value) in enumerate(zip(graph.feeds, graph.recipe.inputs)):
+        for position, (feed, value) in enumerate(zip(graph.feeds, graph.spec.inputs)):
             if feed is None:
                 given.append(held[position].value() if position in held else value)
             elif isinstance(feed, tuple):

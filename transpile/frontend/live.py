@@ -18,7 +18,7 @@ from transpile.frontend import probes, sources
 from transpile.passes import tree
 from transpile.passes.analyse import effects, operators
 from transpile.passes.analyse.causes import Cause
-from transpile.passes.analyse.facts import StandIns
+from transpile.passes.analyse.facts import BlockSharer
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Api,
@@ -110,11 +110,11 @@ class LiveFacts:
     """Whether the code reads a Keras layer's `losses`."""
     trusts_unbuilt = met_unbuilt = False
     """Whether a layer without weights is taken for one that is never called, and one was met."""
-    stand_ins: StandIns | None = None
+    shared_calls: BlockSharer | None = None
 
     def __init__(self, function: types.FunctionType, training: bool) -> None:
         self.training = training
-        self.open_slots: Collection[Slot] = ()
+        self.dynamic_slots: Collection[Slot] = ()
         self.frameworks: set[str] = set()
         self.comments: dict[int, Comment] = {}
         self.directives: dict[int, str] = {}
@@ -199,7 +199,7 @@ class LiveFacts:
         """The type of a value. An argument's dataclasses are taken apart by the call boundary."""
         kind = signature.kind_of(value)
         if isinstance(value, Placeholder | AnyList | AnyNumber):
-            return self._describe_open(value)
+            return self._describe_dynamic(value)
         if kind in (signature.PLAIN, signature.FLOAT):
             backend = backends.of_class(type(value))
             if backend is not None:
@@ -220,7 +220,7 @@ class LiveFacts:
     def describe_slot(self, holder: Any, name: str, value: Any) -> Type:
         """Like `describe`, for the value of a global, a closure cell or an attribute."""
         slot = id(vars(holder) if isinstance(holder, types.ModuleType) else holder), name
-        if slot not in self.open_slots or not signature.is_number(value):
+        if slot not in self.dynamic_slots or not signature.is_number(value):
             return self.describe(value)
         backend = backends.of_class(type(holder))
         layer = backend and backend.layer(holder)
@@ -231,11 +231,11 @@ class LiveFacts:
         self.numpy_scalars |= number not in (int, float)
         return int if number is int else float
 
-    def _describe_open(self, value: Placeholder | AnyList | AnyNumber) -> Type:
+    def _describe_dynamic(self, value: Placeholder | AnyList | AnyNumber) -> Type:
         if isinstance(value, AnyNumber):
             return Number(self._kind(value.kind))
         if isinstance(value, AnyList):
-            return Seq(list, self._describe_open(value.item))
+            return Seq(list, self._describe_dynamic(value.item))
         self.frameworks |= {value.framework} if value.framework else set()
         return Tensor(value.shape, value.dtype, "" if value.framework else "array")
 

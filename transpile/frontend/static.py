@@ -274,7 +274,7 @@ def _paired(target: Node, value: Node, flow: Flow) -> dict[Node, Type]:
 class SourceFacts:
     sees_values = numpy_scalars = traces = corrects = masked = False
     dynamic_sizes: Set[int] = frozenset()
-    stand_ins: Any = None
+    shared_calls: Any = None
     training = True
 
     def __init__(

@@ -31,7 +31,7 @@ def install(recorder: Recorder) -> None:
                 span.outcome = events.EAGER
                 span.detail = miss.entry.problem.cause if miss.entry.problem else ""
             elif miss.entry is not None and isinstance(boundary, Planner):
-                span.detail = "; ".join(miss.entry.details.warm.notes())
+                span.detail = "; ".join(miss.entry.details.cached.notes())
         if miss.entry is not None and isinstance(boundary, Planner):
             with recorder.aside(f"get the report on `{function.name}`"):
                 _explain(recorder, function, boundary.report(miss.entry))

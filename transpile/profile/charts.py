@@ -61,7 +61,7 @@ class _Axis:
         )
 
     def ticks(self, zero: float) -> Iterator[tuple[float, str]]:
-        """Round times since `zero`."""
+        """Iteration times since `zero`."""
         rough = (self.end - self.start) / 8
         power = 10 ** math.floor(math.log10(rough))
         step = next(k * power for k in (1, 2, 5, 10) if k * power >= rough)

@@ -22,7 +22,7 @@ from transpile.runtime.diagnostics import history
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.changes import Change, Sketch
 from transpile.runtime.objects.functions import is_library, unwrap
-from transpile.runtime.objects.guards import Watch
+from transpile.runtime.objects.guards import Guards
 
 REWRAPPED, CONSTANTS = "rewrapped", "constants"
 """Aspects of a change that only plain jit knows."""
@@ -120,10 +120,10 @@ class PlainJit:
         return receiver or [Change(f"it was given to `{self._compiler}` again", REWRAPPED)]
 
     def _reach(self, subject: Subject, function: types.FunctionType, request: Request) -> None:
-        watch = Watch()
+        guards = Guards()
         held = _held(function) if subject.library else []
-        watch.add([function, *held, *request.arguments.values()], baked=False)
-        places = sorted({(code.co_filename, code.co_firstlineno) for code in watch.codes})
+        guards.add([function, *held, *request.arguments.values()], baked=False)
+        places = sorted({(code.co_filename, code.co_firstlineno) for code in guards.codes})
         for file, _ in places:
             self._recorder.keep(file)
         self._recorder.write(events.Reaches(subject.number, places))

@@ -17,7 +17,7 @@ import psutil  # type: ignore[import-untyped, unused-ignore]
 
 import transpile
 
-_START = (
+_LOOKUP = (
     # It binds no name, since its namespace becomes the script's.
     "__import__('sys').path[:not __import__('sys').flags.safe_path] = [{root!a}];"
     "__import__('importlib').import_module('transpile.profile.launch').main()"
@@ -39,7 +39,7 @@ class Run:
 
 def run(command: Sequence[str], log: Path, graphs: Path | None) -> Run:
     root = str(Path(transpile.__file__).parent.parent)
-    start_up = [sys.executable, "-c", _START.format(root=root), str(log), str(graphs or "")]
+    start_up = [sys.executable, "-c", _LOOKUP.format(root=root), str(log), str(graphs or "")]
     start, memory = time.perf_counter(), []
     child = subprocess.Popen([*start_up, *command], env=_environment(graphs), close_fds=False)
     with _signals_left_to(child):

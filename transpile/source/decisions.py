@@ -150,7 +150,7 @@ class _Decider:
         module, node, scope = self.module, function.node, function.scope
         # The framework's own jit stays in charge, and what another decorator needs isn't known.
         plain = all(name in _BINDERS for name in module.decorators(function))
-        target = Target(module.framework, door="file", boundary=plain)
+        target = Target(module.framework, front_end="file", boundary=plain)
         plan = Plan(comments=self.directives, kept=dict(found.kept))
         try:
             transpiled = pipeline.transpile(

@@ -19,7 +19,7 @@ from transpile.source.module import Module
 if TYPE_CHECKING:
     from transpile.source.splice import Edit
 
-_MOST_ROUNDS = 16
+_MOST_PASSES = 16
 
 
 def transpile_source(
@@ -91,7 +91,7 @@ class Rewritten:
             edits, new = assemble.rewritten(module, [one for one in outcomes if one.transpiled])
             if new.text == module.text:
                 break
-            if len(self._history) == _MOST_ROUNDS:
+            if len(self._history) == _MOST_PASSES:
                 cause, fix = "its rewrites don't settle", "report this as a bug in transpile"
                 raise TranspileError(Problem(module.filename, 0, "", cause, fix))
             self._history.append(edits)

@@ -1,4 +1,4 @@
-"""Loops in which each round needs the one before."""
+"""Loops in which each iteration needs the one before."""
 
 from tests.generator.form import FLOATS, VECTORS, form
 

@@ -1,4 +1,4 @@
-"""Loops whose rounds don't depend on each other."""
+"""Loops whose iterations don't depend on each other."""
 
 from tests.generator.form import FLOATS, VECTORS, WIDE_FLOATS, form
 from tests.generator.render import block

@@ -1,4 +1,4 @@
-"""The ways in which a round picks its data."""
+"""The ways in which an iteration picks its data."""
 
 from tests.generator.form import VECTORS, form
 

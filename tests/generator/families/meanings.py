@@ -54,7 +54,7 @@ def casts_between_dtypes(d):
 
 @form(dtypes=WIDE_FLOATS, finite=True, least=2)
 def dropped_round(d):
-    """The round that is dropped has an infinite slope."""
+    """The iteration that is dropped has an infinite slope."""
     singular = d.pick("T.sqrt(y)", "T.log(y)", "1.0 / y", "y ** 0.5")
     return f"""
         out = []

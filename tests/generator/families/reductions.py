@@ -1,4 +1,4 @@
-"""Loops that fold their rounds into one value."""
+"""Loops that fold their iterations into one value."""
 
 from tests.generator.form import FLOATS, WIDE_FLOATS, form
 
@@ -55,7 +55,7 @@ def product_with_zeros(d):
 
 @form(dtypes=(*WIDE_FLOATS, "int32"), finite=True)
 def running_extreme(d):
-    """No two rounds give the same float, since a tie has no one right gradient."""
+    """No two iterations give the same float, since a tie has no one right gradient."""
     return f"""
         best = {d.tensor("b")}
         for x in {d.sequence("xs")}:  #!
