@@ -1,4 +1,4 @@
-"""What each strategy costs on a device, and the order of the fallback order that follows from that."""
+"""What each strategy costs on a device, and the order of preference that follows from that."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 UNROLLED = "unrolled"
-"""The loop as written, which is the last strategy of every fallback order."""
+"""The strategy that leaves a loop as written. It is always the last choice."""
 GROWING = ("hypermap", UNROLLED)
 """The strategies whose first call grows with the trip count."""
 BATCHED = ("broadcast", "vmap")
@@ -14,7 +14,9 @@ BATCHED = ("broadcast", "vmap")
 MARGIN = 2.0
 """How many times cheaper a strategy must be to pass one above it. Noise is well below this."""
 _RESOLUTION = 0.5
-"""Fewer microseconds an iteration are lost in noise, which a long loop would magnify."""
+"""The microseconds an iteration below which a cost counts as noise, which a long loop would
+magnify.
+"""
 _CALLS = {"first_call": 0, "balanced": 1_000, "steps": 1_000_000}
 """How many later calls each `optimize` expects."""
 
@@ -50,10 +52,10 @@ class Table:
     """What a report calls it."""
     costs: tuple[tuple[str, Cost], ...] = ()
     avoid: tuple[str, ...] = ()
-    """Rungs that are used only on request."""
+    """The strategies that are used only on request."""
 
     def order(self, preferred: Sequence[str], work: Work, optimize: str) -> list[str]:
-        """The strategies, less those to avoid. One moves up only past those that it clearly beats."""
+        """Sort the strategies, less those to avoid. One passes only those that it clearly beats."""
         ordered: list[str] = []
         for strategy in (one for one in preferred if one not in self.avoid):
             position = len(ordered)
@@ -73,7 +75,7 @@ class Table:
         return MARGIN * (first + calls * step) < its_first + calls * its_step
 
     def _times(self, strategy: str, work: Work) -> tuple[float, float]:
-        """Those of the first call, and of a later one."""
+        """Return the microseconds of the first call and of a later one."""
         cost, iterations = dict(self.costs)[strategy], work.iterations
         per_iteration = max(cost.step_per_round, _RESOLUTION)
         moved = iterations * work.own + work.shared * (1 if strategy in BATCHED else iterations)
@@ -81,7 +83,9 @@ class Table:
         return cost.first + iterations * cost.first_per_round + step, step
 
     def repays_turn(self, rolled: str, work: Work) -> bool:
-        """Whether an iteration is so large that a rolled loop adds little, and a batch can't gain."""
+        """Whether an iteration is so large that a rolled loop's overhead is slight, and a batch
+        can't gain.
+        """
         cost = dict(self.costs).get(rolled)
         if cost is None:
             return False

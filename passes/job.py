@@ -41,7 +41,7 @@ class Job:
     declared: Env = field(default_factory=dict)
     """The types of generated names whose values come from code that isn't analysed."""
     dynamic: bool = False
-    """Whether an argument has an axis or a length that is open."""
+    """Whether an argument has a dynamic axis or length."""
     names: set[str] = field(default_factory=set)
     inlined: list[Node] = field(default_factory=list)
     original: Node = None
@@ -91,7 +91,7 @@ class Job:
         return Liveness(self.function, Digests(self._digests))
 
     def effects(self, kind: str, root: Node | Block = None) -> list[Effect]:
-        """Those of one kind, in a part of the function or in all of it."""
+        """Return the effects of one kind, in `root` or in the whole function."""
         return self.flow.effects_in(self.function.body if root is None else root, (kind,))
 
     def pinned(self, node: Node) -> Effect | None:
@@ -181,7 +181,7 @@ class Job:
             self.report(node, "L104", strategy, f"its writes are disjoint, and {reason}")
 
     def keep(self, node: Node, reason: str, code: str = "") -> None:
-        """Give a site up."""
+        """Leave a site as written, for a reason. The pipeline then starts again."""
         key = sites.key_of(node)
         code = code or ("L202" if key[0] == "L" else "B201")
         self.plan.kept.setdefault(key, (code, reason + self.plan.history(key)))

@@ -41,9 +41,11 @@ class LoopState:
     rolled: set[Key] = field(default_factory=set)
     """The loops that are being rewritten."""
     aligned: set[Node] = field(default_factory=set)
-    """The loops over such axes whose sources have been cut to one length."""
+    """The loops over dynamic axes whose sources have been cut to one length."""
     copies: dict[Node, tuple[int, int]] = field(default_factory=dict)
-    """For a loop that walks one group: which, and of how many."""
+    """For each loop that walks one group of a ragged list: the group's number, and how many there
+    are.
+    """
     unset: set[str] = field(default_factory=set)
     """The variables that start as `UNSET`."""
     uneven: set[str] = field(default_factory=set)
@@ -88,11 +90,13 @@ class Choices:
     outlined: dict[Node, str] = field(default_factory=dict)
     """The strategy of each loop and branch that is to become functions and a helper's call."""
     reused: dict[Key, bool] = field(default_factory=dict)
-    """The loops over stand-ins, and whether each may become a chain."""
+    """The loops over shared blocks, and whether each may become a `chain`."""
     unshared: dict[Key, str] = field(default_factory=dict)
-    """Why each other loop over layers has no stand-ins."""
+    """For each other loop over layers, why its blocks aren't shared."""
     may_misfit: int = 0
-    """The line of one that could have no iterations or a short window, on which the graph fails."""
+    """The line of a loop over a dynamic axis that may have no iterations or a short slice, on which
+    the graph fails.
+    """
 
 
 @dataclass
@@ -109,7 +113,8 @@ class Survey:
     suits_autograph: bool = False
     """Whether TensorFlow's AutoGraph would keep the meaning of what is left."""
     trusted: dict[int, set[int]] = field(default_factory=dict)
-    """By a statement's line, those of its unknown calls, which a rewrite has taken for pure."""
+    """For each statement's line, the lines of its unknown calls that a rewrite has taken for pure.
+    """
     tests_sizes: bool = False
     """Whether it compares or returns a size that may depend on a tensor's values."""
     large_reads: set[Any] = field(default_factory=set)
@@ -127,7 +132,7 @@ class Preamble:
     """What stands before the generated function, at module level."""
 
     prelude: Block = field(default_factory=list)
-    """Generated statements that stand before the function, at module level."""
+    """Generated statements, such as constants and Python functions."""
     tables: dict[str, str] = field(default_factory=dict)
     """The name of each of the prelude's Python functions, by its source."""
     imports: dict[str, str] = field(default_factory=dict)

@@ -116,7 +116,7 @@ class Refusal(Exception):
 
 
 class NeedsStaticValue(Exception):
-    """The graph needs a size or a number that it was to leave open.
+    """The graph needs the value of a size or a number that was to be dynamic.
 
     `subjects` names the arguments and slots to blame. With none, it is the dynamic axes.
     """
@@ -144,7 +144,9 @@ class Plan:
         return self.comments.get(key[1], self.strategy)
 
     def candidates(self, key: Key, preferred: list[str]) -> list[str]:
-        """What is left of a fallback order, with the strategy that the user asked for first."""
+        """Return the `preferred` strategies that haven't failed at a site, with the user's choice
+        first.
+        """
         left = [strategy for strategy in preferred if strategy not in self.failed.get(key, ())]
         return sorted(left, key=lambda strategy: strategy != self.forced(key))
 

@@ -13,8 +13,11 @@ class Target:
 
     framework: str | None
     front_end: str
-    """"call": the decorator, which has a fallback order and the original to fall back on. "nested": the
-    decorator inside someone else's graph. "file": an emitted file, with no planner behind it."""
+    """"call" for the decorator, "nested" for the decorator inside someone else's graph, and "file"
+    for an emitted file.
+
+    Only the first two can fall back to another strategy.
+    """
     boundary: bool = True
     """False for a function in a file that has a decorator, such as the framework's own jit."""
     replays: bool = False
@@ -37,4 +40,7 @@ class Target:
     memory: int | None = None
     """The user's budget, in bytes, for what a batched loop holds at once."""
     costs: tuple[Table, ...] = ()
-    """The device's table for each framework. Without one, the fallback order keeps its usual order."""
+    """The device's cost table for each framework.
+
+    Without one, strategies keep their usual order.
+    """

@@ -34,7 +34,7 @@ _ATOMS_AND_FUNCTIONS = _ATOMS.union(FUNCTIONS)
 _DEFINITIONS = frozenset((gast.FunctionDef, gast.AsyncFunctionDef, gast.ClassDef))
 _PLAIN = frozenset((gast.Assign, gast.AugAssign, gast.Expr, gast.Return, gast.Raise))
 _SIMPLE = _DEFINITIONS | _PLAIN
-"""The commonest statements that hold no block of the same scope."""
+"""The commonest kinds of statement that hold no block."""
 _BINARY, _ATTRIBUTE, _CALL, _ASSIGN = gast.BinOp, gast.Attribute, gast.Call, gast.Assign
 _CODE = (list, gast.stmt)
 _LEAVES = (gast.expr_context, gast.operator, gast.unaryop, gast.cmpop, gast.boolop)

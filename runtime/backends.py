@@ -79,9 +79,12 @@ class Anatomy:
 
     bookkeeping: frozenset[str] = frozenset()
     labels: frozenset[str] = frozenset()
-    """Those that matter only if the user's code reads them, such as a name."""
+    """The attributes that matter only if the user's code reads them, such as a name."""
     base: frozenset[str] | None = None
-    """For a class of the user's, those that the framework reads. None if it may read any."""
+    """For a class of the user's, the attributes that the framework reads.
+
+    None if it may read any.
+    """
 
 
 @dataclass
@@ -91,10 +94,10 @@ class Observed:
     effects: set[tuple[str, int]] = field(default_factory=set)
     """The files and lines on the stack whenever an operator with an effect was created."""
     unknown_sizes: set[tuple[str, int]] = field(default_factory=set)
-    """Those at which the user's code was given None for a size."""
+    """The files and lines at which the user's code was given None for a size."""
     xla: bool = False
     seeds_hold: Callable[[], bool] | None = None
-    """For a graph that draws: whether its random operators still go with the global seed."""
+    """For a graph with random operators: tells whether they still follow the global seed."""
     caveats: list[tuple[str, str]] = field(default_factory=list)
     """Each way in which the graph differs from eager code and can't be corrected, with a fix."""
 
@@ -116,7 +119,7 @@ class GraphSpec:
     dynamic_shapes: dict[int, tuple[int | None, ...]] = field(default_factory=dict)
     """By position, the shapes of the inputs that have dynamic axes, which are None."""
     options: dict[str, Any] = field(default_factory=dict)
-    """Those of the framework's own jit that the user chose."""
+    """The options of the framework's own jit that the user chose."""
     layers: Sequence[Any] = ()
     """The Keras layers whose `losses` the body may change or read."""
     twins: Sequence[int] = ()
@@ -150,7 +153,9 @@ class Backend(Protocol):
     """The attributes of the framework's objects that say nothing about what they compute."""
 
     def classify(self, cls: type) -> str | None:
-        """ "tensor", "variable", "composite", "dtype" or None."""
+        """Return "tensor", "variable", "composite" or "dtype" for a framework's class, and
+        otherwise None.
+        """
 
     def obstacle(self, tensor: Any) -> str | None:
         """Why a graph can't take this tensor."""
@@ -164,31 +169,42 @@ class Backend(Protocol):
     def sublayers(self, value: Any) -> list[Any]: ...
     def anatomy(self, value: Any) -> Anatomy | None: ...
     def weight_key(self, weight: Any) -> Hashable:
-        """Equal for weights that can take each other's place. None if no other can."""
+        """Return a key that is equal for weights which can take each other's place.
+
+        None if no other can.
+        """
 
     def settings(self, value: Any) -> list[str]:
         """The attributes that the framework reads, of a weight or of another of its objects."""
 
     def ambient(self, names: Set[str]) -> Callable[[Any], tuple[Any, ...]] | None:
-        """Reads the framework's own state that code with these names may bake into a graph."""
+        """Return a reader of the framework's own state that code with these names may bake in, or
+        None.
+        """
 
     def pin(self, run: Callable[..., Any], weights: Sequence[Any], updates: bool) -> Any:
-        """If a graph is tied to its weights' memory: what to run in its place, with a `holds()`."""
+        """Return a wrapper of `run` with a `holds()` method, if a graph is tied to its weights'
+        memory.
+        """
 
     def has_mask(self, tensor: Any) -> bool: ...
     def has_losses(self, value: Any) -> bool: ...
     def copying_methods(self, names: Set[str]) -> list[str]:
-        """Those of the names that are in-place methods, and in eager code give a new tensor."""
+        """Return the in-place methods among `names` that give a new tensor in eager code."""
 
     def hidden_effects(self, callee: Any) -> Iterable[LayerEffect]:
-        """Those of a library's function or layer, or of a tensor's method by name, that no trace
-        would show."""
+        """Return the effects that no trace would show, of a function, a layer, or a method by its
+        name.
+        """
 
     def probing(self) -> AbstractContextManager[Callable[..., Any]]:
         """A scope for trying an operator. It gives a function from shape and dtype to a tensor."""
 
     def storage(self, tensor: Any, whole: bool = False) -> Hashable:
-        """Equal for tensors that share memory. With `whole`, None if `assign` can't reach it."""
+        """Return a key that is equal for tensors which share memory.
+
+        With `whole`, None for a partial view.
+        """
 
     def converted(self, body: Callable[..., Any]) -> Callable[..., Any]:
         """The function with the framework's own conversion of branches and loops."""
@@ -197,7 +213,10 @@ class Backend(Protocol):
     def shared_calls(
         self, targets: Sequence[Any], repeats: Any, chained: bool
     ) -> Callable[[], Any]:
-        """If each layer is only called on the result of the last, one may stand for several."""
+        """Return a function that gives a shared call for each layer.
+
+        If `chained`, one may cover several.
+        """
 
     def from_numpy(self, array: Any) -> Any: ...
     def zeros(self, shape: Sequence[int], dtype: Any) -> Any: ...

@@ -17,11 +17,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 STRICT = "strict"
-"""A helper whose conditions fail raises, so that the planner can pick another strategy and say so."""
+"""The mode in which a helper whose conditions fail raises, so that another strategy can be tried.
+"""
 ADAPTIVE = "adaptive"
-"""A helper whose conditions fail runs the plain loop."""
+"""The mode in which a helper whose conditions fail runs the plain loop."""
 PLAIN = "plain"
-"""Every helper runs the plain loop."""
+"""The mode in which every helper runs the plain loop."""
 
 LOCK = threading.RLock()
 _modes = [ADAPTIVE]
@@ -144,7 +145,10 @@ def has_fallback() -> bool:
 
 
 def afterwards(tidy: Callable[[], object]) -> None:
-    """Call this when the graph is made. In someone else's graph that is unknown, so never."""
+    """Call `tidy` when the outermost build ends.
+
+    In someone else's graph, whose end is unknown, never.
+    """
     if _scopes:
         _scopes[0].callback(tidy)
 
@@ -174,7 +178,10 @@ def current() -> str:
 
 
 def give_up(reason: str) -> bool:
-    """Called by a helper before it falls back. Returns False, for use as its answer."""
+    """Raise in the strict mode, and otherwise return False.
+
+    A helper calls this before it falls back.
+    """
     if current() == STRICT:
         raise ConditionFailed(reason)
     return False

@@ -10,7 +10,9 @@ from transpile.runtime import determinism, settings, sizes
 from transpile.runtime.errors import TranspileError, suggestion
 
 
-class _Default(enum.Enum):
+class Default(enum.Enum):
+    """The value of a keyword argument that was left out."""
+
     UNCHANGED = enum.auto()
 
     def __repr__(self) -> str:
@@ -19,9 +21,9 @@ class _Default(enum.Enum):
 
 def configure(
     *,
-    cache_dir: str | os.PathLike[str] | None | _Default = _Default.UNCHANGED,
-    cache_size: int | str | _Default = _Default.UNCHANGED,
-    deterministic: bool | _Default = _Default.UNCHANGED,
+    cache_dir: str | os.PathLike[str] | None | Default = Default.UNCHANGED,
+    cache_size: int | str | Default = Default.UNCHANGED,
+    deterministic: bool | Default = Default.UNCHANGED,
     **unknown: Never,
 ) -> None:
     """Change settings of the whole process. One that is left out keeps its value.
@@ -43,7 +45,7 @@ def configure(
         raise TranspileError(f"unknown option `{name}`\n  help: {suggestion(name, [*_PARSERS])}")
     given = zip(_PARSERS, (cache_dir, cache_size, deterministic))
     chosen = {
-        name: _PARSERS[name](name, one) for name, one in given if one is not _Default.UNCHANGED
+        name: _PARSERS[name](name, one) for name, one in given if one is not Default.UNCHANGED
     }
     if "deterministic" in chosen:
         determinism.switch(chosen["deterministic"])

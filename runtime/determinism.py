@@ -12,7 +12,7 @@ _asked: dict[str, bool] = {}
 
 
 def switch(on: bool) -> None:
-    """Turning it off leaves a framework on that the user's own code had turned on."""
+    """Turn determinism on or off. A framework that the user's own code had turned on stays on."""
     with build_context.LOCK:
         if on:
             for name in backends.imported():
@@ -26,7 +26,10 @@ def switch(on: bool) -> None:
 
 
 def ensure(name: str) -> None:
-    """A backend calls this before every graph, for a framework that was imported after `switch`."""
+    """Turn determinism on in a framework that was imported after `switch`.
+
+    Called before every graph.
+    """
     if name not in _asked:
         with build_context.LOCK:
             if name not in _asked:

@@ -27,7 +27,7 @@ class Policy:
     cast: frozenset[str]
     """The operators that compute in `dtype`."""
     kept: frozenset[str]
-    """Those that the user wants in float32."""
+    """The operators that the user wants in float32."""
 
     @property
     def dtype(self) -> str:

@@ -17,7 +17,7 @@ from tests import oracle
 from transpile import auto_graph, transpile_source
 from transpile.passes.emit import printer
 from transpile.runtime import backends, settings
-from transpile.runtime.backends import Context, Input, GraphSpec
+from transpile.runtime.backends import Context, GraphSpec, Input
 from transpile.runtime.disk import code, lookup
 from transpile.runtime.disk.key import Key
 from transpile.runtime.errors import BuildError
@@ -420,7 +420,7 @@ def test_second_process_starts_warm(kit, python, tmp_path, cache):
 
         backend, builds = backends.load("$framework"), []
         build = backend.build
-        backend.build = lambda graph spec: builds.append(graph spec.body.__name__) or build(graph spec)
+        backend.build = lambda spec: builds.append(spec.body.__name__) or build(spec)
         x, model = $tensor(np.ones((2, 3), np.float32)), Model()
         wanted = model(x).numpy()
         assert np.allclose(auto_graph(model)(x).numpy(), wanted, atol=1e-5)

@@ -1,8 +1,8 @@
 # ruff: noqa: E501
 """Every catalogued operator gives eager's result in a loop, whichever strategy runs the loop.
 
-The sizes all differ, and the square case has them all alike, so that a wrong axis shows either as an
-error or as wrong values.
+The sizes all differ, and the square case has them all alike, so that a wrong axis shows either as
+an error or as wrong values.
 """
 
 import numpy as np

@@ -6,11 +6,13 @@ import dataclasses
 import functools
 import inspect
 import types
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Never
 
 from transpile import options as settings
 from transpile.compile import declared, precompiling
 from transpile.compile.planner import Planner
+from transpile.export.method import exporting
 from transpile.runtime import backends
 from transpile.runtime.call import wrappers
 from transpile.runtime.diagnostics import callers
@@ -18,24 +20,90 @@ from transpile.runtime.errors import TranspileError
 from transpile.runtime.objects import ownership
 from transpile.runtime.objects.functions import is_library, jit_options, unwrap
 
-if TYPE_CHECKING:
-    from transpile.export.result import Exported
-
 Place = tuple[str, int] | None
 
 
-def auto_graph(target: Any = None, /, **options: Any) -> Any:
+def auto_graph(
+    target: Any = None,
+    /,
+    *,
+    framework: Literal["mindspore", "tensorflow"] | None = None,
+    strict: bool = False,
+    verify: bool = False,
+    strategy: str | None = None,
+    constants: Literal["stack", "parameter"] | None = None,
+    device: Literal["cpu", "gpu", "ascend"] | None = None,
+    optimize: Literal["balanced", "first_call", "steps"] = "balanced",
+    memory: int | str | None = None,
+    dynamic: bool | Mapping[str, Sequence[int]] | None = None,
+    buckets: Mapping[str, Sequence[Sequence[int]]] | None = None,
+    precision: Literal["origin", "fp32", "fp16", "mixed_fp16", "mixed_bf16"] = "origin",
+    keep_float32: Sequence[str] = (),
+    jit_compile: bool | None = None,
+    input_signature: Sequence[Any] | None = None,
+    reduce_retracing: bool = False,
+    jit_level: Literal["O0", "O1"] | None = None,
+    backend: Literal["ms_backend", "GE"] | None = None,
+    **unknown: Never,
+) -> Any:
     """Run a function, method or model as a graph that compiles fast, and gives eager's result.
 
-    The options are `framework`, `strict`, `verify`, `strategy`, `constants`, `device`, `optimize`,
-    `memory`, `dynamic`, `buckets`, `precision` and `keep_float32`, and those of plain jit:
-    `jit_compile`, `input_signature`, `reduce_retracing`, `jit_level` and `backend`.
+    Use it in place of `ms.jit` or `tf.function`. It compiles on the first call with each signature.
+    A call that can't be compiled runs eagerly, with a `FallbackWarning` that says why.
+
+    Args:
+        target: A function, a method or another callable. Or a Cell or Keras layer, whose
+            `construct` or `call` is then replaced on that one object.
+        framework: The framework to compile with. By default it is detected.
+        strict: Raise `TranspileError` rather than run eagerly, and compile even a tiny function.
+        verify: Compare each graph's first call with eager code, and raise if they differ.
+        strategy: A strategy such as "vmap" or "reuse", to try first wherever it is safe.
+        constants: With "parameter", hold a stacked list of tensors in a non-trainable weight.
+        device: The device whose cost table picks the strategies. By default it is detected.
+        optimize: "first_call" for the soonest start, "steps" for the fastest later calls.
+        memory: The most that a batched loop may hold at once, in bytes or as in "512 MiB".
+        dynamic: The axes that may vary without a compile, as in {"x": [0]}. True for all, and
+            False for none. By default an axis becomes dynamic once it has had three sizes.
+        buckets: Shapes that each get a graph of their own, as in {"x": [(1, 64), (1, 128)]}.
+        precision: The precision to compute in. "origin" keeps every dtype as it is.
+        keep_float32: Operators that a lower precision is to leave alone, such as "Softmax".
+        jit_compile: Whether to use XLA, as for `tf.function`. By default, where it is safe.
+        input_signature: A `tf.TensorSpec` for each argument, as for `tf.function`.
+        reduce_retracing: Make an axis dynamic as soon as it changes.
+        jit_level: As for `ms.jit`.
+        backend: As for `ms.jit`.
+
+    Returns:
+        The model itself, or a function with these attributes, which a model has on its `construct`
+        or `call`. Without a `target`, a decorator.
+
+        eager: The original function.
+        explain(*args): Builds the graph without running it, and reports what became of each loop.
+        precompile(*args): Builds the graph of each bucket.
+        export(path, *args): Writes the graph as a file.
+        cache_info(): The numbers of `hits`, `compiles` and `eager_calls`.
+
+    Raises:
+        TranspileError: An option is unknown or has a bad value, or `target` can't be called.
+
+    Example:
+        @auto_graph(strict=True)
+        def encode(rows, w):
+            return tf.stack([tf.tanh(row * w) for row in rows])
+
+        encode(rows, w)
+        print(encode.explain(rows, w))
     """
-    chosen = settings.parse(options)
+    given = {name: value for name, value in locals().items() if name not in ("target", "unknown")}
+    options = settings.parse(given | unknown)
     if target is None:
-        return functools.partial(auto_graph, **options)
+        return functools.partial(_decorate, chosen=options)
+    return _decorate(target, options)
+
+
+def _decorate(target: Any, chosen: settings.Options) -> Any:
     if isinstance(target, staticmethod | classmethod):
-        return type(target)(auto_graph(target.__func__, **options))
+        return type(target)(_decorate(target.__func__, chosen))
     backend = backends.of_class(type(target))
     if backend is not None and backend.layer(target) and hasattr(target, backend.FORWARD):
         _install(target, vars(target), backend.FORWARD, chosen)
@@ -61,7 +129,7 @@ def _is_users(function: Any) -> bool:
 
 
 def _python_callable(target: Any) -> Any:
-    """What is left without `ms.jit`, `tf.function` or `auto_graph`."""
+    """Return the Python callable under any `ms.jit`, `tf.function` or `auto_graph`."""
     if isinstance(target, types.MethodType):
         return types.MethodType(unwrap(target.__func__), target.__self__)
     return unwrap(target)
@@ -132,17 +200,11 @@ def _wrap(
         explain = functools.partial(planner.explain, *bound)
         vars(explain)["autograph_info__"] = None  # or a `tf.function` would convert the planner
 
-        def export(path: Any, /, *args: Any, **options: Any) -> Exported:
-            """Write the graph for these example arguments as MindIR, a SavedModel or .tflite."""
-            from transpile.export import exporter
-
-            return exporter.export(planner, bound, path, args, options)
-
         return {
             "eager": types.MethodType(original, *bound) if bound else original,
             "explain": explain,
             "precompile": functools.partial(precompiling.precompile, planner, *bound),
-            "export": export,
+            "export": exporting(planner, bound),
             "cache_info": planner.cache_info,
         }
 

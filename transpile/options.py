@@ -55,12 +55,12 @@ class Options:
     """The further options of a jit that has been replaced, which are passed on as they are."""
 
     def for_jit(self, framework: str) -> dict[str, Any]:
-        """Those that the framework's own jit takes."""
+        """Return the options that the framework's own jit takes."""
         chosen = {name: getattr(self, name) for name in _OF_JIT[framework]}
         return {name: one for name, one in chosen.items() if one is not None} | dict(self.others)
 
     def over(self, replaced: dict[str, Any]) -> Options:
-        """With the options of a jit that is replaced, except those that these set too."""
+        """Return these options, completed by those of a jit that `auto_graph` replaces."""
         rest = dict(replaced)
         relaxed = rest.pop("reduce_retracing", False) or self.shapes.relaxed
         given = {name: rest.pop(name) for name in _NATIVE if name in rest}
@@ -79,11 +79,12 @@ def check(name: str, value: Any) -> None:
 
 
 def parse(given: dict[str, Any]) -> Options:
+    """Check the options that are given, and fill in the others."""
     chosen = {name: value for name, value in given.items() if name not in _FREE}
+    if chosen.get("constants") is None:
+        chosen["constants"] = "parameter" if given.get("strategy") == "parameter" else "stack"
     for name, value in chosen.items():
         check(name, value)
-    if given.get("strategy") == "parameter":
-        chosen.setdefault("constants", "parameter")
     if given.get("keep_float32") and (mode := given.get("precision", "origin")) in _NOT_LOWER:
         raise TranspileError(
             f"`keep_float32` means nothing when `precision` is {mode!r}\n"

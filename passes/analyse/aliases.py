@@ -151,7 +151,9 @@ class _Checker:
         )
 
     def _fresh(self, node: Node, held: Roots, state: State) -> Value:
-        """A new object. Whatever an earlier iteration made here is another one."""
+        """Return the value of a newly made object, distinct from any that an earlier iteration made
+        here.
+        """
         older = frozenset([("older", node)])
         for variable, value in state.items():
             if node in value[0] or node in value[1]:

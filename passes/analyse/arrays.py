@@ -15,7 +15,10 @@ from transpile.passes.analyse.types import Mapping, Record, Seq, Shape, Tensor, 
 from transpile.passes.tree import Node
 
 LARGE = 1 << 14
-"""A smaller one is compared in a few microseconds."""
+"""The number of elements from which an array is large.
+
+A smaller one is compared in microseconds.
+"""
 
 
 def is_large(kind: Type) -> bool:
@@ -31,7 +34,7 @@ def measured(node: Node) -> Node | None:
 
 
 def shapes_read(flow: Flow) -> set[Shape]:
-    """The shapes of those that the code gets from anywhere but its own variables."""
+    """Return the shapes of the large arrays that are read from globals, attributes or calls."""
     found: set[Shape] = set()
     for one in flow.with_callees():
         idle = {measured(node) for node in one.types}

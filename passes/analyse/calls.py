@@ -172,14 +172,16 @@ class Calls(Unanalysed):
         return self.unanalysed(node, UNKNOWN_CALL, args, keywords, callee=callee)
 
     def _indirect(self, node: Node, result: Type, why: str) -> Type:
-        """The call can be neither inlined nor batched."""
+        """Record that a callee is reached indirectly, so that it can be neither inlined nor
+        batched.
+        """
         self.note(node, effects.FOREIGN, why, getattr(node, "func", node))
         self.calls.pop(node, None)
         self.callees.pop(node, None)
         return result
 
     def _representative(self, callee: Type) -> Type:
-        """Layers that are alike are analysed once."""
+        """Return the one layer that is analysed in place of all those with the same structure."""
         is_layer = isinstance(callee, Known) or getattr(callee, "instance", None)
         maker = self.facts.shared_calls
         return maker.representative(callee) if maker and is_layer else callee
@@ -528,7 +530,9 @@ def operator_instance(name: str, args: list[Type], keywords: dict[str, Type]) ->
 
 
 def _drawn(name: str, args: list[Type], keywords: Set[str]) -> Tensor:
-    """Nothing is claimed of a call that gives a seed or a dtype."""
+    """Return the type of a random operator's result, which is unknown if it is given a seed or a
+    dtype.
+    """
     first, way = args[0], effects.elementwise_draw(name)
     if way == "mask":
         plain = len(args) <= 3 and keywords <= {"p", "training"}
@@ -545,7 +549,10 @@ def _drawn(name: str, args: list[Type], keywords: Set[str]) -> Tensor:
 
 
 def _is_misread(method: str, args: list[Type], keywords: Set[str]) -> bool:
-    """Eager MindSpore gives positions for `x.max(0)`, and searches all of `x` for `x.argmax()`."""
+    """Whether MindSpore's graphs compute this method differently from eager code.
+
+    Eager code gives positions for `x.max(0)`, and searches all of `x` for `x.argmax()`.
+    """
     if method in ("max", "min"):
         return 0 < len(args) <= 2 and keywords <= {"keepdim"} and is_number(args[0])
     return method == "argmax" and not args and keywords.isdisjoint(("axis", "dim"))

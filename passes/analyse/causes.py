@@ -6,7 +6,10 @@ import enum
 
 
 class Cause(enum.StrEnum):
-    """The runtime, which imports no pass, names a cause by its value."""
+    """The reason why an expression has an effect.
+
+    The runtime, which imports no pass, names a cause by its value.
+    """
 
     OTHER = enum.auto()
     CALL = enum.auto()
@@ -51,7 +54,13 @@ class Cause(enum.StrEnum):
 
 
 UNANALYSED = frozenset((Cause.FRAMEWORK, Cause.UNKNOWN, Cause.CALLBACK, Cause.REPLICAS))
-"""The decorator lets such code into the graph. A file, which has no live values, stays unjitted."""
+"""The causes that mean "not analysed".
+
+The decorator lets such code into the graph, and an emitted file leaves it unjitted.
+"""
 WRITES = frozenset((Cause.WRITE, Cause.MAYBE_WRITE, Cause.ALIAS, Cause.IN_PLACE))
 DOUBTS = frozenset((Cause.MAYBE_WRITE, Cause.ALIAS, Cause.SYNTAX, Cause.IDENTITY, Cause.IN_PLACE))
-"""These rule out the rewrites. A trace of the code as written shows whether they are effects."""
+"""The causes that may or may not be Python effects.
+
+They rule out the rewrites, and a trace of the code as written settles them.
+"""

@@ -20,7 +20,7 @@ _ONE_SCOPE = _NO_LISTS.union(
     (gast.Assign, gast.Expr, gast.Return, gast.Call, gast.keyword, gast.UnaryOp, gast.Compare),
     (gast.Tuple, gast.List, gast.Slice),
 )
-"""In these, a name is either read or bound."""
+"""The nodes that open no scope, so that each name in them is either read or bound."""
 _OPENED = (gast.If, gast.While, gast.For)
 _FORMS = frozenset([tree.FORMS])
 _VALUE = operator.attrgetter("value")
@@ -52,7 +52,7 @@ class Digest:
         else:
             self.reads, self.stores = frozenset(tree.reads(root)), frozenset(tree.stores(root))
         self.evaluations: list[Any] = []
-        """What flows have made of it, each for other types of the names that it reads."""
+        """The results of analysing it, one for each set of types of the names that it reads."""
 
     @functools.cached_property
     def parents(self) -> dict[Node, Node]:
@@ -76,7 +76,9 @@ class Digests(dict[Node, Digest]):
     """The digests of one function, for one analysis. The tree must not change while that runs."""
 
     def __init__(self, earlier: dict[Node, Digest] | None = None) -> None:
-        """`earlier` is shared by all analyses of the function, and may be out of date."""
+        """Start from `earlier`, the digests of the function's last analysis, some of which may be
+        stale.
+        """
         self._earlier = {} if earlier is None else earlier
 
     def __missing__(self, root: Node) -> Digest:

@@ -18,7 +18,7 @@ _BROAD = frozenset(("Exception", "BaseException", "RuntimeError"))
 
 
 def soften_arms(flow: Expressions, branch: Node) -> None:
-    """The branch's condition isn't known, so the effects in its arms may never happen."""
+    """Mark the effects in a branch's arms as doubtful, since its condition isn't known."""
     if any(one.kind == effects.PYTHON for listed in flow.effects.values() for one in listed):
         for node in tree.walk(branch.body + branch.orelse):
             if node in flow.effects:
@@ -26,7 +26,9 @@ def soften_arms(flow: Expressions, branch: Node) -> None:
 
 
 def soften_store(flow: Expressions, target: Node, value: Type) -> None:
-    """A constant that is stored may be the attribute's value already, or be so again by the end."""
+    """Mark the store of a constant as doubtful: the attribute may have that value already, or by
+    the end.
+    """
     if flow.facts.traces and data(value) is not UNKNOWN:
         flow.effects[target] = [*map(_softened, flow.effects.get(target, ()))]
 

@@ -9,10 +9,16 @@ from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.types import Effect
 
 PYTHON = "python"
-"""May happen only once under any jit. Its `Cause` says whether the code can be compiled."""
+"""The kind of an effect that happens in Python, and so only once under any jit.
+
+Its `Cause` says whether the code can be compiled.
+"""
 RANDOM = "random"
 STATE = "state"
-"""Graph effects. A rolled loop keeps their order, and a vmap or a select does not."""
+"""The kinds of effect that an operator has.
+
+A rolled loop keeps their order, and a vmap or a select does not.
+"""
 PARTIAL = "partial"
 """Fails for some values, as a gather does. It must not run speculatively, or under XLA."""
 COSTLY = "costly"
@@ -37,8 +43,10 @@ LOSS = "loss"
 """A Keras layer may attach a mask to its result, or add to `layer.losses`."""
 MAKES = "makes"
 PINNED = "pinned"
-"""Unanalysed code may make a Python object with state, or may use one. If the function does both,
-then that use must run for each iteration, and only in the arm that is taken."""
+"""Unanalysed code may create a Python object with state (`MAKES`), or use one (`PINNED`).
+
+If a function does both, the use must run in each iteration, and only in the arm that is taken.
+"""
 CONVERT = "convert"
 """Only TensorFlow's AutoGraph can put this in a graph, as with a loop over a dataset."""
 
@@ -121,10 +129,10 @@ def of_method(name: str) -> Effect | None:
 
 
 def elementwise_draw(name: str) -> str:
-    """How one of MindSpore's operators that draw for each element alone is told their number.
+    """Return how an element-wise random operator of MindSpore's is told the size of its result.
 
-    It is by a tensor that it multiplies by a "mask", by one that the result is "like", or by a
-    "shape". Empty for any other name.
+    That is "mask" for a tensor that it multiplies, "like" for one whose shape it takes, and "shape"
+    for a shape. It is empty for any other name.
     """
     package, _, leaf = name.rpartition(".")
     if name == "mindspore.nn.layer.basic.Dropout":

@@ -142,7 +142,9 @@ class Expressions:
         return kind
 
     def _rests_on_a_type(self, node: Node) -> bool:
-        """Code that asks what a value is knows more than an annotation or a guess of ours does."""
+        """Whether an expression tests a value's type, and so knows more than an annotation or a
+        guess does.
+        """
         if type(node) is gast.Compare and isinstance(node.ops[0], gast.Is | gast.IsNot):
             asked = [node.left, *node.comparators]
         elif type(node) is gast.Call and tree.identifier(node.func) == "isinstance":

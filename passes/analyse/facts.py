@@ -14,7 +14,7 @@ class Scope(Protocol):
     owner: Known | None
     """The class whose body defines the function."""
     class_name: str
-    """Its name, which private names are mangled with. Empty outside a class."""
+    """The name of that class, with which private names are mangled. Empty outside a class."""
 
     def lookup(self, name: str) -> Type: ...
 
@@ -23,37 +23,44 @@ class Scope(Protocol):
 
 
 class BlockSharer(Protocol):
-    """Compares live layers, and makes the stand-ins of `rewrite/layers.py`."""
+    """Compares live layers, and makes the shared calls that `blocks/layers.py` calls instead."""
 
     def representative(self, layer: Type) -> Type:
-        """One layer for all those that are alike."""
+        """Return the one layer that stands for all those with the same structure as this one."""
 
     def note_sites(self, layer: Type) -> None:
-        """The layer's own code has a loop or a branch."""
+        """Record that the layer's own code has a loop or a branch to rewrite."""
 
     def note_random_ops(self, layer: Type) -> None:
-        """The layer's own code draws random numbers."""
+        """Record that the layer's own code draws random numbers."""
 
     def for_each(self, name: str, key: Any, layers: Seq, forced: bool, chained: bool) -> str | None:
-        """Define `name` as a function that gives a stand-in for each layer, or say why not.
+        """Define `name` as a function that gives a shared call for each layer. Returns why not, if
+        it can't.
 
-        They are `chained` if the loop walks them all, and only calls each on the last one's result.
+        The layers are `chained` if the loop only calls each on the result of the one before.
         """
 
     def for_one(self, name: str, key: Any, kind: Type, forced: bool) -> str | None:
-        """Define `name` as the stand-in for a layer or a function, or say why not."""
+        """Define `name` as the shared call of a layer or a function.
+
+        Returns why not, if it can't.
+        """
 
 
 class Facts(Protocol):
-    """The decorator answers from live values, and the command line from the source."""
+    """What the passes may ask about the world outside a function.
+
+    The decorator answers from live values, and the command line from the source.
+    """
 
     sees_values: bool
     numpy_scalars: bool
     """Whether a NumPy scalar has been described as the Python number of the same value."""
     frameworks: set[str]
-    """Those that the function's arguments and captured values belong to."""
+    """The frameworks that the function's arguments and captured values belong to."""
     usual_framework: str
-    """The one to assume when nothing in the function says, or an empty string."""
+    """The framework to assume when nothing in the function shows one, or an empty string."""
     training: bool
     """Whether Keras layers may be in training mode when a call doesn't say."""
     shared_calls: BlockSharer | None
@@ -71,10 +78,12 @@ class Facts(Protocol):
         """Whether MindSpore compiles for us, and reads `+=` and `_no_grad` as eager code does."""
 
     def note_name(self, name: str) -> None:
-        """Code that may run reads a variable or an attribute of this name."""
+        """Record that code which may run reads a variable or an attribute of this name."""
 
     def note_entry(self, function: Function, deferred: bool) -> None:
-        """The function is analysed, or is `deferred`: only a running graph calls it."""
+        """Record that a function is analysed, or that it is `deferred`: only a running graph calls
+        it.
+        """
 
     def is_pure(self, function: Api) -> bool:
         """Whether a function that isn't a framework's is known to have no effect of its own."""
@@ -92,13 +101,13 @@ class Facts(Protocol):
         """The type of `owner.name`."""
 
     def attribute_names(self, owner: Known) -> Collection[str] | None:
-        """All that an object has, if they can be listed."""
+        """Return the names of all the attributes of an object, or None if they can't be listed."""
 
     def member(self, library: Api, name: str) -> Type:
         """The type of `library.name`: an `Api`, unless the program has put its own code there."""
 
     def implies(self, operand: Type, *methods: str) -> None:
-        """The code may call these methods of an object without naming them."""
+        """Record that the code may call these special methods of an object without naming them."""
 
     def inherited(self, cls: Known, receiver: Type, name: str) -> Type:
         """The type of `super(cls, receiver).name`."""
@@ -107,7 +116,9 @@ class Facts(Protocol):
         """What the framework does around the user's own method, when a layer is called."""
 
     def hidden_effects(self, callee: Type, line: int) -> Collection[Effect]:
-        """Those that the framework, or an earlier trace, shows for a call that no table has."""
+        """Return the effects that the framework, or an earlier trace, shows for a call that no
+        table lists.
+        """
 
     def probe(self, callee: Type, args: list[Type], keywords: dict[str, Type]) -> Type:
         """What the framework says that a call of an operator gives, or `UNKNOWN`."""

@@ -185,7 +185,10 @@ class Flow(Calls):
             self.env[variable] = UNKNOWN
 
     def _Call(self, node: Node) -> Type:
-        """What isn't catalogued is taken for an operator. With no values to go by, be warier."""
+        """Return the type of a call.
+
+        One that isn't catalogued is taken for an operator if values are known.
+        """
         kind = super()._Call(node)
         if type(kind) is Tensor and not self.facts.sees_values and node not in self.calls:
             callee = self.type(node.func)

@@ -28,7 +28,7 @@ _SCALAR_BOOL = Tensor((), "bool", "number")
 
 
 def call_form(name: str, args: list[Type]) -> Type | None:
-    """None leaves the form to the catalogue of operators."""
+    """Return the type that a neutral form gives, or None to leave it to the catalogue."""
     first = args[0] if args else UNKNOWN
     x = first if isinstance(first, Tensor) else Tensor()
     if name == "iterations":

@@ -12,7 +12,7 @@ Names = frozenset[str]
 
 
 class Liveness:
-    """`before` and `after` each statement, and at the start of each loop's iteration (`entering`)."""
+    """The live variables `before` and `after` each statement, and `entering` each iteration."""
 
     def __init__(self, function: Node, digests: Digests | None = None) -> None:
         self._digests = digests = Digests() if digests is None else digests
@@ -21,7 +21,7 @@ class Liveness:
         self.entering: dict[Node, Names] = {}
         nested = digests.nodes(function.body, tree.FUNCTIONS)
         self.captured = frozenset(one for node in nested for one in tree.reads(node))
-        """Read by a nested function, which may be called at any time."""
+        """The variables that a nested function reads, which may be called at any time."""
         self._block(function.body, frozenset(), frozenset(), frozenset())
 
     def _block(self, block: Block, live: Names, at_break: Names, at_continue: Names) -> Names:

@@ -8,7 +8,7 @@ import re
 from transpile.passes.analyse.types import UNKNOWN, Mixed, Seq, Tensor, Type, variety
 
 FREE = 32 << 20
-"""What all iterations at once may always take by default. It is little beside a framework's own."""
+"""The bytes that a batch may always take by default, which is little beside a framework's own."""
 
 
 def size_of(kind: Type) -> int | None:

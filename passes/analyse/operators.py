@@ -130,9 +130,10 @@ def short_name(dotted: str) -> str:
 
 @functools.cache
 def family_of(dotted: str) -> str | None:
-    """Of a method's bare name, or of a function or class in a module that a dialect lists.
+    """Return the family of a method's bare name, or of a function or class in a module that a
+    dialect lists.
 
-    Elsewhere the same name may mean something else, or take other arguments.
+    In any other module the same name may mean something else, or take other arguments.
     """
     module, _, leaf = dotted.rpartition(".")
     is_class = leaf[:1].isupper() and leaf != "Tensor"
@@ -157,7 +158,10 @@ def _is_activation(kind: Type) -> bool:
 
 
 def _is_understood(operator: Operator, family: str) -> bool:
-    """An object's defaults aren't those of the function that it is named after."""
+    """Whether an operator object has all the settings that its family's rule needs.
+
+    An object's defaults aren't those of the function that it is named after.
+    """
     settings = dict(operator.settings)
     if operator.name.startswith("keras") and family not in ("dense", "norm", "unary", "along"):
         return False

@@ -13,7 +13,9 @@ from transpile.passes.analyse.types import UNKNOWN, Method, Seq, Tensor, Type
 from transpile.passes.tree import Block, Node
 
 _NO_EXAMPLE = ("gather", "one_hot", "constant", "shape")
-"""An arbitrary tensor is no valid index, and the others compute nothing."""
+"""The families that aren't probed: an arbitrary tensor is no valid index, and the others compute
+nothing.
+"""
 
 
 def disputed(flow: Flow, root: Node | Block) -> Node | None:

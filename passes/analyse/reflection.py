@@ -27,7 +27,9 @@ _INTEGER = r"-?\d+"
 
 
 def of_getattr(flow: Expressions, call: Node, args: list[Type]) -> Type | None:
-    """Any of the attributes that the call can name. None if those aren't known."""
+    """Return the type of any attribute that a `getattr` call can name, or None if those aren't
+    known.
+    """
     owner, name, *default = args
     if type(data(name)) is str and not default:
         return flow.attribute(owner, data(name))
@@ -50,7 +52,10 @@ def of_getattr(flow: Expressions, call: Node, args: list[Type]) -> Type | None:
 
 
 def of_type(flow: Expressions, call: Node, value: Type) -> Type | None:
-    """The class of an object. That of a tensor or a list may be another in a graph."""
+    """Return the type of `type(value)` for an object.
+
+    A tensor or a list may have another class in a graph.
+    """
     instances = [instance_of(one) for one in options_of(value)]
     if None in instances or not flow.facts.sees_values:
         return None

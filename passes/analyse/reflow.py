@@ -14,7 +14,7 @@ from transpile.passes.analyse.types import Effect, Type
 from transpile.passes.tree import Node
 
 _CONTEXTUAL = frozenset((gast.Lambda, gast.NamedExpr, gast.IfExp, *tree.COMPREHENSIONS))
-"""Their types depend on more than those of the names in them."""
+"""The nodes whose type depends on more than the types of the names in them."""
 _REMEMBERED = 8
 
 
@@ -37,7 +37,7 @@ _TABLES = _Evaluation._fields[2:]
 
 
 class Reflow(Flow):
-    """Gives the same tables as `Flow`."""
+    """A `Flow` that reuses the results for statements which no edit has touched."""
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class Reflow(Flow):
         return found.types[node]
 
     def _record(self, node: Node, digest: Digest, inputs: list[Any]) -> _Evaluation:
-        """Evaluate into tables of its own."""
+        """Evaluate an expression, and keep what it read and wrote so that it can be replayed."""
         usual, self._tables = self._tables, ({}, {}, {}, {}, {}, set(), False)
         self.evaluate(node)
         own, self._tables = self._tables, usual

@@ -267,7 +267,10 @@ def _transpose(call: Call) -> Type:
 
 
 def _like(call: Call, shape: Sequence[int | None] | None, x: Tensor | None = None) -> Tensor:
-    """A rearranged `x`. A library makes a real tensor of it, and our own forms leave it weak."""
+    """Return the type of `x` rearranged to `shape`.
+
+    A library makes a real tensor of a weak one, and our forms don't.
+    """
     x = x or call.tensor()
     if call.library == "form" or not x.weak:
         return x.shaped(shape)
@@ -404,7 +407,7 @@ def _shape(call: Call) -> Type:
 
 
 def _layer(call: Call) -> Type:
-    """A layer that works on the last axis alone. The front end gives the size that comes out."""
+    """Return the type that a layer gives if it works on the last axis alone, as `Dense` does."""
     x, size, dtype = call.tensor(), call.value("units"), call.types.get("dtype")
     if not x.shape or type(size) is not int:
         return Tensor()

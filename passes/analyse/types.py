@@ -234,7 +234,7 @@ def is_object(kind: Type) -> bool:
 
 
 def is_callable(kind: Type) -> bool | None:
-    """None if that isn't known."""
+    """Whether the value can be called, or None if that isn't known."""
     options = options_of(kind)
     answers: set[bool | None] = {callable(one.value) for one in options if isinstance(one, Known)}
     answers |= {

@@ -176,7 +176,10 @@ class Unanalysed(Expressions):
         return self._refuse(node, effect.text, effect.cause)
 
     def _reads_only_modules(self, function: Node) -> bool:
-        """Generated code has a copy of the globals, which a later change wouldn't reach."""
+        """Whether the only globals that a function reads are modules.
+
+        Generated code has a copy of the globals, which a later change wouldn't reach.
+        """
         outer = tree.reads(function) - self.locals
         shares = tree.contains(function.body, (gast.Global, gast.Nonlocal))
         return not shares and all(isinstance(self.scope.lookup(name), Api) for name in outer)

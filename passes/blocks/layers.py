@@ -25,7 +25,10 @@ _WRAPPERS = ("builtins.reversed", "builtins.list", "builtins.tuple")
 
 
 def once(job: Job) -> bool:
-    """Whether anything changed."""
+    """Replace one list of layers, or one call of a container, by shared calls.
+
+    Returns whether it did.
+    """
     maker = job.facts.shared_calls
     if maker is None:
         return False
@@ -44,7 +47,7 @@ def once(job: Job) -> bool:
 
 
 def _type_of(job: Job, path: Node, outer: set[Node]) -> Type:
-    """The flow has no types for a nested function, but those of the names it takes may be known."""
+    """Return the type of a name or attribute, also in a nested function, which the flow skips."""
     if path in job.flow.types:
         return job.flow.type(path)
     if type(path) is gast.Attribute:
@@ -78,7 +81,10 @@ def _may_reuse(job: Job, loop: Node, effect: Node) -> bool:
 
 
 def _make(job: Job, make: Callable[..., str | None], loop: Node, node: Node, kind: Type) -> str:
-    """The name of the stand-in for `node`. Empty if there is none."""
+    """Have the front end make the shared call for `node`.
+
+    Returns its name, or "" if there is none.
+    """
     key = sites.key_of(loop)
     name = job.fresh(f"reused_{tree.stem(node)}")
     refusal = make(name, key, kind, job.plan.forced(key) == "reuse")
@@ -189,7 +195,9 @@ def _element(
 
 
 def chains(job: Job) -> None:
-    """TensorFlow can roll a chain."""
+    """Turn each loop that only hands a value from block to block into `chain`, if the framework
+    rolls that.
+    """
     for loop in tree.walk(job.function.body) if job.choices.reused else ():
         if (
             type(loop) is gast.For

@@ -27,8 +27,8 @@ from transpile.passes.analyse.types import (
     Seq,
     Tensor,
     Type,
-    is_number,
     is_dynamic,
+    is_number,
     is_weak,
     length_of,
     sizes_of,
@@ -94,7 +94,7 @@ class _Branch:
         self.outputs = job.live.outliving(node)
 
     def rewrite(self) -> bool:
-        """Whether the tree changed."""
+        """Rewrite the branch, if it can be. Returns whether the tree changed."""
         job, flow, node = self.job, self.flow, self.node
         if [type(one) for one in node.body] == [gast.Break] and tree.identifier(node.test):
             owner = tree.parents(job.function)[node]
@@ -172,7 +172,9 @@ class _Branch:
         return None
 
     def _is_taped_by_mindspore(self) -> bool:
-        """Some of its gradients are wrong in shape where the rank is dynamic, and fail late."""
+        """Whether a gradient may be taken on a framework whose gradients fail where the rank is
+        dynamic.
+        """
         target = self.job.target
         return self.job.dialect.fragile_gradients and target.front_end == "call" and target.gradient
 

@@ -25,7 +25,10 @@ class Emitter:
 
 @dataclass(frozen=True)
 class Dialect:
-    """Each flag names a limit or a fault of the framework, so False is what Python would do."""
+    """What the passes know of one framework.
+
+    Each flag names a limit or a fault, so False is what Python would do.
+    """
 
     name: str
     emitter: Emitter
@@ -68,7 +71,7 @@ class Dialect:
     trusts_vmap: bool = False
     """Its vmap raises on what it can't batch, and takes dynamic axes."""
     slow_turns: bool = False
-    """One turn of its `while` takes as long as a handful of small operators."""
+    """One iteration of its `while` has the overhead of a handful of small operators."""
     drops_loops: bool = False
     """It drops a rolled loop whose values are unused, even one that updates weights."""
     peels_ordered: bool = False
@@ -78,9 +81,11 @@ class Dialect:
 
     # Gradients
     fragile_gradients: bool = False
-    """They are lost or fail for records, masked writes, stepped slices, flags and dynamic ranks."""
+    """Gradients are lost or fail for records, masked writes, stepped slices, flags and dynamic
+    ranks.
+    """
     tape_redraws: bool = False
-    """An eager tape runs a graph's loops and branches again, and so draws again."""
+    """An eager tape runs a graph's loops and branches again, random operators included."""
     none_gradients: bool = False
     """Eager code gives None for a weight that a call didn't use."""
     transforms: tuple[str, ...] = ()

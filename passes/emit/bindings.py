@@ -10,7 +10,9 @@ from transpile.passes.tree import Block
 
 
 def check(job: Job) -> None:
-    """Raises for a read that no assignment can reach. One that the user wrote is the user's."""
+    """Raise if generated code reads a variable that no assignment can reach, unless the user wrote
+    that.
+    """
     written = _unbound(job.original.body, tree.local_names(job.original), _given(job.original))
     for function in tree.walk([*job.preamble.prelude, job.function]):
         if type(function) is gast.FunctionDef:

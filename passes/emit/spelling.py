@@ -8,7 +8,7 @@ import astor
 
 
 class _Generator(astor.SourceGenerator):
-    """astor predates Python 3.9's subscripts, and puts brackets iteration each part of one."""
+    """astor's generator, without the brackets that it puts around each part of a subscript."""
 
     def visit_Subscript(self, node: ast.Subscript) -> None:
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]

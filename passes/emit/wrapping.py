@@ -64,7 +64,7 @@ def _expression(
 
 
 def _chain(code: str, node: ast.BinOp, indent: str, tail: str) -> list[str]:
-    """`a + b - c`, one term a line."""
+    """Return the lines for `a + b - c`, with one term on each."""
     additive = isinstance(node.op, ast.Add | ast.Sub)
     cuts, part = [], node
     while True:

@@ -4,7 +4,8 @@
         y = x_i / x.shape[1]                             →    for x_i, i in iterations(x, i):
                                                                   y = x_i / shape(x)[1]
 
-What needs such a size in Python raises `NeedsStaticValue`, and the planner then builds a graph for each shape.
+What needs such a size in Python raises `NeedsStaticValue`, and the planner then builds a graph for
+each shape.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ _NO_VMAP = "MindSpore's vmap needs fixed shapes"
 
 
 def _unsafe(job: Job) -> str:
-    """The kind of read that doesn't give the size of a dynamic axis."""
+    """Return the kind of effect that marks a read which doesn't give the size of a dynamic axis."""
     return effects.SIZE if job.dialect.hides_sizes else effects.LENGTH
 
 
@@ -106,7 +107,10 @@ def _is_whole(job: Job, take: Node) -> bool:
 
 
 def _takes_windows(job: Job, take: Node) -> bool:
-    """Eager code cuts short a window that runs over the end of a dynamic axis. A graph fails."""
+    """Whether a loop takes slices that may run past the end of a dynamic axis.
+
+    Eager code cuts such a slice short, and a graph fails.
+    """
     key = element_of(job.flow.type(take.args[1]))
     window = getattr(key, "shape", None) or number_kind(key) is slice
     return bool(window) and is_dynamic(job.flow.type(take.args[0]))
@@ -124,7 +128,7 @@ def _take(job: Job, node: Node) -> None:
 
 
 def _is_an_arguments_axis(job: Job, source: Node) -> bool:
-    """The call boundary lets no such axis be empty."""
+    """Whether a loop walks an axis of an argument, which the call boundary never lets be empty."""
     if tree.form(source) == "take" and _is_whole(job, source):
         source = source.args[0]
     name = tree.identifier(source)
@@ -160,7 +164,7 @@ def _align(job: Job, block: Block, loop: Node) -> None:
 
 
 def sizes(job: Job) -> None:
-    """Ask for each such size in a way that gives what Python's integer would be."""
+    """Rewrite each read of a dynamic size so that it acts as Python's integer would."""
     if not job.dynamic:
         return
     flow = job.flow

@@ -2,8 +2,8 @@
 
     (row - mean).abs().sum()      →      (rows - mean).abs().sum((1,))
 
-A batched value has the iterations as a new first axis. A wrong broadcast would be silent, so every rule
-needs the shapes of its operands, and gives up without them.
+A batched value has the iterations as a new first axis. A wrong broadcast would be silent, so every
+rule needs the shapes of its operands, and gives up without them.
 """
 
 from __future__ import annotations
@@ -61,7 +61,10 @@ class Batcher:
     def __init__(
         self, job: Job, count: int | None, batched: Collection[str], dynamic: bool = False
     ) -> None:
-        """If `dynamic`, a size of None is that of a dynamic axis, and the same in every iteration."""
+        """Batch `count` iterations.
+
+        If `dynamic`, a size of None is a dynamic axis, equal in every iteration.
+        """
         self.flow, self.dialect = job.flow, job.dialect
         self.count, self.batched, self.dynamic = count, set(batched), dynamic
 
@@ -425,7 +428,7 @@ class Batcher:
     def _flat_product(
         self, node: Node, rows: Node, sizes: Sizes, matrix: Node, width: int | None
     ) -> Node:
-        """Batched rows times one matrix, which MindSpore would otherwise copy for each iteration."""
+        """Multiply batched rows by one matrix, which MindSpore would copy for each iteration."""
         if not self.dialect.copies_shared_matrix or None in (*sizes, width):
             return self._form("matmul", node, rows, matrix)
         flat = self._form("reshape", node, rows, (-1, sizes[-1]))

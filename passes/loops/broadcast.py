@@ -43,7 +43,10 @@ def supports(job: Job, node: Node, batched: Collection[str]) -> bool:
 
 
 def dispute(job: Job, code: Node | Block) -> str | None:
-    """Inside MindSpore's compiler no operator may run, and a file has no framework to ask."""
+    """Return why the framework disagrees with the catalogue's shapes for this code, or None.
+
+    It isn't asked inside MindSpore's compiler, where no operator may run, nor for a file.
+    """
     node = probes.disputed(job.flow, code) if job.target.front_end == "call" else None
     return node and f"{tree.quote(node)} doesn't give what an operator of its name usually does"
 

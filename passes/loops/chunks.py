@@ -6,8 +6,8 @@ for x in iterations(xs):                 for x_chunk in iterations(reshape(xs, (
                                          out.append(stack(out_chunk))
                                      out = concat(out)
 
-The fallback order then batches the inner loop and rolls the outer one. Iterations that fill no chunk get a
-loop of their own.
+The fallback order then batches the inner loop and rolls the outer one. Iterations that fill no
+chunk get a loop of their own.
 """
 
 from __future__ import annotations
@@ -23,9 +23,12 @@ from transpile.passes.normalise import loops
 from transpile.passes.tree import Block, Node
 
 _FEWEST = 4
-"""With fewer iterations to a chunk, a plain rolled loop does as well."""
+"""The fewest iterations in a chunk. With fewer, a plain rolled loop does as well."""
 _ROOM = FREE // 4
-"""A larger chunk is no faster, since it has outgrown the caches and repaid its turn."""
+"""The most bytes in a chunk.
+
+A larger one is no faster, since it has outgrown the processor's caches.
+"""
 
 
 def size_for(job: Job, loop: Node, needs: footprint.Footprint) -> int:

@@ -29,7 +29,9 @@ def collected(loop: Node) -> dict[str, Node]:
 
 
 def reversals(job: Job) -> None:
-    """`out.reverse()` and `out.insert(0, x)`, which backward loops use, as slices and appends."""
+    """Rewrite `out.reverse()` and `out.insert(0, x)`, which backward loops use, as slices and
+    appends.
+    """
     for block, node in job.statements(gast.Expr):
         name, method = tree.method_call(node.value)
         if name and method == "reverse" and isinstance(job.flow.before[node].get(name), Seq):
@@ -201,7 +203,7 @@ def _is_regular(job: Job, loop: Node, name: str, kinds: list[Type]) -> bool:
 
 
 def _unzip(job: Job, block: Block, loop: Node, name: str, node: Node) -> None:
-    """A list of tuples or dicts is filled as one list for each of their values."""
+    """Fill a list of tuples or dicts as one list for each of their values."""
     before, item = job.flow.before[loop][name], (appended(node) or ("", None))[1]
     field = "values" if isinstance(item, gast.Dict) else "elts"
     parts, keys = getattr(item, field), getattr(item, "keys", [])
@@ -227,7 +229,7 @@ def _unzip(job: Job, block: Block, loop: Node, name: str, node: Node) -> None:
 
 
 def last_values(job: Job) -> None:
-    """A variable that is read after the loop, and not by the next iteration, is collected too."""
+    """Collect each variable that is read after its loop, and not by the next iteration."""
     for block, loop in job.loops():
         flow, carried = job.flow, job.live.carried(loop)
         if (

@@ -1,4 +1,4 @@
-"""The columns of a loop: values that Python works out for each iteration, and the loop then walks."""
+"""Columns: values that Python computes ahead for each iteration, and that the loop then walks."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Columns:
         self.count = self.flow.trip_count(loop)
         self.table = Table(job, static, loop)
         self.columns: dict[str, Column] = {}
-        """By the name that an iteration gives its value."""
+        """Each column, by the name that an iteration gives its value."""
         self.steps: Block = []
         """What Python does in each iteration to fill them."""
 

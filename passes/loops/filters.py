@@ -33,7 +33,7 @@ def run(job: Job) -> None:
 
 
 def _skip_nones(job: Job, loop: Node) -> None:
-    """`if x is not None:`, as in a loop over gradients, where the facts say which are None."""
+    """Drop the iterations that `if x is not None:` skips, as in a loop over gradients."""
     first, pairs = loop.body[0], loops.sources(loop)
     if not isinstance(first, gast.If) or set(tree.stores(loop.target)) & job.live.after[loop]:
         return

@@ -1,8 +1,8 @@
 """How much memory a loop's iterations take, and how much they may take at once.
 
-The loop as written holds its inputs, its results and the temporaries of one iteration. A batch holds
-the temporaries of every iteration. So a batch stays within twice the memory of the loop as long as
-those are no larger than the inputs and results.
+The loop as written holds its inputs, its results and the temporaries of one iteration. A batch
+holds the temporaries of every iteration. So a batch stays within twice the memory of the loop as
+long as those are no larger than the inputs and results.
 """
 
 from __future__ import annotations
@@ -32,7 +32,9 @@ class Footprint:
     """An estimate for one normalised loop. Sizes are in bytes, and those of one iteration."""
 
     def __init__(self, job: Job, loop: Node, by_rules: bool = True) -> None:
-        """`by_rules` is whether our own rules would batch it, and not the framework's vmap."""
+        """Estimate the loop's memory, batched by our own rules if `by_rules`, and otherwise by
+        vmap.
+        """
         self._by_rules = by_rules
         self.job, self.flow, self.loop = job, job.flow, loop
         self.count = self.flow.trip_count(loop)
@@ -72,7 +74,10 @@ class Footprint:
         return f"would take about {amount(self.iterations * size)}, {limit}"
 
     def work(self) -> Work:
-        """Only a product reads its weights once for a whole batch."""
+        """Return the loop's size for the cost table.
+
+        Only a product reads its weights once for a whole batch.
+        """
         costly = self.flow.effects_in(self.loop.body, (effects.COSTLY,))
         shared = {tree.text(node): self.flow.type(node) for node in self._shared() if costly}
         return Work(
@@ -90,7 +95,7 @@ class Footprint:
                 yield node
 
     def size(self, kind: Type) -> int:
-        """A tensor of unknown shape is taken to be like the largest so far."""
+        """Return the bytes of a value. A tensor of unknown shape counts as the largest so far."""
         size = size_of(kind)
         self.exact &= size is not None
         if size is None and self.job.dynamic and isinstance(kind, Tensor) and kind.shape:
@@ -148,7 +153,9 @@ class Footprint:
         return max(peak, held + size + self._copied(node)), size
 
     def _copied(self, node: Node) -> int:
-        """MindSpore repeats a product's shared side for every iteration, unless the product is flat."""
+        """Return the bytes of a product's shared operand, which MindSpore copies for every
+        iteration.
+        """
         call = self.flow.calls.get(node)
         if isinstance(getattr(node, "op", None), gast.MatMult):
             sides = [node.left, node.right]
@@ -165,12 +172,12 @@ class Footprint:
 
 
 def is_taped(job: Job) -> bool:
-    """Whether a gradient is surely taken, for which the loop as written keeps every iteration too."""
+    """Whether a gradient is surely taken, so that the loop as written holds every iteration too."""
     return job.flow.differentiates or (job.target.gradient and job.target.replays)
 
 
 def measured(job: Job, loop: Node, function: str) -> Node:
-    """What vmap is to call for an iteration: the function, within a limit if the facts can't keep it."""
+    """Return what vmap is to call: the function, under a memory limit if its size isn't known."""
     if loop not in job.loop_state.limits:
         return tree.name(function, loop)
     budget = job.target.memory

@@ -43,7 +43,10 @@ from transpile.passes.tree import Block, Node
 from transpile.passes.values.stacking import is_returned
 
 _MOST_GROUPS = 2 / 3
-"""For each element. With more, stacking on every call costs more than the compile saves."""
+"""The most groups for each element.
+
+With more, stacking on every call costs more than the compile saves.
+"""
 
 _LARGE, _LONG = 1 << 16, 256
 """Tensors of this mean size take longer to stack than to compute with, so later calls would lose.
@@ -249,7 +252,7 @@ class _Family:
         return every[key]
 
     def _stack_axis(self, node: Node) -> int | None:
-        """The axis, if the list is stacked. Then its items are alike, whatever the facts show."""
+        """Return the axis along which the list is stacked, or None if it isn't."""
         call = self.flow.calls.get(self.parents[node])
         if call is None or call.family != "stack" or call.nodes.get("x") is not node:
             return None

@@ -91,7 +91,7 @@ class _Write:
         return self._by_range(rows) or self._by_table(rows)
 
     def _by_table(self, rows: str) -> Block | None:
-        """Any keys that Python can work out in advance, along one axis of a tensor."""
+        """Return the one write for keys that Python can compute ahead, along one axis."""
         job, flow, loop = self.job, self.flow, self.loop
         owner, item = flow.type(self.base), flow.type(self.value)
         *whole, key = self.parts
@@ -186,7 +186,9 @@ class _Write:
         return self._into_tensor(owner, self.parts.index(moving[0]), span, rows)
 
     def _into_rows(self, owner: object, count: Node, rows: str) -> Block | None:
-        """The first rows of a tensor, however many a dynamic axis makes them."""
+        """Return the one write into the first rows of a tensor, however many a dynamic axis makes
+        them.
+        """
         kinds, item = [self.flow.type(part) for part in self.parts], self.flow.type(self.value)
         if not isinstance(owner, Tensor) or owner.variable or not is_strong(item):
             return None

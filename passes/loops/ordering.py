@@ -34,7 +34,10 @@ def guards_gradient(job: Job) -> bool:
 
 
 def obstacle(job: Job, code: Node | Block, own: set[str]) -> str | None:
-    """Why this can't be computed for all iterations at once. `own` names what differs among them."""
+    """Return why batching this code would reorder a sum, or None.
+
+    `own` names what varies by iteration.
+    """
     if not job.target.deterministic:
         return None
     floats = [node for node in tree.walk(code) if node in job.flow.types]

@@ -61,9 +61,10 @@ def _adds_to(node: Node, collections: Collection[str]) -> bool:
 
 
 def _repays_doubling(job: Job, loop: Node) -> bool:
-    """Whether two iterations to a turn save more than they cost to compile.
+    """Whether running two iterations between tests of the counter saves more than it costs to
+    compile.
 
-    A turn of MindSpore's `while` takes as long as a handful of small operators do.
+    Each test in MindSpore's `while` takes as long as a handful of small operators.
     """
     if not job.dialect.slow_turns or job.plan.optimize == "first_call" or job.target.gradient:
         return False
@@ -78,7 +79,10 @@ def _repays_doubling(job: Job, loop: Node) -> bool:
 
 
 class _Outline:
-    """What is needed from the analyses is read up front, since applying a plan changes the tree."""
+    """Turns one site into functions.
+
+    It reads the analyses first, since its edits make them stale.
+    """
 
     def __init__(self, job: Job, block: Block, node: Node) -> None:
         self.job, self.flow, self.block, self.node = job, job.flow, block, node
@@ -91,7 +95,7 @@ class _Outline:
             self.inputs = selects.inputs(job, node, node.body + node.orelse)
             return
         self.state, self.carried = strategies.state_of(job, node), job.live.carried(node)
-        # MindSpore runs an ordered loop's first iteration apart, and a seeded copy repeats its draws.
+        # MindSpore runs an ordered loop's first iteration apart, which would repeat a seed.
         ordering = (effects.STATE, *[effects.RANDOM] * (not job.dialect.peels_ordered))
         self.ordered = bool(job.flow.effects_in(node, ordering))
         unsure = job.dialect.tape_redraws and job.target.front_end == "file"  # of a tape outside
@@ -138,7 +142,7 @@ class _Outline:
         return [*code, self._store(self.outputs, call)]
 
     def _pass_inputs(self, arguments: dict[str, Node]) -> None:
-        """What an arm reads becomes its argument, so that the helper can mask it."""
+        """Make what an arm reads its argument, so that the helper can mask it."""
         attributes: dict[str, str] = {}
         for read in self.inputs:
             if not tree.identifier(read):
@@ -278,7 +282,9 @@ class _Outline:
         return [step, self._store([*self.state, *items], call)]
 
     def _detach_flags(self) -> None:
-        """No kernel adds up the gradients that the iterations give a mask from outside the loop."""
+        """Stop the gradient of each mask from outside the loop, since no kernel adds up boolean
+        gradients.
+        """
         own = set(tree.stores(self.node))
         for node in list(tree.walk(self.node.body)):
             kind = self.flow.type(node)
@@ -287,7 +293,9 @@ class _Outline:
                     tree.wrap(node, "RT.detach(_)")
 
     def _lower_for_vmap(self) -> None:
-        """MindSpore's vmap unrolls `.sum()` and `.max()`, and gets some products wrong."""
+        """Respell `.sum()` and `.max()`, which MindSpore's vmap unrolls, and the products that it
+        gets wrong.
+        """
         for node in list(tree.walk(self.node.body))[::-1]:
             call = self.flow.calls.get(node)
             product = isinstance(getattr(node, "op", None), gast.MatMult) and tree.children(node)

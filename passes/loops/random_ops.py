@@ -37,7 +37,7 @@ def _repeated(node: Node) -> Block:
 
 
 def ahead(job: Job) -> None:
-    """Draw for all iterations before the loop, and for both arms before the branch."""
+    """Move random operators before the loop, for all iterations at once, and before the branch."""
     if not _is_taped(job) or job.target.casts:
         return
     for block, node in job.statements((gast.For, gast.If), inner_first=True):
@@ -103,7 +103,9 @@ def _move(job: Job, block: Block, out_of: Node, call: Node, count: int | None) -
 
 
 def refuse_others(job: Job) -> None:
-    """What is still drawn in a loop keeps it unrolled, and one in a branch keeps the call eager."""
+    """Keep unrolled each loop that still holds a random operator, and refuse a branch that holds
+    one.
+    """
     if not _is_taped(job):
         return
     flow = job.flow

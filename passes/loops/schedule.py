@@ -75,7 +75,9 @@ class _Scheduler:
         self.seen: dict[Any, str] = {}
         self.guards: list[Node] = []
         self.unsure = bool(self.stops)
-        """Whether eager code may skip what is being visited, for a reason that isn't static."""
+        """Whether eager code may skip the code being visited, for a reason that only a tensor
+        decides.
+        """
 
     def _static_statements(self) -> tuple[list[Node], set[str]]:
         if not self.job.target.tables and self.flow.trip_count(self.loop) is None:
@@ -351,7 +353,7 @@ class _Scheduler:
         )
 
     def _is_single(self, key: Node) -> bool:
-        """`i : i + 1`"""
+        """Whether a key is the slice `i : i + 1`."""
         if key.lower is None or key.upper is None or key.step is not None:
             return False
         return tree.same(key.upper, tree.expression("i + 1", key, i=key.lower))

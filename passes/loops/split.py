@@ -47,7 +47,7 @@ def _computes(job: Job, node: Node) -> bool:
 def _move(
     job: Job, loop: Node, movable: Callable[[Node], bool], moved: set[str], out: Block
 ) -> list[str]:
-    """Move statements and expressions that run in every iteration to `out`. Gives their new names."""
+    """Move the movable parts of a loop's body to `out`. Returns their new names."""
     stores, changing = tree.stores(loop), tree.mutated(loop.body)
     lasting = job.live.entering[loop] | job.live.after[loop]
     names: dict[str, str] = {}

@@ -221,7 +221,10 @@ def _independent(job: Job, block: Block, loop: Node) -> None:
 def _take_cheapest(
     job: Job, block: Block, loop: Node, safe: list[str], code: Block | None, reason: str
 ) -> None:
-    """`code` is what the loop becomes on the `broadcast` strategy."""
+    """Give the loop the cheapest of the `safe` strategies.
+
+    `code` is what `broadcast` makes of it.
+    """
     needs, table = Footprint(job, loop, by_rules=code is not None), _table(job)
     rolled = _rolled_name(job, loop, stateless=True)
     grouped = (
@@ -261,7 +264,7 @@ def _table(job: Job) -> Table | None:
 
 
 def _cheapest(job: Job, loop: Node, safe: list[str], needs: Footprint) -> tuple[str, str]:
-    """The strategy that the device's table puts first, and what to say if that isn't the usual one."""
+    """Return the strategy that the cost table puts first, and why if that isn't the usual one."""
     candidates = [*safe, UNROLLED]
     if _is_faster_unrolled(job, loop):
         candidates = list(

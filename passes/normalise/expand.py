@@ -55,7 +55,9 @@ def run(job: Job) -> None:
 
 
 def _drop_unused_functions(job: Job) -> None:
-    """Their calls were inlined or can't be reached, but MindSpore would still parse them."""
+    """Remove the nested functions that nothing calls any more, since MindSpore would still parse
+    them.
+    """
     if job.target.front_end == "file" and not job.inlined:
         return
     for block, node in reversed(list(tree.each_statement(job.function.body))):
@@ -125,7 +127,7 @@ class _Expander:
         return [*out, node]
 
     def _mark_tests(self, node: Node) -> None:
-        """Only the truth of these expressions is used."""
+        """Note the expressions of which only the truth is used."""
         self.tests.add(node)
         if isinstance(node, gast.BoolOp) or isinstance(getattr(node, "op", None), gast.Not):
             for child in tree.children(node):
@@ -333,7 +335,9 @@ class _Expander:
         return tree.name(acc, node)
 
     def _extreme(self, node: Node, name: str, out: Block) -> Node:
-        """Python keeps the first of equals, and so whatever compares false with NaN."""
+        """Lower `min` or `max` to a loop that keeps the first of equals, as Python does, NaN
+        included.
+        """
         best, other = self.job.fresh("best"), self.job.fresh("other")
         step = f"if other {'>' if name == 'max' else '<'} best:\n best = other"
         if len(node.args) > 1:

@@ -28,7 +28,7 @@ _FOLDED = frozenset((gast.IfExp, gast.BoolOp, gast.JoinedStr, gast.Compare, gast
 
 
 def once(job: Job) -> bool:
-    """Whether anything changed."""
+    """Simplify what the facts allow. Returns whether anything changed."""
     changed = False
     for block, node in job.statements(gast.stmt, inner_first=True):
         for child in tree.children(node):
@@ -152,7 +152,9 @@ def _expressions(job: Job, root: Node) -> bool:
 
 
 def _is_test_of_flag(job: Job, node: Node) -> bool:
-    """`flag is True`, which would never hold once a graph keeps the flag as a tensor."""
+    """Whether this is `flag is True`, which would never hold once a graph keeps the flag as a
+    tensor.
+    """
     if type(node) is not gast.Compare or not isinstance(node.ops[0], gast.Is | gast.IsNot):
         return False
     flag, other = job.flow.type(node.left), [*map(job.flow.type, node.comparators)]
@@ -161,7 +163,9 @@ def _is_test_of_flag(job: Job, node: Node) -> bool:
 
 
 def _is_flat_search(job: Job, node: Node) -> bool:
-    """`x.argmax()` searches all of `x` in MindSpore's eager mode, and one axis of it in a graph."""
+    """Whether this is `x.argmax()`, which searches all of `x` in eager MindSpore and one axis in a
+    graph.
+    """
     call = job.flow.calls.get(node)
     if not job.dialect.misreads or call is None or call.family != "arg":
         return False
@@ -169,7 +173,9 @@ def _is_flat_search(job: Job, node: Node) -> bool:
 
 
 def _is_matrix_swap(job: Job, node: Node) -> bool:
-    """`x.transpose(0, 1)` swaps axes in MindSpore's eager mode, and permutes them in a graph."""
+    """Whether this is `x.transpose(0, 1)`, which swaps axes in eager MindSpore and permutes in a
+    graph.
+    """
     if not job.dialect.misreads or tree.method_call(node)[1] != "transpose" or node.keywords:
         return False
     x, axes = job.flow.type(node.func.value), [job.flow.type(one) for one in node.args]
@@ -178,7 +184,9 @@ def _is_matrix_swap(job: Job, node: Node) -> bool:
 
 
 def _is_positional_extreme(job: Job, node: Node) -> bool:
-    """`x.max(0)` gives the positions too in MindSpore's eager mode, and in a graph only by name."""
+    """Whether this is `x.max(0)`, which gives the positions too in eager MindSpore, and not in a
+    graph.
+    """
     call = job.flow.calls.get(node)
     if not job.dialect.misreads or call is None or call.library != "method":
         return False

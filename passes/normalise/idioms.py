@@ -32,7 +32,7 @@ from transpile.passes.tree import Node
 
 
 def once(job: Job) -> bool:
-    """Whether anything changed."""
+    """Spell out the idioms in the function. Returns whether anything changed."""
     changed = False
     for node in job.nodes(gast.Call, gast.Compare) if job.facts.sees_values else ():
         other = _call(job, node) if type(node) is gast.Call else _identity(job, node)
@@ -126,7 +126,9 @@ def _generator(at: Node, item: Node, clauses: list[tuple[Node, Node]]) -> Node:
 
 
 def _identity(job: Job, node: Node) -> Node | None:
-    """MindSpore's `is` and `in` may be wrong for layers, and its `==` is Python's."""
+    """Return `==` in place of an `is` or `in` between layers, which MindSpore's graphs may get
+    wrong.
+    """
     own = job.flow.effects.get(node, ())
     if not job.dialect.misreads or not any(one.kind == effects.MISREAD for one in own):
         return None

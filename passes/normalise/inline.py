@@ -42,7 +42,11 @@ def can_inline(job: Job, call: Node, *, conditional: bool) -> bool:
 
 
 def _keras_adds_nothing(job: Job, call: Node, callee: Function) -> bool:
-    """A layer's `__call__` casts floats, clears losses, and hands `training` and masks down."""
+    """Whether a Keras layer's `call` may be inlined, since its `__call__` would do nothing more
+    here.
+
+    That method casts floats, clears losses, and hands `training` and masks down.
+    """
     if job.has_masks() or job.effects(effects.LOSS, call):
         return False
     named = {keyword.arg: job.flow.type(keyword.value) for keyword in call.keywords}

@@ -29,7 +29,7 @@ def _is_lazy(job: Job, node: Node) -> bool:
 
 
 def once(job: Job) -> bool:
-    """Whether anything changed."""
+    """Make a list of each named iterator. Returns whether anything changed."""
     lazy = [node for node in job.nodes(gast.Call, gast.GeneratorExp) if _is_lazy(job, node)]
     parents = job.parents() if lazy else {}
     changed = False

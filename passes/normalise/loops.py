@@ -3,8 +3,8 @@
     for i, (a, b) in enumerate(zip(xs, reversed(ys))):
         →  for i, a, b in iterations(range(n), xs, ys[::-1]):
 
-`iterations` is `zip`. A `while` that counts becomes such a `for`, and a `for` over a range that ends at
-a tensor becomes a `while`.
+`iterations` is `zip`. A `while` that counts becomes such a `for`, and a `for` over a range that
+ends at a tensor becomes a `while`.
 """
 
 from __future__ import annotations
@@ -92,7 +92,7 @@ def run(job: Job) -> None:
 
 
 def uncount(job: Job) -> None:
-    """Ranges whose bounds came to depend on a tensor when an outer loop was rewritten."""
+    """Turn into a `while` each range whose bounds became tensors with an outer loop's rewrite."""
     for block, loop in job.statements(gast.For):
         walked = loop.iter.args if tree.form(loop.iter) else [loop.iter]
         if len(walked) == 1 and tree.form(loop.iter) and _ends_at_tensor(job, walked[0]):
@@ -132,7 +132,7 @@ def _range_of_tensor(job: Job, block: Block, loop: Node) -> bool:
 
 
 def _count_while(job: Job, block: Block, loop: Node) -> None:
-    """`while i < n: ...; i = i + 1`, with Python integers, is a `for`."""
+    """Turn `while i < n: ...; i = i + 1` into a `for`, if those are Python integers."""
     flow, test, rest = job.flow, loop.test, None
     if tree.form(test) == "both" and tree.form(test.args[0]) == "truth":
         test, rest = test.args[0].args[0], test.args[1]

@@ -63,7 +63,7 @@ def _statement(node: Node, fresh: Namer) -> Block | None:
 
 
 def simple_assignments(node: Node, fresh: Namer) -> Block | None:
-    """One target a statement."""
+    """Return the assignment as statements with one target each, or None if it is one already."""
     first = node.targets[0]
     if len(node.targets) > 1:
         shared = tree.identifier(first) or fresh("value")

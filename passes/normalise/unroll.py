@@ -21,7 +21,7 @@ _MOST_ITERATIONS = 64
 
 
 def once(job: Job) -> bool:
-    """Whether anything changed."""
+    """Unroll the loops over callees that have sites. Returns whether anything changed."""
     if job.target.front_end == "file":
         return False
     for block, loop in job.statements(gast.For):

@@ -81,7 +81,7 @@ def _chosen(flow: Flow, branch: Node) -> list[Type]:
 
 
 def _check_arrays(flow: Flow) -> None:
-    """A NumPy array enters the graph as a tensor, whose methods mean something else."""
+    """Refuse code that uses a NumPy array's methods, since it enters the graph as a tensor."""
     for one in flow.with_callees():
         for node in one.types:
             if type(node) is gast.Attribute and node.attr not in ("shape", "ndim"):

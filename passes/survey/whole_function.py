@@ -91,7 +91,10 @@ def check_result(job: Job) -> None:
 
 
 def refuse_shifting_closures(job: Job) -> None:
-    """MindSpore binds a closure's variables when it is made, and gets its defaults wrong."""
+    """Refuse a nested function that captures a changing variable or has defaults.
+
+    MindSpore binds a closure's variables when it is made, and gets its defaults wrong.
+    """
     stores = [*tree.stores(job.function.body), *tree.parameters(job.function)]
     repeated = {name for _, loop in job.statements(tree.LOOPS) for name in tree.stores(loop)}
     repeated |= {name for name in stores if stores.count(name) > 1}
@@ -118,7 +121,10 @@ def _is_tied_to_graph(kind: Type) -> bool:
 
 
 def _return_written(job: Job) -> None:
-    """A graph can't write into its input, so the boundary copies the new value back."""
+    """Return the written arguments too, for the boundary to copy back.
+
+    A graph can't write to its input.
+    """
     body = job.function.body
     if not isinstance(body[-1], gast.Return):
         body.append(tree.statement("return None", body[-1]))
@@ -133,7 +139,7 @@ def _return_written(job: Job) -> None:
 
 
 def _refuse_dynamic_values(job: Job) -> None:
-    """Code that wasn't analysed may bake in a number that changes, or a size that is None."""
+    """Raise `NeedsStaticValue` if unanalysed code may bake in a dynamic number or size."""
     for effect in job.survey.graph_effects:
         if effect.cause in UNANALYSED and job.interface.slots:
             raise NeedsStaticValue(
@@ -144,7 +150,7 @@ def _refuse_dynamic_values(job: Job) -> None:
 
 
 def _note_trust(job: Job) -> None:
-    """The trace is to confirm that these statements have no effect."""
+    """Note the statements that were taken for pure, for the trace to confirm."""
     for _, statement in job.statements(gast.stmt):
         own = [one for one in tree.children(statement) if isinstance(one, gast.expr)]
         found = [one for node in tree.walk(own) for one in job.flow.effects.get(node, ())]

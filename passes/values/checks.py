@@ -19,7 +19,9 @@ from transpile.passes.sites import Obstacle
 
 
 def _guard_divisions(job: Job) -> None:
-    """Python raises on a number divided by zero, where the tensors that stand for them give inf."""
+    """Assert that no Python number is divided by zero, where the tensor that stands for it would
+    give inf.
+    """
     flow = job.flow
     for block, statement in job.statements(gast.stmt):
         own = [child for child in tree.children(statement) if isinstance(child, gast.expr)]
@@ -36,7 +38,7 @@ def _guard_divisions(job: Job) -> None:
 
 
 def _guard_conversions(job: Job) -> None:
-    """Python raises on `int` of NaN or inf, where a cast gives some number."""
+    """Assert that `int` isn't taken of NaN or inf, where a cast would give some number."""
     flow = job.flow
     if job.target.front_end != "call" or not job.target.prologue or not job.target.replays:
         return

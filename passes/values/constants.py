@@ -176,7 +176,9 @@ def hoist(job: Job) -> None:
 
 
 def forward_aliases(job: Job) -> None:
-    """`xs = captured` followed by reads of `xs` reads `captured`, so that it can be stacked."""
+    """Replace reads of `xs`, after `xs = captured`, by reads of `captured`, so that it can be
+    stacked.
+    """
     if not any(isinstance(kind, Seq) for kind in job.arguments.values()):
         return
     body, stores = job.function.body, tree.stores(job.function.body)

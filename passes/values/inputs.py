@@ -6,8 +6,9 @@
                                             return x * number
 
 The call boundary runs the first function, so the arithmetic is Python's. The analyses never see the
-value of such a number. Wherever one is still read afterwards, the graph needs it, and `NeedsStaticValue` has
-the planner start again with its value. Sizes of dynamic axes take the same way where they can.
+value of such a number. Wherever one is still read afterwards, the graph needs it, and
+`NeedsStaticValue` has the planner start again with its value. Sizes of dynamic axes take the same
+way where they can.
 """
 
 from __future__ import annotations
@@ -66,7 +67,7 @@ def _dynamic_arguments(job: Job) -> set[str]:
 
 
 def screen(job: Job) -> None:
-    """Give up at once on the numbers that are plainly a count, an index or a condition."""
+    """Raise `NeedsStaticValue` early for numbers that are plainly a count, index or condition."""
     names = {name for name in _dynamic_arguments(job) if isinstance(job.arguments[name], Number)}
     if not names:
         return

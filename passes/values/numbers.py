@@ -2,9 +2,9 @@
 
     y = x * i        →      y = x * like(i, x)
 
-An iteration's index, a count kept under a tensor condition and an array from outside are tensors in the
-graph. Each takes the dtype of the tensor that it meets, and a number that is returned is a Python
-number again. Any use that would show the difference gives up the rewrite that led to it.
+An iteration's index, a count kept under a tensor condition and an array from outside are tensors in
+the graph. Each takes the dtype of the tensor that it meets, and a number that is returned is a
+Python number again. Any use that would show the difference gives up the rewrite that led to it.
 """
 
 from __future__ import annotations

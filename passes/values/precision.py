@@ -29,7 +29,7 @@ def run(job: Job) -> None:
         return floats and isinstance(node, gast.BinOp | gast.Compare | gast.Call)
 
     def cancels(node: Node) -> bool:
-        """`1 - beta`, where the source doesn't say what `beta` is."""
+        """Whether this is `1 - beta` with an unknown `beta`, which would lose digits in float32."""
         if not isinstance(node, gast.BinOp) or not isinstance(node.op, gast.Sub):
             return False
         unknown = flow.type(node.right) is UNKNOWN and tree.is_path(node.right)

@@ -61,7 +61,7 @@ def fill_unset(job: Job) -> None:
 
 
 def declare(job: Job) -> None:
-    """MindSpore won't let code read a variable that only a loop before it has set."""
+    """Set ahead each variable that only a loop sets, or MindSpore won't let later code read it."""
     if not job.dialect.parses:
         return
     flow, changed = job.flow, False
@@ -128,7 +128,9 @@ def _promote(job: Job, name: str, tensor: Tensor) -> bool:
 
 
 def _is_absorbed(job: Job, node: Node, parent: Node, tensor: Tensor) -> bool:
-    """Whether the number would meet a tensor here, and give just what its stand-in gives."""
+    """Whether the number meets a tensor here, with the same result as the tensor that stands for
+    it.
+    """
     if isinstance(parent, gast.Assign) and isinstance(parent.targets[0], gast.Subscript):
         return tensor.sizes == () and is_strong(job.flow.type(parent.targets[0].value))
     call = job.flow.calls.get(parent)

@@ -155,7 +155,9 @@ class _Uses:
         return tree.form(parent) in ("iterations", "take")
 
     def _use(self, node: Node, rows: Node, returnable: bool) -> list[Edit] | None:
-        """`node` is a list, and `rows` gives the same items as a list or as one tensor."""
+        """Return the edits that make one use of the list `node` work on `rows`, a list or one
+        tensor.
+        """
         parent, flow = self.parents[node], self.flow
         direct = [] if rows is node else [(node, rows)]
         if isinstance(parent, gast.Assign) and tree.assigned_name(parent) and rows is not node:

@@ -45,7 +45,7 @@ def _walked(node: Node) -> list[Node]:
 
 
 def _length(job: Job, call: Node) -> bool:
-    """A list may have become one stacked tensor, so its length needs the same care."""
+    """Rewrite `len` of a tensor, or of a list that may have become one. Returns whether it did."""
     kind, length = job.flow.type(call.args[0]), job.flow.type(call)
     if is_python(kind) or not (isinstance(kind, Tensor | Seq) or kind is UNKNOWN):
         return False

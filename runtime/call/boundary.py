@@ -65,7 +65,9 @@ class Entry:
     fetch: Callable[[list[Any]], list[Any]] | None = None
     """Gives the captured tensors that the graph takes as inputs."""
     fetched: Hashable = None
-    """The key of those, and which of all the tensors are one object, where that matters."""
+    """The signature of the captured tensors, and which of all the tensors are one object if that
+    matters.
+    """
     details: Any = None
     """Whatever else the maker of the entry keeps."""
     ran: bool = False
@@ -73,13 +75,13 @@ class Entry:
     """What made the earlier entries unfit for the call that this one was made for."""
     occasion: history.Occasion | None = None
     pattern: Pattern = EXACT
-    """What it leaves open in the arguments."""
+    """Which axes and numbers of the arguments are dynamic."""
     harmless: bool = False
     """Whether a run that fails has had no effect."""
 
 
 class Entries(list[Entry]):
-    """Those of one signature, the latest first."""
+    """The entries of one signature, the latest first."""
 
     owner: dict[Hashable, Entries]
 
@@ -93,7 +95,10 @@ def disabled() -> bool:
 
 
 class Boundary:
-    """A subclass says how to make an entry, and how to run the function eagerly."""
+    """The cache of one function's graphs.
+
+    A subclass says how to make an entry, and how to run the function eagerly.
+    """
 
     strict = False
     arrays = True
@@ -109,14 +114,17 @@ class Boundary:
         self._owner = ownership.GraphOwner()
         """Owns the entries that no model does."""
         self._patterns: tuple[Pattern, ...] = ()
-        """Those of the entries that leave something open, the latest first."""
+        """The patterns of the entries that have something dynamic, the latest first."""
         self._warned: set[Problem] = set()
         self._history, self._recompiles = history.History(), RecompileCounter(self.function)
         self.hits = self.compiles = self.eager_calls = 0
         self._read_parameters()
 
     def _read_parameters(self) -> None:
-        """`%autoreload` gives a function new code and defaults, and then this runs again."""
+        """Read the function's signature.
+
+        This runs again after `%autoreload` has replaced its code.
+        """
         function = self.function
         self.signature = inspect.Signature(_parameters(function))
         if self.names != [*self.signature.parameters]:
@@ -135,13 +143,13 @@ class Boundary:
         raise NotImplementedError
 
     def note_stale(self, entries: Sequence[Entry]) -> None:
-        """Told before `make` of the entries that fit the arguments, and not the world."""
+        """Called before `make`, with the entries that fit the arguments but whose guards failed."""
 
     def note_first_build(self, entry: Entry) -> None:
-        """Told of a call that is about to run eagerly, so that layers can create their weights."""
+        """Called before a call runs eagerly so that layers can create their weights."""
 
     def note_misfit(self, entry: Entry, error: Exception) -> None:
-        """Told of a graph with dynamic axes that failed as it ran."""
+        """Called when a graph with dynamic axes has failed as it ran."""
 
     def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
@@ -176,7 +184,10 @@ class Boundary:
     def find(
         self, values: list[Any], failed: tuple[Entry, BuildError] | None = None, ahead: bool = False
     ) -> tuple[Entry, Leaves]:
-        """A compile that the user asked for `ahead` of a call is no part of a storm."""
+        """Return the entry for these arguments, made if need be, and the tensors to run it with.
+
+        A compile that the user asked for `ahead` of a call doesn't count as a repeated recompile.
+        """
         leaves: Leaves = [[] for _ in values]
         arrays, flatten = self.arrays, signature.flatten
         keys = [flatten(value, found, arrays) for value, found in zip(values, leaves)]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-from transpile.runtime.backends import Backend, Context, Input, Observed, GraphSpec
+from transpile.runtime.backends import Backend, Context, GraphSpec, Input, Observed
 from transpile.runtime.call.groups import Groups
 from transpile.runtime.forms import results
 from transpile.runtime.forms.plain import UNSET
@@ -25,7 +25,7 @@ class CheckFailed(Exception):
     """Something that the graph assumed is false for these values. It has had no effect."""
 
     def __init__(self, cause: str = "", fix: str = "") -> None:
-        """Without a `cause` it is a check on values, of which eager code may raise too."""
+        """Without a `cause`, a check on values has failed, and eager code may raise too."""
         super().__init__(cause)
         self.cause, self.fix = cause, fix
 
@@ -129,7 +129,9 @@ class Compiled:
         return any(counts[id(leaf)] > 1 for position in hidden for leaf in leaves[position])
 
     def dynamic_shapes(self, spec: GraphSpec, placeholders: Mapping[int, Any]) -> dict[int, Any]:
-        """The graph spec's inputs that have dynamic axes, given stand-ins for some arguments."""
+        """Return the shapes of the inputs that have dynamic axes, given placeholders for some
+        arguments.
+        """
         found: dict[int, Any] = {}
         for position, value in placeholders.items():
             if isinstance(value, AnyList) and position in self.stacked:

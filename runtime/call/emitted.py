@@ -96,7 +96,9 @@ class _Emitted(Boundary):
         return self.function
 
     def _mind_order(self) -> None:
-        """`reduce` keeps the order on request, but nothing can undo a batch that is written out."""
+        """Warn once if `deterministic` is on, since a batch that is already written out may reorder
+        sums.
+        """
         code = self.function.__code__
         cause = (
             f"`{self.function.__name__}` was rewritten before `deterministic` was set, "
@@ -160,7 +162,9 @@ class _Emitted(Boundary):
         return entry
 
     def _surprise(self, values: list[Any], leaves: list[Any]) -> Problem | None:
-        """An argument that the rewrite takes for a tensor, and that acts otherwise."""
+        """Return the problem with an argument that the rewrite takes for a tensor, and that acts
+        otherwise.
+        """
         code = self.function.__code__
         in_place = any(
             step.opname == "BINARY_OP" and "=" in step.argrepr

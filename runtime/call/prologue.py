@@ -24,10 +24,15 @@ class Prologue:
         self.backend, self.compute = backend, compute
         self.dtypes = [np.dtype(one) for one in dtypes]
         self._last: list[tuple[Any, Any]] = [(None, None)] * len(dtypes)
-        """Each input's latest number and tensor. Making a tensor costs more than all the rest."""
+        """Each input's latest number and its tensor, since making a tensor costs more than all the
+        rest.
+        """
 
     def __call__(self, values: Sequence[Any]) -> list[Any]:
-        """Whatever goes wrong here, eager code is the one to say what it means."""
+        """Return the graph's extra inputs.
+
+        Any error becomes `CheckFailed`, so that eager code raises it.
+        """
         try:
             results = self.compute(values)
             results = (results,) if len(self.dtypes) == 1 else results or ()

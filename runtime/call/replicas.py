@@ -6,23 +6,23 @@ import traceback
 from typing import Any
 
 from transpile.runtime import build_context
-from transpile.runtime.backends import Input, GraphSpec
+from transpile.runtime.backends import GraphSpec, Input
 from transpile.runtime.objects import signature
 
 
 class Inline:
     """Runs a body in its caller's graph, the only place where it can wait for the other replicas.
 
-    It runs outside `building.LOCK`, which the replicas that it waits for may need.
+    It runs outside `build_context.LOCK`, which those replicas may need.
     """
 
     def __init__(self, spec: GraphSpec, refusal: Exception) -> None:
         self.body, self.call = spec.body, (spec.args, spec.kwargs)
         self.frames = traceback.extract_tb(refusal.__traceback__)
-        """The way to the first wait, outermost first."""
+        """The stack at the first wait, outermost first."""
         planned = build_context.current() == build_context.STRICT
         self.mode = build_context.STRICT if planned else build_context.PLAIN
-        """A rolled loop can't wait. The planner keeps those that do; an emitted file rolls none."""
+        """The helpers' mode. A rolled loop can't wait, so an emitted file rolls none."""
 
     def __call__(self, *inputs: Any) -> Any:
         args, kwargs = signature.rebuild(

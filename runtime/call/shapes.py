@@ -1,4 +1,4 @@
-"""Which axes of the arguments a graph leaves open: the options `dynamic` and `buckets`."""
+"""The options `dynamic` and `buckets`, which say which axes of the arguments are dynamic."""
 
 from __future__ import annotations
 
@@ -14,9 +14,12 @@ Shape = tuple[int, ...]
 @dataclass(frozen=True)
 class Shapes:
     dynamic: bool | Mapping[str, tuple[int, ...]] | None = None
-    """None lets an axis that keeps changing become dynamic by itself."""
+    """The dynamic axes by argument, or a flag for all.
+
+    None lets an axis that keeps changing become one.
+    """
     buckets: Mapping[str, tuple[Shape, ...]] = field(default_factory=dict)
-    """All are equally long: bucket `k` is the `k`th shape of each argument."""
+    """The shapes by argument. The lists are equally long: bucket `k` is the `k`th shape of each."""
     relaxed: bool = False
     """Whether an axis becomes dynamic as soon as it has changed once."""
 

@@ -28,7 +28,7 @@ class _Parts:
     boundary: Boundary
     extras: Extras
     jit_options: dict[str, Any]
-    """Those that the user has given for the framework's own jit."""
+    """The options that the user has given for the framework's own jit."""
     signature: inspect.Signature
 
     def attributes(self, bound: tuple[Any, ...]) -> dict[str, Any]:
@@ -73,7 +73,10 @@ def wrap(
     jit_options: dict[str, Any] | None = None,
     replaces_tf_function: bool = False,
 ) -> Any:
-    """`specialise(args, kwargs)` gives the function that an outer MindSpore graph is to parse."""
+    """Return the object that takes a function's place.
+
+    `specialise(args, kwargs)` gives the function that an outer MindSpore graph is to parse.
+    """
     function = boundary.function
     parts = _Parts(boundary, extras, jit_options or {}, inspect.signature(function))
     entries: tuple[Any, Any] = (function, function)

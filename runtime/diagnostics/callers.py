@@ -1,4 +1,4 @@
-"""Lay a warning at the user's call, however many of our frames lie in between."""
+"""Attribute a warning to the user's call, however many of our frames lie in between."""
 
 from __future__ import annotations
 

@@ -41,11 +41,11 @@ class Miss:
     retry: bool
     """Whether the entry replaces one whose graph failed to build on its first run."""
     entry: Any = None
-    """Set once it is made."""
+    """The entry, once it is made."""
 
 
 listeners: list[Callable[[Miss], contextlib.AbstractContextManager[Any]]] = []
-"""Each gives a context, inside which the entry is made."""
+"""Functions that are told of each miss. Each gives a context, inside which the entry is made."""
 
 
 @contextlib.contextmanager

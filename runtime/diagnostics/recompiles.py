@@ -13,9 +13,9 @@ from transpile.runtime.objects import changes
 from transpile.runtime.objects.changes import Change
 
 BURST, WITHIN = 8, 100
-"""A storm is `BURST` compiles for one cause within `WITHIN` calls,"""
+"""It warns after `BURST` compiles for one cause within `WITHIN` calls."""
 STEADY = 32
-"""or `STEADY` of them at any pace."""
+"""It also warns after this many compiles for one cause at any pace."""
 
 CURES = {
     changes.NUMBER: "make {} a tensor, whose values are no part of the graph",
@@ -36,7 +36,10 @@ class RecompileWarning(UserWarning):
 
 
 def cure(change: Change) -> str:
-    """Empty for a cause that can't recur without end."""
+    """Return how to stop a change from causing compiles.
+
+    Empty for one that can't recur without end.
+    """
     if cause(change) == ("`self`", changes.IDENTITY):
         return "reuse one object, or compile the function that calls them all instead"
     return CURES.get(change.aspect, "").format(change.subject or "it")
@@ -60,7 +63,10 @@ class RecompileCounter:
                 self._calls[one].append(call)
 
     def check(self, why: Sequence[Change], call: int) -> None:
-        """Called before a compile, so that a warning made an error leaves nothing half done."""
+        """Warn if this compile is one too many.
+
+        It comes first, so that a warning made an error loses nothing.
+        """
         for change in why:
             calls = self._calls.get(cause(change), [])
             recent = sum(call - earlier < WITHIN for earlier in calls)

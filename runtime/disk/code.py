@@ -34,7 +34,7 @@ class Reading(NamedTuple):
     loaded: tuple[str, ...]
     """The names of the globals and attributes that it uses."""
     names: frozenset[str]
-    """Those, and the strings that could be given to `getattr`."""
+    """The loaded names, and the strings that could be given to `getattr`."""
     imports: tuple[str, ...]
 
 
@@ -114,7 +114,9 @@ def names_in(cls: type) -> frozenset[str]:
 
 
 def require_steady(module: str | None) -> None:
-    """Refuse a library through which code can ask the clock, a file or chance."""
+    """Raise `Uncacheable` for a library through which code can read the clock, a file or random
+    numbers.
+    """
     package = str(module).partition(".")[0]
     outward = package in sys.stdlib_module_names and package not in _STEADY
     if outward or str(module).startswith("numpy.random"):

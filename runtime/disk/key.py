@@ -1,4 +1,4 @@
-"""Describe everything that a graph can bake in, in words that mean the same to every process.
+"""Compute the key of a graph on disk: a digest of all that it can bake in, equal in every process.
 
 The walk goes from a function to its globals, closure cells and defaults, and on through functions,
 classes and objects. A member of the user's own class, object or module counts only if some code
@@ -82,7 +82,7 @@ class _Unnamed:
     holders: list[tuple[Any, Mapping[str, Any]]]
     found: list[str] = field(default_factory=list)
     done: int = 0
-    """How many of the holders have had those that were found described."""
+    """How many of the holders have had the `found` members described."""
 
 
 class _Layout(NamedTuple):
@@ -98,14 +98,19 @@ class _Layout(NamedTuple):
 
 class Key:
     def __init__(self, archive: Describer, shared_calls: Iterable[tuple[Any, Any]] = ()) -> None:
-        """Each stand-in comes with what it was made from, which is described in its place."""
+        """Each shared call comes with the layers that it was made from, which are described in its
+        place.
+        """
         self.archive = archive
         self.objects: list[Any] = []
         """What was met, in an order that all processes with this key share."""
         self.numbers: dict[int, int] = {}
         """Each object's position there, by its `id`."""
         self.files: list[str] = []
-        """Those of the user's functions, in such an order too. Their paths aren't in the key."""
+        """The files of the user's functions, in the order in which they were met.
+
+        No path is in the key.
+        """
         self._shared_calls = {id(made): roots for made, roots in shared_calls}
         self._words: list[str] = []
         self._queue: collections.deque[tuple[Any, str]] = collections.deque()
@@ -182,7 +187,7 @@ class Key:
         self._words.append("=")
         cls = type(value)
         if id(value) in self._shared_calls:
-            self._items(("stand-in", *self._shared_calls[id(value)]))
+            self._items(("shared call", *self._shared_calls[id(value)]))
         elif cls in self._describers:
             self._describers[cls](value)
         else:
@@ -302,7 +307,7 @@ class Key:
             self._later(module, vars(module), vars(module))
 
     def _constructed(self, cls: type) -> None:
-        """A class that code can call. Of one that is only an object's, `__init__` is over."""
+        """Describe a class that code can call, with its constructors."""
         self._items(self._class(cls))
         for base in cls.__mro__:
             if not _is_library(base):
@@ -378,7 +383,10 @@ class Key:
             self._members(vars(value), vars(value))
 
     def _object(self, value: Any) -> None:
-        """A model has hundreds, so what goes for all of one layout is worked out once."""
+        """Describe an object by its attributes.
+
+        Those to read are worked out once for each layout.
+        """
         cls, every = type(value), getattr(value, "__dict__", {})
         shape = cls, *every, *map(type, every.values())
         layout = self._layouts.get(shape)

@@ -1,7 +1,7 @@
 """Look on disk before building a graph, and leave it there once it has run.
 
-The code is always generated again, and is part of the key. So is each strategy that failed before: its
-entry holds the error, which is raised again without the build that led to it.
+The code is always generated again, and is part of the key. So is each strategy that failed before:
+its entry holds the error, which is raised again without the build that led to it.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from transpile.runtime import build_context, settings
-from transpile.runtime.backends import Backend, Observed, GraphSpec
+from transpile.runtime.backends import Backend, GraphSpec, Observed
 from transpile.runtime.disk import code
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Describer, Key
@@ -46,7 +46,7 @@ class Archive(Describer, Protocol):
 
 
 class Lookup:
-    """The builds for one call, from the first strategy to the one that stands."""
+    """The disk look-ups for one call, from the first strategy to the one that builds."""
 
     def __init__(self) -> None:
         folder = settings.cache_dir()
@@ -80,7 +80,10 @@ class Lookup:
         shared_calls: Iterable[tuple[Any, Any]] = (),
         keyed: GraphSpec | None = None,
     ) -> Callable[..., Any]:
-        """`backend.build(graph spec)`. The graph depends on `also`, and on `keyed` or the graph spec."""
+        """Load a graph from disk, or build it and save it after its first run.
+
+        Its key covers `also`, and `keyed` if that is given in place of `spec`.
+        """
         keyed = keyed or spec
         self.loaded, self.refusal, self.extra = False, "", {}
         if self._store is None:

@@ -22,8 +22,8 @@ from transpile.runtime.diagnostics import callers
 VERSION = 1
 
 _MAGIC = b"transpile cache\n"
-_LOOKUP = struct.Struct("<16sI32sI")
-"""The magic, the version, the checksum, and the length of the header."""
+_PREFIX = struct.Struct("<16sI32sI")
+"""The layout of a file's start: the magic, the version, the checksum, and the header's length."""
 _NAME = re.compile(r"[0-9a-f]{64}\.(entry|\w+\.part)")
 _ABANDONED_S = 3600
 
@@ -88,7 +88,7 @@ class Store:
             if not stat.S_ISREG(os.lstat(path).st_mode):
                 return None
             with open(path, "rb") as file:
-                magic, version, checksum, length = _LOOKUP.unpack(file.read(_LOOKUP.size))
+                magic, version, checksum, length = _PREFIX.unpack(file.read(_PREFIX.size))
                 body = file.read() if (magic, version) == (_MAGIC, VERSION) else b""
             if checksum != _checksum(key, body) or length > len(body):
                 return None
@@ -103,7 +103,7 @@ class Store:
     def write(self, key: str, record: Record) -> None:
         header = json.dumps(record.header).encode()
         body = header + record.graph
-        size = _LOOKUP.size + len(body)
+        size = _PREFIX.size + len(body)
         if size > self.limit:
             self._warn(f"a graph of {size} bytes is over its limit", "raise `cache_size`")
             return
@@ -111,7 +111,7 @@ class Store:
             handle, part = tempfile.mkstemp(".part", f"{key}.", self.folder)
             try:
                 with open(handle, "wb") as file:
-                    file.write(_LOOKUP.pack(_MAGIC, VERSION, _checksum(key, body), len(header)))
+                    file.write(_PREFIX.pack(_MAGIC, VERSION, _checksum(key, body), len(header)))
                     file.write(body)
                 with contextlib.suppress(FileNotFoundError):  # the cache was cleared meanwhile
                     os.replace(part, self._path(key))
@@ -120,7 +120,7 @@ class Store:
             self._evict(key)
 
     def files(self) -> list[File]:
-        """Ours, with the least recently used first."""
+        """Return the cache's files, with the least recently used first."""
         found = []
         for name in os.listdir(self.folder) if os.path.isdir(self.folder) else ():
             path = os.path.join(self.folder, name)
@@ -162,7 +162,7 @@ class Store:
 
 
 def _checksum(key: str, body: bytes) -> bytes:
-    """It covers the key, so an entry under another's name fails too."""
+    """Return an entry's checksum. It covers the key, so an entry under another's name fails too."""
     digest = hashlib.sha256(key.encode())
     digest.update(body)
     return digest.digest()

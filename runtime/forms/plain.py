@@ -37,7 +37,10 @@ def map(function: Step, sources: Sequence[Any], outputs: int) -> Any:
 
 
 def parts(result: Any, count: int) -> Any:
-    """A function that gives one value doesn't put it in a tuple."""
+    """Return a function's `count` results as a tuple.
+
+    One that gives a single value doesn't wrap it.
+    """
     return (result,) if count == 1 else result
 
 
@@ -88,7 +91,7 @@ def column(rows: Sequence[Any], position: int) -> Any:
 
 
 def reduce(combine: Step, start: Any, terms: Sequence[Any]) -> Any:
-    """With a `start` of None, the first term is the start."""
+    """Combine the terms from left to right. With a `start` of None, the first term is the start."""
     for term in terms:
         start = term if start is None else combine(start, term)
     return start

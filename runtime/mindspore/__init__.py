@@ -13,8 +13,8 @@ from transpile.runtime.forms.results import (
     writing,
 )
 from transpile.runtime.mindspore.branches import cond, select
-from transpile.runtime.mindspore.loops import hypermap, repeat, scan
 from transpile.runtime.mindspore.loops import batched_map as map
+from transpile.runtime.mindspore.loops import hypermap, repeat, scan
 from transpile.runtime.mindspore.sizes import aligned, length, span
 from transpile.runtime.mindspore.stacks import (
     compress,

@@ -71,7 +71,7 @@ def is_idle(value: Any, name: str) -> bool:
 
 
 def check_names(names: Set[str]) -> None:
-    """A graph can't read a weight while it is built."""
+    """Accept any names, since a MindSpore graph can't read a weight while it is built."""
 
 
 def save(graph: Any, result: Any, key: Key) -> Record:

@@ -136,7 +136,7 @@ def has_losses(value: Any) -> bool:
 
 
 def ambient(names: Set[str]) -> None:
-    """A graph reads none of MindSpore's own state."""
+    """Return None, since a graph bakes in none of MindSpore's own state."""
 
 
 @contextlib.contextmanager

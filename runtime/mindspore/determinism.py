@@ -9,7 +9,7 @@ from transpile.runtime.mindspore._internals import DeviceManagerConf
 
 
 def turn(on: bool) -> bool:
-    """Whether anything changed."""
+    """Turn deterministic operators on or off. Returns whether that changed anything."""
     if (ms.get_context("deterministic") == "ON") == on:
         return False
     devices = DeviceManagerConf.get_instance()

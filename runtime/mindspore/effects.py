@@ -33,7 +33,7 @@ Effects = frozenset[LayerEffect]
 
 
 def of_callee(callee: Any) -> Effects:
-    """Of a function, an operator class or object, or a Cell. Of a tensor's method, by its name."""
+    """Return the effects of a function, an operator, a Cell, or a tensor's method by its name."""
     if isinstance(callee, str):
         return _of_method(callee)
     if isinstance(callee, nn.Cell):
@@ -53,7 +53,10 @@ def _of_method(name: str) -> Effects:
 
 
 def _of_cell(cell: Any) -> Effects:
-    """One that asks whether it is training is taken to have its effects only then."""
+    """Return a Cell's effects.
+
+    One that reads `training` is taken to have them only while it trains.
+    """
     names = names_behind(cell.__class__, "construct")
     if "training" in names and not cell.training:
         return frozenset()

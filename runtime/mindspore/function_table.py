@@ -1,7 +1,7 @@
 """Hand a function to the graph that is being built.
 
 A graph can't be given a function as a value. It can find one in a module, by a name that is
-computed while it is built: `getattr(shelf.FUNCTIONS, name)`.
+computed while it is built: `getattr(FUNCTIONS, name)`.
 """
 
 from __future__ import annotations
@@ -22,7 +22,10 @@ _MOST_KEPT = 1024
 
 
 def put(function: Callable[..., Any]) -> str:
-    """The name under which the graph finds the function. It lasts for a build, and not for ever."""
+    """Add a function to the table until the build ends.
+
+    Returns the name under which a graph finds it.
+    """
     number = next(_numbers)
     setattr(FUNCTIONS, f"function_{number}", function)
     vars(FUNCTIONS).pop(f"function_{number - _MOST_KEPT}", None)

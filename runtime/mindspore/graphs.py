@@ -13,7 +13,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from transpile.runtime import build_context, modules
-from transpile.runtime.backends import Input, GraphSpec
+from transpile.runtime.backends import GraphSpec, Input
 from transpile.runtime.errors import BuildError, TranspileError, summary
 from transpile.runtime.forms import results
 from transpile.runtime.mindspore import logs, mindir, patches, scheduling, seeds, taped_random
@@ -51,7 +51,7 @@ def build(spec: GraphSpec) -> Callable[..., Any]:
 
 
 def _note_rounded_weights(graph: _Graph, spec: GraphSpec) -> None:
-    """A weight that is read and updated gets copied, and no CPU kernel copies float64."""
+    """Add a caveat if the graph copies a float64 weight, which its CPU kernel rounds to float32."""
     if spec.pure or ms.get_context("device_target") != "CPU":
         return
     executor = graph.jitted._graph_executor
@@ -97,7 +97,10 @@ def _has_tensor(result: Any) -> bool:
 
 
 def _with_tensor(result: Any) -> Any:
-    """A call of a loaded graph whose result is constant would be dropped, with its updates."""
+    """Return the result with a tensor in it.
+
+    A loaded graph with a constant result would be dropped.
+    """
     if _has_tensor(result):
         return result
     return _WRITING, (ops.rand((1,)),), result
@@ -198,17 +201,19 @@ class _Graph:
             self.release.detach()
 
     def __call__(self, *inputs: Any) -> Any:
-        """MindSpore has one current graph for the process, so two threads would swap theirs."""
+        """Run the graph, under the lock: MindSpore has one current graph for the whole process."""
         with build_context.LOCK:
             return self._run(inputs)
 
     def _passed(self, inputs: tuple[Any, ...]) -> Any:
-        """None if MindSpore makes a constant of one of them."""
+        """Return the inputs as the executor takes them, or None if it makes a constant of one."""
         passed = self.jitted._generate_run_args(inputs, {}, self.jitted.sequence_modified)
         return passed if len(passed) == len(inputs) else None
 
     def _again(self, inputs: tuple[Any, ...]) -> Any:
-        """What `jitted` does after it has found its graph, which the boundary already has."""
+        """Run the graph without MindSpore's look-up of it, which the call boundary has already
+        done.
+        """
         passed = self._passed(inputs)
         if passed is None or jit_context():
             return self.jitted(*inputs)
@@ -217,14 +222,16 @@ class _Graph:
         return convert_python_data(pynative_executor.grad_jit(*passed))
 
     def _look_up(self, inputs: tuple[Any, ...]) -> Any:
-        """The first run under a gradient compiles the graph again, for the tape."""
+        """Run the graph through MindSpore's look-up, which under a tape compiles it again on the
+        first run.
+        """
         if self.direct is None and pynative_executor.requires_grad():
             with scheduling.patient():
                 return self.jitted(*inputs)
         return self.jitted(*inputs)
 
     def _is_fault_of_build(self, error: Exception) -> bool:
-        """Whether a lower strategy, or eager code, may succeed where the first run has raised this."""
+        """Whether another strategy, or eager code, may succeed where the first run raised this."""
         lacks_kernel = "Kernel select failed" in str(error)
         if not self.gradient:
             # What the lax syntax hands to Python may lack the names and attributes that it had.

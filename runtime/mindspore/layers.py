@@ -24,7 +24,7 @@ _TELLING = frozenset(
     " _has_config_recompute _shard_fn".split()
 ) | {f"_lazy{name}" for name in _HOOKS}
 _OPERATOR_BOOKKEEPING = frozenset(("instance_name", "attrs", "init_attrs"))
-"""An operator has each of its `attrs` as an attribute too."""
+"""The attributes of an operator that only repeat others: it has each of its `attrs` by name too."""
 IDLE = _BOOKKEEPING | {*_OPERATOR_BOOKKEEPING, "grad_fn", "fn", "weights_id", "vmap_fn"}
 _LABELS = frozenset("seed seed0 seed1 seed2 Seed0 Seed1 weight_init bias_init".split())
 

@@ -280,7 +280,9 @@ class _Method(ast.NodeTransformer):
                     self._require_only_called(node)
 
     def _require_only_called(self, node: ast.AST) -> None:
-        """A pair now stands where the Cell did, and calling it is all that stays the same."""
+        """Refuse to share the block unless this Cell is only called, which is all that its pair
+        allows.
+        """
         route: list[int] = []
         one, parent = node, self.parents.get(node)
         while True:

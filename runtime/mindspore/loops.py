@@ -36,7 +36,7 @@ _by_type = ops.MultitypeFuncGraph("by_type")
 
 
 def _call(function: Step, *items: Any) -> Any:
-    """HyperMap takes no closure, but it does take one as an argument."""
+    """Call `function`. HyperMap takes no closure itself, but it does take one as an argument."""
     return function(*items)
 
 
@@ -98,7 +98,10 @@ def _are_tensors(values: Any, dynamic: bool = False) -> bool:
 
 @decides
 def _is_batch(result: Any, model: Any, count: int) -> bool:
-    """Some of vmap's rules give a wrong shape, and raise nothing."""
+    """Whether vmap's result has the shape of a stack of `model`.
+
+    Some of its rules are silently wrong.
+    """
     pairs = zip(result, model) if isinstance(model, tuple) else [(result, model)]
     right = all(look(rows) == ((count, *row.shape), row.dtype) for rows, row in pairs)
     return right or build_context.give_up("vmap's result isn't a stack of the iterations' results")
@@ -106,7 +109,7 @@ def _is_batch(result: Any, model: Any, count: int) -> bool:
 
 @decides
 def _would_widen(tensors: Any) -> bool:
-    """A scalar tensor doesn't widen what it multiplies, and a batch of them does."""
+    """Whether batching would change a dtype: many scalars widen a product, and one doesn't."""
     kinds = [(str(one.dtype).rstrip("0123456789").lstrip("BU"), one) for one in tensors]
     return any(
         len(scalars.shape) == 1 and kind == its and scalars.dtype != other.dtype
@@ -247,7 +250,10 @@ def _is_strict() -> bool:
 
 @decides
 def _sets_its_variables(state: Any, sources: Sequence[Any], length: Any) -> bool:
-    """A graph would fail only as it ran, with another error than eager code's, and may hang."""
+    """Raise if a loop with no iterations would leave a variable unset, and otherwise return True.
+
+    A graph would fail only as it ran, with another error than eager code's, and may hang.
+    """
     if build_context.has_fallback() and has_unset(state):
         counts = [_length(one) for one in sources if isinstance(one, Sized) or is_tensor(one)]
         if 0 in counts or (type(length) is int and length <= 0):
@@ -266,9 +272,10 @@ def scan(
     draws: bool = False,
     unroll: int = 1,
 ) -> Any:
-    """`unroll` is how many iterations may run between two tests of the counter.
+    """Run `plain.scan` as a rolled loop. `unroll` iterations may run between two tests of the
+    counter.
 
-    MindSpore takes milliseconds over each operator here, so the usual case goes without any.
+    MindSpore takes milliseconds to compile each operator here, so the usual case goes without any.
     """
     if _is_usual(state, sources, length, ordered or draws, widening.has_precision()):
         # Only the types of this call are used, so it never runs.

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from transpile.runtime import modules
-from transpile.runtime.backends import Input, GraphSpec
+from transpile.runtime.backends import GraphSpec, Input
 from transpile.runtime.mindspore._internals import c_expression
 
 IN_PYTHON = ("PyExecute", "PyInterpret", "PyFunc", "Custom", "HookBackward", "CellBackwardHook")

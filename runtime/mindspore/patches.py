@@ -59,7 +59,7 @@ _as_type = _Shortcut(arg_dtype_cast.do_type_cast, _cast)
 
 
 def _do_type_cast(data: Any, wanted: Any, operator: Any) -> Any:
-    """The compiler insists on a function here."""
+    """Call the shortcut for `do_type_cast`, where the compiler insists on a function."""
     return _as_type(data, wanted, operator)
 
 
@@ -67,7 +67,10 @@ _permute = tensor_method.deprecated_tensor_transpose
 
 
 def _transpose(x: Any, *axes: Any) -> Any:
-    """Eager code swaps two axes, where the compiler takes those of a matrix for a permutation."""
+    """Transpose as eager code does.
+
+    The compiler would take two axes of a matrix for a permutation.
+    """
     if len(axes) == 2:
         return x.swapaxes(axes[0], axes[1])
     return _permute(x, *axes)
@@ -77,7 +80,7 @@ _clip = clip_func._ClipByGlobalNorm.construct
 
 
 def _clip_by_global_norm(self: Any, x: Any) -> Any:
-    """Eager code gives a tuple for a list too."""
+    """Clip as eager code does, which gives a tuple for a list too."""
     if isinstance(x, list):
         return _clip(self, tuple(x))
     return _clip(self, x)
@@ -87,7 +90,7 @@ _by_slice, _by_tuple = compile_utils.tensor_index_by_slice, compile_utils.tensor
 
 
 def _loaded(data: Any) -> Any:
-    """A slice of a weight doesn't wait for the writes before it. Any other operator does."""
+    """Return a weight through an operator that waits for earlier writes, as a slice doesn't."""
     if isinstance(data, Parameter):
         return ops.reshape(data, data.shape)
     return data
@@ -113,7 +116,10 @@ def _next_seeds() -> Any:
 
 
 def _dropout(self: Any, x: Any) -> Any:
-    """A layer keeps the seeds of the time when it was made, so each new graph would repeat it."""
+    """Run `nn.Dropout` with fresh seeds.
+
+    With the layer's own, each new graph would repeat its masks.
+    """
     if not self.training or self.keep_prob == 1 or self.p == 0:
         return x
     first, second = _next_seeds()

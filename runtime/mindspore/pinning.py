@@ -25,7 +25,7 @@ _moves: collections.Counter[int] = collections.Counter()
 
 
 class Pinned:
-    """Runs a graph in its place."""
+    """Runs a graph, and notices when one of its weights has moved."""
 
     def __init__(self, run: Callable[..., Any], weights: Sequence[Any], updates: bool) -> None:
         self.run, self.updates = run, updates
@@ -62,7 +62,7 @@ class Pinned:
                         weight.assign_value(memory)
 
     def has_its_hooks(self) -> bool:
-        """A gradient that is taken inside the graph calls those that it was compiled with."""
+        """Whether the weights have the hooks that a gradient inside the graph was compiled with."""
         return [*map(Tensor.hooks, self.trained)] == self.hooks
 
     def holds(self) -> bool:

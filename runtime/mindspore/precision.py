@@ -15,7 +15,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 
 from transpile.runtime import build_context, modules
-from transpile.runtime.backends import Context, Input, GraphSpec
+from transpile.runtime.backends import Context, GraphSpec, Input
 from transpile.runtime.errors import BuildError
 from transpile.runtime.mindspore import function_table, graphs, widening
 from transpile.runtime.mindspore._internals import (
@@ -45,9 +45,12 @@ ARITHMETIC = families("""
 _SENSITIVE = {"ReduceSum", "ReduceMean", "MeanExt", "Square"} | {
     operator.__name__ for operator in AMP_AUTO_BLACK_LIST
 }
-"""What a mixed mode computes in float32 even when its inputs are in half precision."""
+"""The operators that a mixed mode computes in float32 even when their inputs are in half precision.
+"""
 _ALWAYS = {"Stack", "StackExt", widening.PROBE}
-"""A stack refuses tensors of two dtypes, where other operators take the wider."""
+"""The operators whose inputs are always cast: a stack refuses two dtypes, where others take the
+wider.
+"""
 
 # A top-level function, since closures over `**kwargs` get each other's keyword arguments.
 _SOURCE = """\
@@ -72,7 +75,10 @@ def _product(x: Any) -> Any:
 
 @functools.cache
 def _multiplies(device: str, dtype: str) -> bool:
-    """Asks the compiler. An eager operator fails on another thread, and takes later ones along."""
+    """Whether the device multiplies matrices of a dtype.
+
+    It asks the compiler. An eager operator would fail on another thread, and take later ones along.
+    """
     ones = Tensor(np.ones((2, 2), np.float32), getattr(ms, dtype))
     try:
         with ms._no_grad():
@@ -83,7 +89,7 @@ def _multiplies(device: str, dtype: str) -> bool:
 
 
 def _listed(names: Iterable[str]) -> list[tuple[str, list[int]]]:
-    """An empty list of positions means every input."""
+    """Return operators as an `AmpStrategy` lists them, in which no positions means every input."""
     return [(name, []) for name in sorted(names)]
 
 

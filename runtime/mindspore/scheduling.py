@@ -30,7 +30,10 @@ def _move(threads: Iterable[int], old: int, new: int) -> set[int]:
 
 @contextlib.contextmanager
 def patient() -> Iterator[None]:
-    """It covers every thread, since MindSpore's own scheduler can't be told from the others."""
+    """Put every thread under the batch policy until the block ends.
+
+    MindSpore's own can't be told apart.
+    """
     if not hasattr(os, "SCHED_BATCH") or not os.path.isdir("/proc/self/task"):
         yield
         return

@@ -43,7 +43,10 @@ def for_dropout() -> tuple[int, int]:
 
 
 def separate(model: Any) -> bool:
-    """Give each random operator of a MindIR model its own stream. Whether that changed it."""
+    """Give each random operator of a MindIR model its own stream.
+
+    Returns whether that changed it.
+    """
     period()
     primitives = {f"REF::{one.name}": one for one in model.primitives}
     graphs, changed = (model.graph, *model.functions), False

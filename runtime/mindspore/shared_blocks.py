@@ -66,7 +66,9 @@ def shared_calls(
 
 
 def _in_a_row(block: Callable[..., Any], size: int) -> Callable[..., Any]:
-    """One call for several blocks. A step's overhead grows with the square of a graph's calls."""
+    """Return one function that calls `size` blocks, since a step slows with the square of its
+    calls.
+    """
     calls = "".join(f"    x = block(weights[{k}], x, *args, **kwargs)\n" for k in range(size))
     source = f"def blocks(weights, x, *args, **kwargs):\n{calls}    return x\n"
     blocks = modules.load_for_build("lifted", source, {"block": block}).blocks
@@ -78,7 +80,7 @@ def _function(function: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
 
 
 def _gradient(function: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
-    """What `value_and_grad` gave, with a stand-in for the function that it differentiates."""
+    """Return a copy of what `value_and_grad` gave, which differentiates a shared call instead."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__))
     inner, *others = wrapped(function)
     if others or "fn_" not in cells:
@@ -89,7 +91,7 @@ def _gradient(function: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
 
 
 def _outer(repeats: RepeatedBlocks) -> Lifter:
-    """Lifts no weight. It only opens up the Cells that lie on the way to a repeated one."""
+    """Return a lifter that lifts no weight, and opens the Cells on the way to a repeated one."""
 
     def replacement(cell: Any) -> tuple[Any, Any] | None:
         if not isinstance(cell, nn.Cell):
@@ -118,7 +120,9 @@ def _has_sites(cell: Any, repeats: RepeatedBlocks) -> bool:
 
 
 def _rewritten(forward: Any, cell: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
-    """A method of a Cell that has no twin. It is rewritten once its arguments are known."""
+    """Return a call of a method of an unshared Cell, which is rewritten once its arguments are
+    known.
+    """
 
     def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
         function = repeats.rewrite(forward, (cell, *args), kwargs, False)

@@ -1,4 +1,4 @@
-"""Find the random draws that MindSpore's eager tape would make a second time.
+"""Find the random operators that MindSpore's eager tape would run a second time.
 
 The backward pass of a compiled call reuses what the top-level graph computed, but runs each loop,
 branch and `no_inline` function again. State is replayed from copies. A random operator just draws
@@ -17,7 +17,7 @@ _NAMES = re.compile("Dropout|Rand")
 
 
 def check(executor: Any, phase: str) -> None:
-    """Raises unless every draw of a compiled graph is at its top level."""
+    """Raise unless every random operator of a compiled graph is at its top level."""
     model = mindir.model_of(executor, phase)
     inner = {node.op_type for function in model.functions for node in function.node}
     for primitive in model.primitives:

@@ -64,7 +64,7 @@ def _meeting_dtype(value: Any, other: Any) -> Any:
 
 @decides
 def _as_eager_takes(value: Any) -> Any:
-    """Eager code makes a float32 of a Python float, even beside a float64 tensor."""
+    """Round a Python float to float32, as eager code does even beside a float64 tensor."""
     return ms.float32 if value.dtype == ms.float64 else value.dtype
 
 

@@ -106,7 +106,9 @@ def _load(source: str) -> Any:
 
 
 def _unpacking(name: str, count: int) -> list[str]:
-    """Which MindSpore compiles several times as fast as it does subscripts."""
+    """Return the line that unpacks a tuple, which MindSpore compiles several times as fast as
+    subscripts.
+    """
     return ["".join(f"{name}_{k}, " for k in range(count)) + f"= {name}"] * bool(count)
 
 
@@ -120,7 +122,7 @@ def _fill(
     unroll: int = 1,
     **more: Any,
 ) -> str:
-    """If `bare`, a loop that gives one value doesn't put it in a tuple."""
+    """Return a loop's source from a template. If `bare`, a single result isn't put in a tuple."""
     paths: list[str] = []
     parts = [_display(item, f"_{k}", paths) for k, item in enumerate(state)]
     width = len(state) + outputs

@@ -20,7 +20,10 @@ _HALF, _DOUBLE = Tensor(0, ms.float16), Tensor(0, ms.float64)
 
 @decides
 def _has_precision(probe: Any) -> bool:
-    """Every policy casts this operator's input, so it knows which part of a graph it is in."""
+    """Whether this part of the graph is under a `precision`.
+
+    Every policy casts this operator's input.
+    """
     return bool(probe.dtype != ms.float16)
 
 
@@ -76,6 +79,6 @@ def _is_double(total: Any) -> bool:
 
 
 def check_doubles() -> None:
-    """A float64 tensor stands for a Python float, and MindSpore casts those like any other."""
+    """Give up if a `precision` would round the float64 tensor that stands for a Python float."""
     if _has_precision(_HALF):
         _is_double(ops.add(_DOUBLE, _DOUBLE))

@@ -42,22 +42,25 @@ class Guards(Findings):
         self._conditions: list[tuple[Callable[[], bool], Change]] = []
         self._unchanged: Callable[[], bool] | None = None
         self.dynamic_slots: Collection[Slot] = ()
-        """Those whose number may change."""
+        """The slots whose number may change without a new compile."""
 
     def add(self, roots: Iterable[Any], *, baked: bool) -> None:
-        """Watch what the roots can reach. If not `baked`, only the shapes of tensors matter."""
+        """Guard what the roots can reach. If not `baked`, only the shapes of tensors matter."""
         if self.tensors or not baked or not self.checks:  # or else a second scan finds no more
             Scan(self, baked).run(roots)
             self._unchanged = None
 
     def imply(self, methods: set[str], roots: Iterable[Any]) -> None:
-        """Watch what these of `IMPLICIT` read too. Unasked, a dataset's `__len__` would be."""
+        """Also guard what these special methods read.
+
+        They are left out unless the code calls them.
+        """
         if not methods <= self.implied:
             self.implied |= methods
             self.add(roots, baked=False)
 
     def alike(self) -> Guards:
-        """A new watch that skips the same dead code."""
+        """Return new, empty guards that skip the same dead code."""
         other = Guards()
         other.live = self.live
         return other
@@ -121,7 +124,7 @@ class Guards(Findings):
         return True
 
     def _expected(self, check: list[Any], steps: Sequence[str] | None, now: Any) -> Sequence[Any]:
-        """What a check last saw, brought up to date in the open slots."""
+        """Return what a check last saw, brought up to date in the dynamic slots."""
         if not self.dynamic_slots:
             return check[2]
         found = {k for k, slot in _new_numbers(check, steps, now) if slot in self.dynamic_slots}
@@ -135,7 +138,7 @@ class Guards(Findings):
         return found
 
     def changes(self, names: Mapping[int, str]) -> list[Change]:
-        """Why it doesn't hold. `names` names the roots, by their `id`."""
+        """Return why the guards don't hold. `names` names the roots, by their `id`."""
 
         def named(place: Place) -> Place:
             root = "" if place.root is None else names.get(place.root, "<argument>")
@@ -158,7 +161,7 @@ class Guards(Findings):
 
 
 def _is_as_before(read: Callable[[], Any], contents: bytes) -> bool:
-    """Compares without a copy."""
+    """Whether an array still has these bytes. It compares without a copy."""
     now = read().ravel()
     return now.nbytes == len(contents) and contents.startswith(now.view("u1").data)
 
@@ -173,7 +176,10 @@ def _new_numbers(
 
 
 def _identity_test(checks: list[list[Any]]) -> Callable[[], bool]:
-    """Whether every value is still the very same object. A model has thousands, so loop in C."""
+    """Return a test of whether every value is still the same object.
+
+    A model has thousands, so it loops in C.
+    """
     reads: list[Callable[[Any], Any]] = []
     holders: list[Any] = []
     empty: list[Any] = []

@@ -16,7 +16,10 @@ KEPT = "_transpile_graphs"
 
 
 class GraphOwner:
-    """A copy of the model gets no graph, and a pickle has no trace of this package."""
+    """Holds the graphs of a model or a function.
+
+    A copy of the model gets no graph, and a pickle has no trace of this package.
+    """
 
     def __init__(self) -> None:
         self.kept: weakref.WeakKeyDictionary[Any, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
@@ -24,7 +27,7 @@ class GraphOwner:
         self.functions: dict[Any, Any] = {}
         """The `tf.function` that stands for each of its decorated methods."""
         self.on_copy: Callable[[dict[int, Any]], GraphOwner | None] | None = None
-        """Sets a deep copy of the model up, and gives its anchor."""
+        """Sets up a deep copy of the model, and gives the copy's owner."""
 
     def __reduce__(self) -> Any:
         return type(None), ()
@@ -34,7 +37,7 @@ class GraphOwner:
 
 
 def of_first(values: Iterable[Any]) -> GraphOwner | None:
-    """That of the first model among a call's arguments."""
+    """Return the owner of the first model among a call's arguments, or None if there is none."""
     for value in values:
         backend = backends.of_class(type(value))
         if backend is not None and hasattr(value, backend.FORWARD) and backend.layer(value):

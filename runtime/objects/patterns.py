@@ -1,4 +1,4 @@
-"""What a graph leaves open in its arguments, so that it serves more calls than one signature's."""
+"""The dynamic parts of a graph's arguments, by which it serves more than one signature."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class AnyNumber(NamedTuple):
 
 
 class _Misfit(Exception):
-    """No graph with these open axes takes the value."""
+    """No graph with these dynamic axes takes the value."""
 
 
 _dtypes: dict[Any, tuple[str, str | None]] = {}
@@ -74,21 +74,24 @@ def is_stack(value: Any, key: Any) -> bool:
 
 
 class Pattern(NamedTuple):
-    """Each part names arguments by their position."""
+    """Which axes, lengths and numbers of the arguments are dynamic.
+
+    Arguments go by their position.
+    """
 
     axes: tuple[tuple[int, tuple[Axes, ...]], ...] = ()
-    """The open axes of each tensor in the argument."""
+    """The dynamic axes of each tensor in the argument."""
     lengths: tuple[int, ...] = ()
-    """The lists whose length is open."""
+    """The lists whose length is dynamic."""
     numbers: tuple[tuple[int, type], ...] = ()
-    """The arguments in which every number of one type is open."""
+    """The arguments in which every number of one type is dynamic."""
 
     @property
     def is_dynamic(self) -> bool:
         return bool(self.axes or self.lengths)
 
     def placeholders(self, values: Sequence[Any], keys: Sequence[Hashable]) -> dict[int, Any]:
-        """The arguments that it changes, with a stand-in for whatever is open."""
+        """Return the arguments that have something dynamic, with a placeholder for that."""
         found: dict[int, Any] = {}
         for position in self.lengths:
             if not is_stack(values[position], keys[position]):

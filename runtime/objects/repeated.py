@@ -1,6 +1,7 @@
-"""Find the blocks that repeat in a model, and make stand-ins that compile each kind of block once.
+"""Find the blocks that repeat in a model, so that each kind of block can be compiled once.
 
-A stand-in is called like the layer that it stands for. The layers themselves are never changed.
+Each layer's call is then replaced by a *shared call*, which takes the same arguments and passes the
+layer's weights to the one compiled function. The layers themselves are never changed.
 """
 
 from __future__ import annotations
@@ -33,10 +34,12 @@ class Group:
 
     members: dict[int, Any] = field(default_factory=dict)
     compiles: int = 0
-    """Once for each set of shapes and Python values that its members are called with."""
+    """How often the block was compiled: once for each set of shapes and Python values that it is
+    given.
+    """
     refusal: str = ""
     shared: Any = None
-    """What the framework's package keeps."""
+    """The compiled block, in the form that the framework's package keeps."""
 
 
 class RepeatedBlocks:
@@ -57,7 +60,10 @@ class RepeatedBlocks:
         self._exposed: dict[Hashable, set[int]] = {}
 
     def key(self, layer: Any) -> Hashable:
-        """Code can tell an object that a global names from its like, by `is`."""
+        """Return a layer's structural key.
+
+        An object in it that a global also names counts by identity.
+        """
         look = self.structure.of(layer)
         if not look.plain:
             return look.key
@@ -108,7 +114,7 @@ class RepeatedBlocks:
         return [self.groups[key] for key in keys]
 
     def why_not(self, layers: Sequence[Any]) -> str:
-        """Why `find` found nothing."""
+        """Return why `find` found no repeated block among these layers."""
         for a, b in itertools.pairwise(layers):
             if type(a) is type(b) and self.weights(a) and self.key(a) != self.key(b):
                 path = self.structure.difference(a, b).lstrip(".")

@@ -45,7 +45,7 @@ from transpile.runtime.objects.functions import (
 
 ABSENT = object()
 _LEAFLESS = (signature.PLAIN, signature.FLOAT, signature.OBJECT, signature.VARIABLE)
-"""For these, it makes no difference whether the graph has baked tensors in."""
+"""The kinds of value that hold no tensor, for which `baked` makes no difference."""
 _CALLED = frozenset(("__call__", "construct", "call"))
 IMPLICIT = frozenset(
     f"__{name}__" for name in "len bool iter contains index hash eq ne lt le gt ge str".split()
@@ -197,7 +197,7 @@ class Findings:
         self.places: dict[int, Place] = {}
         """The first way found to each object, which is through the user's own code."""
         self.implied: set[str] = set()
-        """Those of `IMPLICIT` that the code is known to call."""
+        """The methods of `IMPLICIT` that the code is known to call."""
         self.variables: list[Any] = []
         self.wrappers: list[Any] = []
         """What `auto_graph` or a jit has made of a function that the roots can reach."""
@@ -348,7 +348,7 @@ class Scan:
             self._object(value, backend, place)
 
     def _getter(self, getter: Any) -> None:
-        """It names attributes, as code does."""
+        """Take the attributes of an `attrgetter` or `methodcaller` for names in the code."""
         maker, given = getter.__reduce__()
         texts = [one for one in (*getattr(maker, "args", ()), *given) if type(one) is str]
         names = {name for text in texts for name in text.split(".")}
@@ -368,7 +368,9 @@ class Scan:
             self._slots(operator.attrgetter, value, ["maxlen"], place)
 
     def _library_module(self, module: Any, names: Iterable[str]) -> None:
-        """A program may replace a library's function, and some modules hold state."""
+        """Guard the members of a library's module, which a program may replace and which may hold
+        state.
+        """
         space, known = vars(module), self.from_libraries.setdefault(module, set())
         for name in (space.keys() & names) - known:
             member = space[name]
@@ -441,7 +443,7 @@ class Scan:
         self.holders.append((value, {*watched, "__class__"}, place))
 
     def _possible(self, holder: Any, names: set[str]) -> set[str]:
-        """Those of the names that a layer may have. Asking it for the others is slow."""
+        """Return the names that a layer may have, among these. Asking it for the others is slow."""
         cls = type(holder)
         if not names or cls not in self.members:
             return names

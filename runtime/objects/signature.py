@@ -73,7 +73,10 @@ def tensor_class(items: Any) -> type | None:
 
 
 def _signatures(tensors: Any, sign: Callable[[Any], Hashable]) -> tuple[Hashable, ...]:
-    """Like tensors share one, since thousands of new tuples would wake the garbage collector."""
+    """Return each tensor's signature.
+
+    Like tensors share one, so as not to wake the garbage collector.
+    """
     first = sign(tensors[0])
     if all(map(first.__eq__, map(sign, tensors))):
         return (first,) * len(tensors)
@@ -93,7 +96,7 @@ def each(items: Any, describe: Callable[[Any], T]) -> list[T]:
 
 
 def objects(value: Any) -> Iterator[Any]:
-    """What `flatten` keys by identity."""
+    """Yield the objects in a value that `flatten` keys by identity."""
     kind = kind_of(value)
     if kind in (OBJECT, VARIABLE):
         yield value
@@ -106,7 +109,7 @@ def objects(value: Any) -> Iterator[Any]:
 
 
 def fields(record: Any) -> list[str]:
-    """Those of a class or an instance, and whatever else has been set on the instance."""
+    """Return the fields of a record or its class, and whatever else is set on the instance."""
     if hasattr(record, "_fields"):
         return list(record._fields)
     extra = () if isinstance(record, type) else getattr(record, "__dict__", ())

@@ -30,7 +30,10 @@ class Write(NamedTuple):
 
 
 class Snapshot:
-    """The user's objects count by the names in the user's code, so other threads are left alone."""
+    """The saved state of the objects that a trace can reach.
+
+    Only attributes that the user's code names are saved, so other threads' work is left alone.
+    """
 
     def __init__(self, found: Findings) -> None:
         self._names = None if _ANY_NAME & found.names else found.names
@@ -45,7 +48,7 @@ class Snapshot:
 
     @contextlib.contextmanager
     def read_only_arrays(self) -> Iterator[None]:
-        """A write into a NumPy array fails, which costs less than a copy of each."""
+        """Make NumPy arrays read-only for the block, which costs less than a copy of each."""
         for array in self._arrays:
             array.flags.writeable = False
         try:
@@ -84,7 +87,7 @@ class Snapshot:
         self._framework_object(value, place, backend.IDLE)
 
     def _framework_object(self, value: Any, place: Place | None, idle: frozenset[str]) -> None:
-        """All of it is saved, so that a build which is cut short can start again.
+        """Save all of a framework's object, so that a build which is cut short can start again.
 
         Without a `place` it is the framework's bookkeeping, and is restored in silence.
         """
@@ -235,7 +238,7 @@ def _put(space: Any, holder: Any, name: str, value: Any) -> None:
 
 
 def _refill(container: Any, items: Any) -> None:
-    """Through the built-in class, since a subclass may track what is added."""
+    """Refill a container through its built-in class, since a subclass may track them."""
     if type(container) is not container.__class__:
         container = container.__wrapped__  # the proxy in which TensorFlow tracks a dict
     base: Any = next(

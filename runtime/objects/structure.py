@@ -1,6 +1,6 @@
-"""Tell whether two layers compute the same function, each of its own weights.
+"""Compute structural keys, which are equal for layers that compute one function of their weights.
 
-They do if they are of one class, and alike in every attribute that can matter, all the way down.
+Such layers are of one class, and alike in every attribute that can matter, all the way down.
 Whatever isn't understood is compared by identity, so a doubt keeps two layers apart.
 """
 
@@ -31,7 +31,7 @@ class Structure(NamedTuple):
 
 class StructuralKeys:
     def __init__(self, names: Set[str], gradient: bool) -> None:
-        """`names` are those in the user's code, which can read no other attribute."""
+        """Compare objects for code that has these `names`, and so can read no other attribute."""
         self.names, self.any_name = names, bool(_ANY_NAME & names)
         self.gradient = gradient
         self.code: dict[int, Any] = {}

@@ -13,8 +13,8 @@ from transpile.runtime.forms.results import (
 )
 from transpile.runtime.tensorflow.branches import cond, select
 from transpile.runtime.tensorflow.footprint import within
-from transpile.runtime.tensorflow.loops import map_fn, repeat, scan
 from transpile.runtime.tensorflow.loops import batched_map as map
+from transpile.runtime.tensorflow.loops import map_fn, repeat, scan
 from transpile.runtime.tensorflow.shared_blocks import chain
 from transpile.runtime.tensorflow.sizes import aligned, sizes, span
 from transpile.runtime.tensorflow.stacks import (

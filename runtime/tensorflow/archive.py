@@ -66,7 +66,7 @@ def _steers(variable: str) -> bool:
 
 
 def _processor() -> str:
-    """Grappler fuses operators into kernels that not every processor has."""
+    """Return the processor's features, since Grappler makes fused kernels that need them."""
     try:
         with open("/proc/cpuinfo") as file:
             return next((line for line in file if line.startswith(("flags", "Features"))), "")
@@ -155,7 +155,7 @@ class _Stored:
         self.template = values.decode(header["result"], key)
         self.captured = [_captured(kind, what, key) for kind, what in header["captured"]]
         self.variables = [*filter(_is_variable, key.objects)]
-        """A handle outlives its variable, but not the variable's memory."""
+        """The captured variables, kept alive since a handle doesn't keep its variable's memory."""
         options = function_library.config(optimise=not header.get("optimised"))
         self.functions = function_library.Added(library, options)
         self.outputs = len(library.function[0].signature.output_arg)

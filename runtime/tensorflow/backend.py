@@ -56,7 +56,8 @@ FORWARD = "call"
 
 _EAGER, _DETERMINISTIC = Context(), Context(deterministic=True)
 _WIDEST = 256
-"""The first eager run of an operator takes time in proportion to its inputs and outputs."""
+"""The most tensors in one eager stack or split, whose first run takes time in proportion to them.
+"""
 
 
 def classify(cls: type) -> str | None:
@@ -124,13 +125,13 @@ def ambient(names: Set[str]) -> Callable[[Any], tuple[Any, ...]] | None:
 
 
 def _summary_state(_: Any) -> tuple[Any, ...]:
-    """A summary goes to the writer that is the default while it is traced."""
+    """Return the default summary writer and step, which a traced summary bakes in."""
     state = summary_ops_v2._summary_state
     return state.writer, state.step, state.is_recording
 
 
 def hidden_effects(callee: Any) -> Iterable[LayerEffect]:
-    """The trace shows them all: see `watcher.py`."""
+    """Return no effects, since the trace shows them all: see `watcher.py`."""
     return ()
 
 
@@ -188,7 +189,7 @@ def hold(tensor: Any, weight: Any) -> Any:
 
 
 def pin(run: Callable[..., Any], weights: Sequence[Any], updates: bool) -> None:
-    """A graph finds a variable through its handle, wherever its values lie."""
+    """Return None, since a graph finds a variable through its handle wherever its values lie."""
 
 
 def assign(target: Any, value: Any) -> None:
@@ -196,7 +197,10 @@ def assign(target: Any, value: Any) -> None:
 
 
 def call_as_written(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Inside someone else's graph, the function gets the AutoGraph that it would have had."""
+    """Return the function to call.
+
+    Inside someone else's graph it gets the AutoGraph that it would have had.
+    """
     if tf.executing_eagerly():
         return function
     return autograph.tf_convert(function, ag_ctx.control_status_ctx())

@@ -46,7 +46,10 @@ def filled(value: Any, model: Any) -> Any:
 
 
 def _tensors(value: Any) -> Any:
-    """`tf.cond` would make a tensor of a Python value, and so change its type."""
+    """Return an arm's result if it holds only tensors.
+
+    `tf.cond` would make a tensor of a Python value.
+    """
     for leaf in tf.nest.flatten(refuse_masks(value)):
         if not (is_tensor(leaf) or isinstance(leaf, tf.TensorArray)):
             raise build_context.ConditionFailed(f"an arm of a branch on a tensor gives {leaf!r}")

@@ -1,4 +1,4 @@
-"""Measure an iteration whose shapes the transpiler couldn't work out, while TensorFlow traces it."""
+"""Measure the memory of an iteration of unknown shapes, as TensorFlow traces it."""
 
 from __future__ import annotations
 
@@ -25,11 +25,12 @@ def within(
     reduced: bool = False,
     outputs: int = 1,
 ) -> Step:
-    """`function`, which gives up if that many iterations of it at once would need over `memory` bytes.
+    """Wrap `function` so that it gives up if a batch of `rounds` calls would need over `memory`
+    bytes.
 
     Their inputs don't count, nor do their results unless those are only `reduced`. With `relative`,
-    the iterations may also take as much as what doesn't count. It also gives up unless each of a
-    iteration's `outputs` is a tensor.
+    the batch may also take as much as what doesn't count. It also gives up unless each of the
+    `outputs` is a tensor.
     """
 
     def measured(*items: Any) -> Any:

@@ -85,7 +85,9 @@ def _remove(names: list[str]) -> None:
 
 
 def can_optimise(library: Any) -> bool:
-    """Grappler needs to know each operator's device, and leaves alone what XLA is to compile."""
+    """Whether Grappler can work on a library: it needs each operator's device, and skips XLA's
+    functions.
+    """
     xla = any("_XlaMustCompile" in function.attr for function in library.function)
     return not xla and list(eager_context.context().devices()) == [_CPU]
 

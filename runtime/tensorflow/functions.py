@@ -14,7 +14,10 @@ from transpile.runtime.tensorflow import specs
 
 
 class Function(tf.__internal__.function.Function):
-    """A call goes to the call boundary. Only TensorFlow's own uses of it are traced."""
+    """A `tf.function` whose calls go to the call boundary.
+
+    Only TensorFlow's own uses of it are traced.
+    """
 
     def __init__(self, boundary: Boundary, bound: tuple[Any, ...], input_signature: Any) -> None:
         @functools.wraps(boundary.function, updated=())

@@ -84,7 +84,10 @@ def layer(value: Any) -> Layer | None:
 
 
 def _helper(keras: Any, value: Any) -> Layer:
-    """An optimizer, a metric or a loss. Keras calls the methods of a subclass, unanalysed."""
+    """Describe an optimizer, a metric or a loss.
+
+    Keras calls the methods of a subclass, unanalysed.
+    """
     base = next(filter(is_library, type(value).__mro__))
     found = Layer(_name(base), watched=settings(value))
     if not isinstance(value, keras.losses.Loss):
@@ -129,7 +132,7 @@ def _anatomy(cls: Any) -> Anatomy | None:
 
 
 def variable(weight: Any) -> Any:
-    """TensorFlow's own variable, for that or Keras'."""
+    """Return the `tf.Variable` behind a Keras variable, or the `tf.Variable` itself."""
     return weight if isinstance(weight, tf.Variable) else weight._value
 
 

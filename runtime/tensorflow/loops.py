@@ -61,7 +61,7 @@ def batched_map(function: Step, *sources: Any, outputs: int = 1) -> Any:
 
 
 def _listed(sources: Sequence[Any]) -> list[Any]:
-    """A tensor in a graph can't be iterated."""
+    """Return each source as a list, since a tensor in a graph can't be iterated."""
     return [tf.unstack(source) if is_tensor(source) else source for source in sources]
 
 
@@ -141,7 +141,7 @@ def _is_stable(state: Any, after: Any) -> bool:
 
 
 def _bound(count: Any) -> dict[str, Any]:
-    """XLA needs to know the most iterations to take a loop's gradient. Elsewhere that is a cost."""
+    """Return the option that bounds a `tf.while_loop` under XLA, which its gradient needs."""
     return {"maximum_iterations": count} if in_xla() else {}
 
 
@@ -172,14 +172,14 @@ def scan(
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
     peeled = None
     if not _is_stable(state, after):
-        # The state starts as something else, such as 0 or None, so the first iteration runs by itself.
+        # The state starts as something else, such as 0 or None, so the first iteration is peeled.
         def twice() -> Any:
             once, _ = advance(*state, *_first(tensors))
             again, items = advance(*once, *_first(tensors))
             return _is_stable(once, _specs(again)), items
 
         stable, later = rehearse(twice)
-        # In a graph of ours, `aligned` or the call boundary has seen to it that there is an iteration.
+        # In a graph of ours, `aligned` or the call boundary ensures that there is an iteration.
         unsure = is_tensor(count) and build_context.current() != build_context.STRICT
         if not stable or later != specs or unsure:
             build_context.give_up(

@@ -1,7 +1,7 @@
 """Make `layer.add_loss` work across a graph's edge.
 
 Keras keeps such losses in Python lists, which a call clears and fills. A trace does that to
-stand-ins. The graph returns the losses, and each run does the same to the real lists.
+temporary lists. The graph returns the losses, and each run does the same to the real lists.
 """
 
 from __future__ import annotations

@@ -121,7 +121,10 @@ class _Caster:
         return outputs
 
     def reaches(self, graph: Any) -> bool:
-        """The user's own `tf.function` keeps its trace for other callers, so it isn't touched."""
+        """Whether the policy covers a graph.
+
+        A user's own `tf.function` keeps its trace, so it isn't touched.
+        """
         while graph is not self.root:
             if not (isinstance(graph, ControlFlowFuncGraph) or hasattr(graph, OURS)):
                 return False

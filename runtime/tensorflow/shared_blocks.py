@@ -1,7 +1,7 @@
 """Trace a repeated block once, and call that function with the variables of each block.
 
-While a stand-in runs, the `call` of each repeated layer under it is diverted. Keras' own `__call__`
-still runs, so casts, masks and the training mode are handled as ever.
+While a shared call runs, the `call` of each repeated layer under it is diverted. Keras' own
+`__call__` still runs, so casts, masks and the training mode are handled as ever.
 """
 
 from __future__ import annotations
@@ -35,7 +35,9 @@ class SharedCall:
         self.target, self.repeats = target, repeats
         self.layer = target.__self__ if isinstance(target, types.MethodType) else target
         self.handles: Sequence[Any] | None = None
-        """Those to use in place of the layer's own, in an iteration of a rolled loop."""
+        """The variable handles to use in place of the layer's own, in an iteration of a rolled
+        loop.
+        """
         self.shared = False
         """Whether its last call was of the shared function."""
 
@@ -186,7 +188,9 @@ def table(handles: list[list[Any]]) -> Any:
 
 
 def _rolled(blocks: Sequence[SharedCall], x: Any, args: Any, kwargs: Any) -> Any:
-    """The loop walks a table of the variables' handles, so no weight is ever copied."""
+    """Call the blocks in a `tf.while_loop` over a table of their handles, so that no weight is
+    copied.
+    """
     model, weights = blocks[0], blocks[0].repeats.weights
     with tf.init_scope():
         handles = [[layers.variable(w).handle for w in weights(one.target)] for one in blocks]

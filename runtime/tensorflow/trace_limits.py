@@ -19,13 +19,13 @@ _MOST_BATCHES = 256
 
 
 def refuse_variable(_create: Callable[..., Any], **_: Any) -> Any:
-    """A variable creator. Eager code is to make the weights, on a first call."""
+    """Refuse to create a variable in a trace. An eager first call is to make the weights."""
     raise EffectSeen("it creates a weight", first_use=True)
 
 
 @contextlib.contextmanager
 def logs_held() -> Iterator[None]:
-    """What TensorFlow logs in this thread is shown only if the block succeeds."""
+    """Hold what TensorFlow logs in this thread, and show it only if the block succeeds."""
     logger, thread, held = tf.get_logger(), threading.get_ident(), list[logging.LogRecord]()
 
     def lets_through(record: logging.LogRecord) -> bool:
@@ -41,7 +41,7 @@ def logs_held() -> Iterator[None]:
 
 @contextlib.contextmanager
 def finite_datasets() -> Iterator[None]:
-    """In a graph a dataset's iterator never ends, so a Python loop over one would hang."""
+    """Raise on a Python loop over a dataset, whose iterator never ends in a graph."""
     usual, thread, count = OwnedIterator.__next__, threading.get_ident(), itertools.count()
 
     def counted(iterator: Any) -> Any:
@@ -55,7 +55,9 @@ def finite_datasets() -> Iterator[None]:
 
 @contextlib.contextmanager
 def scope_restored() -> Iterator[None]:
-    """A `tf.map_fn` whose trace fails leaves a setting that breaks eager `tf.recompute_grad`."""
+    """Restore the setting that a failed trace of `tf.map_fn` leaves, which breaks
+    `tf.recompute_grad`.
+    """
     scope = tf.compat.v1.get_variable_scope()
     with build_context.patched((scope, "_caching_device", scope.caching_device)):
         yield

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from transpile.runtime import build_context
-from transpile.runtime.backends import Context, Input, GraphSpec
+from transpile.runtime.backends import Context, GraphSpec, Input
 from transpile.runtime.errors import EffectSeen
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import closed_over
@@ -29,10 +29,11 @@ _MOST_SEARCHED = 10_000
 
 class Trace:
     def __init__(self, spec: GraphSpec, **options: Any) -> None:
-        """An input that is a variable is captured, and the others are the function's arguments.
+        """Trace the spec's body. A variable among the inputs is captured, and the others are
+        arguments.
 
         The graph also takes the Keras masks of its inputs. It returns those of its results, and
-        then the losses that it adds to the graph spec's layers.
+        then the losses that it adds to the spec's layers.
         """
         inputs = spec.inputs
         self.passed = [k for k, one in enumerate(inputs) if _is_passed(one)]
@@ -90,7 +91,10 @@ class Trace:
     def of_call(
         cls, body: Callable[..., Any], args: Any, kwargs: Any, layers: Sequence[Any], inlined: bool
     ) -> Trace:
-        """For a call inside a graph. Unless it is `inlined`, it is also optimised only once."""
+        """Trace a call that is made inside a graph.
+
+        Unless it is `inlined`, it is also optimised only once.
+        """
         tensors: list[Any] = []
         signature.flatten((args, kwargs), tensors, arrays=False)
         positions = itertools.count()
@@ -131,7 +135,10 @@ def _contents(value: Any) -> Any:
 
 
 def _outside_the_graph(value: Any) -> Any:
-    """A result that isn't a tensor. Every call gets this very object, so it must hold none."""
+    """Return a result that isn't a tensor, or raise if it holds one.
+
+    Every call gets this very object.
+    """
     pending, seen = [value], set[int]()
     while pending and len(seen) < _MOST_SEARCHED:
         one = pending.pop()

@@ -112,7 +112,9 @@ def either(a: Any, b: Any) -> Any:
 
 
 def negate(a: Any) -> Any:
-    """Grappler would make `x >= y` of `logical_not(x < y)`, which is wrong for NaN."""
+    """Return `not a`, spelled so that Grappler can't turn `not x < y` into `x >= y`, which NaN
+    would show.
+    """
     return tf.equal(a, False) if is_tensor(a) else not a
 
 

@@ -33,13 +33,16 @@ _CALL = "StatefulPartitionedCall"
 
 class Watcher:
     def __init__(self, spec: GraphSpec, for_xla: bool) -> None:
-        """`for_xla` says that XLA is our own choice for this trace, which must be safe for it."""
+        """Watch the trace of `spec`.
+
+        `for_xla` says that we chose XLA for it, which must then be safe.
+        """
         self.spec, self.observed, self.seeds = spec, spec.observed, Seeds()
         self.for_xla = for_xla
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """For the operators that this thread creates."""
+        """Watch the operators that this thread creates, until the block ends."""
         usual, thread = FuncGraph._create_op_internal, threading.get_ident()
 
         def create(graph: Any, *args: Any, **kwargs: Any) -> Any:
@@ -93,7 +96,10 @@ def _has_effect(op_type: str) -> bool:
 
 
 def _calls_effect(graph: Any, args: Any, kwargs: Any) -> bool:
-    """For the call of a function, which may have been traced before we watched."""
+    """Whether a call of a traced function has an effect.
+
+    It may have been traced before we watched.
+    """
     attrs = kwargs.get("attrs") or (args[3] if args[3:] else None)
     function = graph._get_function(attrs["f"].func.name) if attrs else None
     if function is None:

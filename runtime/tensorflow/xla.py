@@ -17,7 +17,7 @@ SAME = frozenset(
     NotEqual Less LessEqual Greater GreaterEqual Sum Mean Prod LogSoftmax Cumsum Cumprod
     """.split()
 )
-"""`tests/test_framework_faults.py` compares each of these with eager code."""
+"""The operators that XLA computes as eager code does, which a test checks for each."""
 _ARRANGING = frozenset(
     """
     Const Placeholder PlaceholderWithDefault Identity IdentityN NoOp EnsureShape StopGradient
@@ -30,7 +30,7 @@ _ARRANGING = frozenset(
 )
 ELEMENTWISE = frozenset(("Maximum", "Minimum", "Relu", "Relu6"))
 REDUCTIONS = frozenset(("Max", "Min"))
-"""These lose a NaN, which is put back."""
+"""The operators that lose a NaN under XLA, which `repaired` puts back."""
 
 
 class Unfit(BaseException):

@@ -49,7 +49,10 @@ def matching(selector: str) -> list[str]:
 def resolve(
     start: frozenset[str], select: Iterable[str], ignore: Iterable[str] = ()
 ) -> frozenset[str]:
-    """The more specific selector wins, and `ignore` wins a tie."""
+    """Return the codes that are selected.
+
+    The more specific selector wins, and `ignore` wins a tie.
+    """
     steps = [(one, True) for one in select] + [(one, False) for one in ignore]
     chosen = set(start)
     for selector, wanted in sorted(steps, key=lambda step: len(step[0]) * (step[0] != "ALL")):

@@ -20,7 +20,7 @@ _TELLING = keys.SECTIONS.keys() - set(keys.COMMON_WORDS)
 
 
 def is_one(path: Path) -> bool:
-    """For a file met in a folder, where most with such a suffix are another program's."""
+    """Whether a file in a folder is Lite's. Most files with such a suffix are another program's."""
     try:
         with open(path, "rb") as file:
             blocks = Reading(file.read(_HEAD)).blocks
@@ -34,7 +34,7 @@ def _has_ge_key(block: Block) -> bool:
 
 
 def opens_as_one(raw: bytes) -> bool:
-    """For a file whose name doesn't say, and which is otherwise taken for Python."""
+    """Whether a file starts as a Lite configuration does, for one whose name doesn't say."""
     reading = Reading(raw[:_HEAD])
     code = (k for k, line in enumerate(reading.lines, 1) if line.strip()[:1] not in "#;")
     first = next(code, 0)
@@ -62,7 +62,9 @@ def check(raw: bytes, name: str, rules: frozenset[str]) -> list[Finding]:
 
 
 def _side_file(configuration: str, path: str) -> bytes | None:
-    """Lite looks in the folder that it runs in, so each likely one is tried."""
+    """Return the contents of a file that a configuration names, tried in each folder where Lite may
+    run.
+    """
     folder = os.path.dirname(configuration)
     places = (os.path.join(start, path) for start in (folder, os.path.join(folder, ".."), ""))
     try:

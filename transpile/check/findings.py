@@ -107,7 +107,10 @@ def _at(
     fix: str,
     strategy: str | None = None,
 ) -> Finding:
-    """`offset` counts UTF-8 bytes, as trees do. A node of several lines is marked on its first."""
+    """Return a finding at a place.
+
+    `offset` counts UTF-8 bytes, and only a node's first line is marked.
+    """
     text = module.lines[line - 1].rstrip("\r\n")
     encoded = text.encode("utf-8", "surrogatepass")
     start = len(encoded[:offset].decode("utf-8", "ignore"))

@@ -53,7 +53,7 @@ def _one_line(text: str) -> str:
 
 
 def _width(text: str) -> int:
-    """In columns of a terminal, where a Chinese character takes two."""
+    """Return the width of text in a terminal, where a Chinese character takes two columns."""
     wide = sum(unicodedata.east_asian_width(one) in "WF" for one in text)
     return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
 
@@ -105,7 +105,9 @@ def _level(code: str) -> str:
 
 
 def _with_cell(one: Finding) -> str:
-    """These formats count lines in the file, which for a notebook is JSON."""
+    """Return a finding's message with its notebook cell, for formats that count lines in the whole
+    file.
+    """
     return f"cell {one.cell}, line {one.line}: {one.message}" if one.cell else one.message
 
 

@@ -61,7 +61,7 @@ def sets_graph_mode(module: Module) -> bool:
 
 
 def _is_ours(module: Module, function: Definition) -> bool:
-    """Our decorators run a function eagerly rather than let a hazard change its result."""
+    """Whether a function has a decorator of ours, which runs it eagerly rather than risk a hazard."""
     return any(name.startswith("transpile.") for name in module.decorators(function))
 
 

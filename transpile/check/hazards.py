@@ -37,7 +37,9 @@ _ONCE = "only while the graph is built"
 
 
 def find(module: Module) -> Iterator[Hazard]:
-    """What a function calls in the same module counts with it."""
+    """Yield the hazards of each function that reaches a graph, and of what it calls in the same
+    module.
+    """
     if not (module.frameworks or module.framework):
         return
     jitted = dict(graphs.jitted(module))
@@ -139,7 +141,9 @@ class _Finder:
             yield from self._precision(call)
 
     def _walks_constants(self, source: Node) -> Iterator[Hazard]:
-        """A list of tensors from a global or an attribute, which the graph takes in one by one."""
+        """Yield a hazard for a list of tensors from a global or an attribute, which the graph takes
+        one by one.
+        """
         for node in tree.walk(source):
             kind = self.flow.type(node)
             if isinstance(kind, Seq) and kind.item == Tensor():
@@ -161,7 +165,9 @@ class _Finder:
         return getattr(self.flow.type(call), "dtype", None) or usual
 
     def _precision(self, call: Node) -> Iterator[Hazard]:
-        """A constant of a wide float dtype, beside a value whose dtype may be narrow."""
+        """Yield a hazard for a constant of a wide float dtype, beside a value whose dtype may be
+        narrow.
+        """
         if (dtype := self._fixed_dtype(call)) not in _WIDE:
             return
         if self.is_mindspore and getattr(self.flow.type(call), "shape", None) == ():

@@ -23,7 +23,10 @@ class Rule:
     before: str = ""
     """A module in which `transpile check` finds the rule. Empty if only the decorator can."""
     after: str = ""
-    """Empty for a rewrite, whose after is what transpile makes of its before."""
+    """The module with the fault fixed.
+
+    Empty for a rewrite, where that is what transpile makes of `before`.
+    """
     language: str = "python"
 
 
@@ -45,7 +48,7 @@ def _lite(why: str, fix: str, before: str, after: str) -> Rule:
 
 RULES = {
     "L101": _rule(
-        "A jit copies a loop's body into the graph once for each iteration, so compiling takes longer"
+        "A jit copies a loop's body into the graph for each iteration, so compiling takes longer"
         " with every row. No iteration here needs another's result, so one map does them all.",
         _REWRITE,
         """
@@ -57,7 +60,7 @@ RULES = {
         """,
     ),
     "L102": _rule(
-        "Each iteration needs the one before it. The loop can stay a loop in the graph, whose body is"
+        "Each iteration needs the one before it. It can stay a loop in the graph, whose body is"
         " compiled once.",
         _REWRITE,
         """
@@ -80,7 +83,7 @@ RULES = {
         """,
     ),
     "L104": _rule(
-        "Each iteration writes its own slot of a list or tensor, and reads no other iteration's. The values"
+        "Each iteration writes its own slot of a list or tensor, and reads no other's. The values"
         " are computed at once, and written once.",
         _REWRITE,
         """
@@ -92,7 +95,7 @@ RULES = {
         """,
     ),
     "L105": _rule(
-        "How many iterations run depends on a tensor's value, so the loop has to be part of the graph.",
+        "The trip count depends on a tensor's value, so the loop has to be part of the graph.",
         _REWRITE,
         """
         def shrink(x: tf.Tensor):

@@ -14,7 +14,7 @@ _OURS = re.compile(rf"#\s*transpile:\s*(?i:noqa){_CODES}")
 class Suppressions:
     def __init__(self, text: str, filename: str) -> None:
         self._found: dict[int, list[set[str] | None]] = {}
-        """By line, with 0 for the file. None stands for every code."""
+        """The suppressed codes by line, with 0 for the whole file. None stands for every code."""
         if "noqa" not in text.lower():
             return
         for line, comment in comments.read(text, filename)[0].items():

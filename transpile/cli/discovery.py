@@ -21,7 +21,7 @@ CONFIGURATIONS = (".cfg", ".ini", ".config", ".conf")
 @dataclass(frozen=True)
 class Source:
     name: str
-    """As it is shown, and as facts from other modules are looked for."""
+    """The file's name, as it is shown and as facts from other modules are looked for."""
     settings: Settings
     given: str
     """The path on the command line that led to it."""
@@ -36,7 +36,10 @@ class Found:
 
 
 def discover(paths: Sequence[str], suffixes: tuple[str, ...], resolver: Resolver) -> Found:
-    """A file that is named is taken whatever its suffix, and each file is taken once."""
+    """Return the files under the paths, each once.
+
+    One that is named is taken whatever its suffix.
+    """
     found, seen = Found(), set[str]()
     for given in paths:
         path = Path(os.path.abspath(given))

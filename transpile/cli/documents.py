@@ -21,7 +21,7 @@ class Document:
     name: str
     raw: bytes
     text: str
-    """With its own line endings."""
+    """The file's text, with its own line endings."""
     encoding: str
 
     def encode(self, code: str) -> bytes:

@@ -60,7 +60,7 @@ def _value(spec: str, text: str, seed: int) -> Any:
 
 
 def _arrays(path: str) -> dict[str, Any]:
-    """Those in an .npz file by name, or the one in an .npy file without a name."""
+    """Return the arrays in an .npz file by name, or the one in an .npy file without a name."""
     import numpy as np
 
     fix = "save arrays of numbers with `numpy.save`, or by name with `numpy.savez`"
@@ -84,7 +84,7 @@ class Script:
         self.file, self.module = file, module
 
     def find(self, name: str) -> Any:
-        """A dotted name. A part that ends in `()` is called."""
+        """Return the object that a dotted name leads to. A part that ends in `()` is called."""
         value: Any = self.module
         for part in name.split("."):
             attribute = part.removesuffix("()")

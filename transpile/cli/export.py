@@ -116,7 +116,7 @@ def _buckets(given: list[dict[str, tuple[int, ...]]]) -> dict[str, list[tuple[in
 
 
 def _options(flags: argparse.Namespace) -> dict[str, Any]:
-    """Only those that were given, since the others are the decorator's."""
+    """Return the options of `export` that the flags give. The others stay the decorator's."""
     found = {name: getattr(flags, name) for name in ("weights", "precision", "optimize", "device")}
     found |= {
         "dynamic": flags.dynamic and _dynamic(flags.dynamic),
@@ -131,7 +131,10 @@ def _options(flags: argparse.Namespace) -> dict[str, Any]:
 
 
 def _exportable(target: Any, name: str) -> Any:
-    """What has `export`. If the user has decorated it, their options hold."""
+    """Return the target as something that has `export`.
+
+    If the user has decorated it, their options hold.
+    """
     from transpile import auto_graph
     from transpile.runtime import backends
 
@@ -147,7 +150,7 @@ def _exportable(target: Any, name: str) -> Any:
 
 
 def _call(function: Any, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-    """Arguments go by keyword, but for those of a function that can't take them so."""
+    """Return the example's positional and keyword arguments. Each goes by keyword if it can."""
     parameters = inspect.signature(function).parameters
     kinds = {name: one.kind for name, one in parameters.items()}
     first = [n for n in kinds if n in given and kinds[n] is inspect.Parameter.POSITIONAL_ONLY]

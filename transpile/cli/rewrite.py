@@ -25,17 +25,17 @@ _MOST_PASSES = 8
 @dataclass(frozen=True)
 class _Done:
     before: bytes | None
-    """None where nothing changes, so that a worker needn't send the file back."""
+    """The old contents. None where nothing changes, so that a worker needn't send the file back."""
     output: bytes
     """The new contents, or the diff."""
     report: list[str]
     names: set[str]
     modules: set[Path]
-    """Those of the project that facts may have come from."""
+    """The project's modules that facts may have come from."""
 
 
 def _diff(document: Document, contents: bytes) -> bytes:
-    """Of the bytes, with lines split as `patch` and git split them."""
+    """Return a unified diff of the bytes, with lines split as `patch` and git split them."""
     old, new = ([*one.split(b"\n")] for one in (document.raw, contents))
     old, new = (
         [line + b"\n" for line in one[:-1]] + [*filter(None, one[-1:])] for one in (old, new)
@@ -72,7 +72,10 @@ class _Run:
         self.work = functools.partial(_rewrite, options.function, options.standalone, options.diff)
 
     def rewrite(self, sources: Sequence[Source]) -> list[tuple[Source, _Done]]:
-        """Every file is analysed before any is written, so each sees the others as they were."""
+        """Rewrite the files in memory.
+
+        All are analysed before any is written, so each sees the old others.
+        """
         results = workers.each(self.work, sources, self.options.jobs)
         self.problems += [one for one in results if isinstance(one, Problem)]
         return [(source, one) for source, one in zip(sources, results) if isinstance(one, _Done)]
@@ -97,7 +100,9 @@ class _Run:
             self.problems += error.args
 
     def _destination(self, source: Source) -> Path:
-        """Several files go into a folder, each at its place below the path that led to it."""
+        """Return where a file's output goes: in the folder, at its place below the path that led to
+        it.
+        """
         output = self.options.output
         if is_one_file(self.options.paths) and not output.is_dir():
             return output
@@ -119,7 +124,9 @@ class _Run:
                 raise TranspileError(Problem(source.name, 0, "", cause, fix))
 
     def settle(self, results: list[tuple[Source, _Done]]) -> None:
-        """A rewritten callee is opaque, which may change what becomes of those that import it."""
+        """Rewrite again the files that import a rewritten one, whose functions are now opaque to
+        them.
+        """
         written = set(self.changed)
         for _ in range(_MOST_PASSES):
             paths = {Path(os.path.abspath(name)) for name in written}

@@ -39,7 +39,10 @@ class Settings:
         return tuple(Path(os.path.abspath(self.root / one)) for one in self.src)
 
     def excludes(self, path: Path, is_folder: bool = False, *, walked: bool = False) -> bool:
-        """With `walked`, the folders above are not held against it: the user has named one."""
+        """Whether a path is excluded.
+
+        With `walked`, the folders above it don't count: the user named one.
+        """
         if not self._matches(self.exclude, path, is_folder):
             return False
         if walked and self._matches(self.exclude, path.parent, True):
@@ -161,7 +164,7 @@ class Resolver:
         return _layered(settings, self.flags, "the command line")
 
     def at(self, folder: Path) -> Settings:
-        """`folder` is absolute."""
+        """Return the settings for an absolute folder."""
         return (None if self._isolated else self._nearest(folder)) or self._usual
 
     def _nearest(self, folder: Path) -> Settings | None:

@@ -80,7 +80,7 @@ def _writing(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _from_cold() -> Iterator[None]:
-    """A first call must compile, and not find its graph on disk or run eagerly."""
+    """Turn off the disk cache and TRANSPILE_DISABLE, so that a first call really compiles."""
     names = ("TRANSPILE_CACHE_DIR", "TRANSPILE_DISABLE")
     hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
     try:

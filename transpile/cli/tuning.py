@@ -1,4 +1,4 @@
-"""Time each strategy on this machine, through `auto_graph` itself, and fit its cost to the times."""
+"""Time each strategy on this machine, through `auto_graph`, and fit its cost to the times."""
 
 from __future__ import annotations
 
@@ -67,7 +67,10 @@ def sizes(strategy: str) -> tuple[Size, Size, Size]:
 
 
 def trials(framework: str, repeats: int) -> Iterator[tuple[str, Size]]:
-    """Repeats lie far apart, so that a busy moment spoils one of them and not all."""
+    """Yield each measurement to make.
+
+    Repeats lie far apart, so that a busy moment spoils only one.
+    """
     for _ in range(repeats):
         yield from (
             (strategy, size) for strategy in MEASURED[framework] for size in sizes(strategy)
@@ -75,7 +78,7 @@ def trials(framework: str, repeats: int) -> Iterator[tuple[str, Size]]:
 
 
 def measure(framework: str, repeats: int, advance: Callable[[], object]) -> dict[str, Cost]:
-    """`advance` is called after each trial."""
+    """Return the cost of each strategy on this machine. `advance` is called after each trial."""
     found: dict[tuple[str, Size], list[Sample]] = {}
     _sample(framework, "vmap", Size(3, 3))  # pays the framework's own start
     for strategy, size in trials(framework, repeats):
@@ -117,7 +120,7 @@ def _confirm(report: Any, strategy: str) -> None:
 
 
 def fit(strategy: str, samples: list[list[Sample]]) -> Cost:
-    """The cost that explains the samples of each of `sizes(strategy)`. Noise only ever adds time."""
+    """Return the cost that explains the samples at `sizes(strategy)`. Noise only adds time."""
     few, many, large = sizes(strategy)
     firsts = [min(max(0, one.first - one.step) for one in some) for some in samples]
     steps = [min(one.step for one in some) for some in samples]

@@ -18,13 +18,13 @@ from transpile.runtime.errors import Problem, TranspileError, summary
 T = TypeVar("T")
 
 _LEAST_FOR_A_POOL = 200_000
-"""Bytes of source. Less is done before the workers would have started."""
+"""The bytes of source below which the work is done before a pool of workers would have started."""
 _BATCH = 100_000
 
 
 @functools.cache
 def project_at(roots: tuple[Path, ...]) -> Project:
-    """Shared by the files that one process handles in one pass over them."""
+    """Return the project under these folders, which the files of one process share."""
     return Project(roots)
 
 
@@ -33,7 +33,7 @@ def contents(source: Source) -> bytes:
 
 
 def _attempt(work: Callable[[Source], T], source: Source) -> T | Problem:
-    """One file's fault never stops the rest."""
+    """Do the work for one file, and return its error as a `Problem`, so that the others go on."""
     try:
         return work(source)
     except TranspileError as error:
@@ -45,7 +45,9 @@ def _attempt(work: Callable[[Source], T], source: Source) -> T | Problem:
 
 
 def _batch(work: Callable[[Source], T], sources: Sequence[Source]) -> list[T | Problem]:
-    """Collecting garbage while large trees are built would take a third of the time."""
+    """Do the work for several files with the garbage collector off, which would take a third of the
+    time.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

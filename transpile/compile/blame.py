@@ -1,4 +1,4 @@
-"""Trace a graph's error to the user's line and to a site, and take that site a strategy down."""
+"""Trace a graph's error to the user's line and to a site, and rule out that site's strategy."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
 
 
 def refusal_for(generated: Generated, error: BuildError) -> Refusal:
-    """For a graph that failed to build, and has no site left to blame."""
+    """Return the refusal for a graph that failed to build, and has no site left to blame."""
     cause = error.__cause__ or error
     line = [generated.transpiled.function.lineno, *origins_of(generated, cause)][-1]
     determinism.check_failure(cause, *sources.place(line))

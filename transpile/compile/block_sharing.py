@@ -38,9 +38,9 @@ class BlockSharing:
         self.repeats = RepeatedBlocks(guards, target.gradient, options.optimize, self._rewrite)
         self.repeats.taped = target.taped
         self.roots: list[Any] = []
-        """What the stand-ins stand for."""
+        """The layers and functions that shared calls were made for."""
         self.made: list[tuple[Any, Any]] = []
-        """Each stand-in, with its own roots."""
+        """Each shared call, with the layers that it was made for."""
         self.groups: dict[Key, list[Group]] = {}
         self._inner: dict[Key, Site] = {}
 
@@ -142,7 +142,7 @@ class _Maker:
         roots: Iterable[Any],
         make: Callable[[backends.Backend], Any],
     ) -> str | None:
-        """Have the framework's package make the stand-in, or say why it can't."""
+        """Have the framework's package make a shared call. Returns why not, if it can't."""
         (framework,) = self.facts.frameworks or {self.facts.usual_framework}
         if framework == "mindspore" and self.repeats.optimize == "steps" and groups:
             self.repeats.groups.clear()

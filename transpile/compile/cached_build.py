@@ -1,4 +1,4 @@
-"""The decorator's side of the cache on disk: only it has options, stand-ins and a report."""
+"""The decorator's use of the cache on disk, which also keys its options and stores its report."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ class CachedBuild:
         uncast: GraphSpec,
         outcome: Outcome,
     ) -> Callable[..., Any]:
-        """The key is of the graph spec without its casts, which hide the body. Options fix those."""
+        """Load or build the graph.
+
+        It is keyed by `uncast`, since a `precision`'s casts hide the body.
+        """
         generated, reuse = attempt.generated, attempt.reuse
         if attempt.monitored or attempt.autograph:  # a loaded graph would escape the monitor
             self._shares = False
@@ -51,9 +54,11 @@ class CachedBuild:
         return graph
 
     def sites(self, found: list[Site]) -> list[Site]:
-        """What became of a repeated block, and of the sites in it, is learnt only by building.
+        """Return the sites to report, which for a loaded graph with shared blocks are the stored
+        ones.
 
-        A file is stored by its number, since the project may have moved.
+        Only a build shows what became of a block. A file is stored by number, since the project may
+        move.
         """
         if not self._shares:
             return found

@@ -30,7 +30,7 @@ from transpile.runtime.backends import Context
 from transpile.runtime.call.boundary import Entry
 from transpile.runtime.call.compiled import CheckFailed, Compiled
 from transpile.runtime.errors import BuildError, Problem, summary
-from transpile.runtime.objects.guards import Slot, Guards
+from transpile.runtime.objects.guards import Guards, Slot
 from transpile.runtime.objects.patterns import Placeholder
 from transpile.runtime.precision import Outcome
 
@@ -42,7 +42,7 @@ class Details:
     report: Report
     generated: Generated | None = None
     driver: Driver | None = None
-    """It goes on if the graph fails to build only as it first runs."""
+    """The driver, which goes on if the graph fails to build only as it first runs."""
     choice: Choice | None = None
     cached: CachedBuild | None = None
     obstacle: Obstacle | None = None
@@ -66,7 +66,10 @@ class Decorated(Protocol):
 
 
 class CallBuilder:
-    """Fills in an entry. Raises `Refusal` if nothing builds, and `NeedsStaticValue` if too much is open."""
+    """Builds the graph of one entry.
+
+    It raises `Refusal` if nothing builds, and `NeedsStaticValue` if too much was to be dynamic.
+    """
 
     def __init__(
         self,
@@ -78,7 +81,7 @@ class CallBuilder:
         contexts: dict[str, Context],
         declared_axes: bool,
     ) -> None:
-        """`placeholders` has a stand-in for each argument in which the graph leaves something open."""
+        """Prepare a build. `placeholders` replaces each argument that has something dynamic."""
         self.planner, self.entry, self.values, self.placeholders = (
             planner,
             entry,
@@ -138,7 +141,10 @@ class CallBuilder:
         return min(found) if len(found) == 1 else None
 
     def run(self, failed: tuple[Entry, BuildError] | None) -> None:
-        """`failed` is an entry for this call whose graph failed to build as it first ran."""
+        """Build the graph.
+
+        `failed` is an entry for this call whose graph failed to build as it first ran.
+        """
         if self.switched_off:
             self.entry.details = Details(Report("", False, [], "the framework's jit is turned off"))
             return

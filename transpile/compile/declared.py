@@ -25,7 +25,9 @@ def check_names(shapes: Shapes, names: Sequence[str], function: types.FunctionTy
 
 
 def _dynamic_axes(spec: Any) -> tuple[int, ...]:
-    """Those of a `TensorSpec` or a MindSpore tensor, or that all such in a container share."""
+    """Return the dynamic axes of a `TensorSpec` or a MindSpore tensor, or those that all in a
+    container have.
+    """
     specs: list[Any] = []
     signature.rebuild(spec, specs.append)
     shapes = [one.shape for one in specs if getattr(getattr(one, "shape", None), "rank", 1)]
@@ -39,7 +41,7 @@ def _with(shapes: Shapes, specs: dict[str, Any]) -> Shapes:
 
 
 def of_function(options: Options, function: Any, names: Sequence[str]) -> Shapes:
-    """With those of an `input_signature`, or of `ms.enable_dynamic`."""
+    """Return the option `dynamic`, completed by an `input_signature` or `ms.enable_dynamic`."""
     if options.input_signature:
         return _with(options.shapes, dict(_by_name(options.input_signature, names)))
     return _with(options.shapes, dict(vars(function).get("__enable_dynamic__", {}).values()))
@@ -62,7 +64,7 @@ def converted(specs: Sequence[Any], names: Sequence[str], values: list[Any], of:
 
 
 def shapes(shapes: Shapes, names: Sequence[str], values: Sequence[Any]) -> Shapes:
-    """With those of a Cell's `set_inputs`, which may be called at any time."""
+    """Return the shapes, completed by a Cell's `set_inputs`, which may be called at any time."""
     given = values and getattr(values[0], "__dict__", {}).get("_dynamic_shape_inputs")
     if not given or names[0] != "self":
         return shapes
@@ -71,7 +73,7 @@ def shapes(shapes: Shapes, names: Sequence[str], values: Sequence[Any]) -> Shape
 
 
 def describe(pattern: Pattern, names: Sequence[str]) -> list[str]:
-    """What a report says of the things that its graph leaves open."""
+    """Return the notes of a report on what is dynamic in its graph."""
     said = [f"any length of `{names[position]}`" for position in pattern.lengths]
     for position, each in pattern.axes:
         axes = sorted({axis for some in each for axis in some})

@@ -75,7 +75,7 @@ def _shipped(device: str) -> tuple[Table, ...]:
 
 @functools.lru_cache(maxsize=16)
 def _own(path: Path, version: object) -> tuple[Table, ...]:
-    """Each version of the file is read, and warned of, once."""
+    """Return the tables in a user's file. Each version of the file is read, and warned of, once."""
     try:
         return _tables(_read(path), f"your {path.stem} cost table")
     except Unusable as error:

@@ -39,7 +39,7 @@ class Attempt:
     monitored: bool = False
     """Whether its build is watched for Python effects."""
     skipped: Refusal | None = None
-    """Why no rewrite is in it."""
+    """Why the function is compiled as written, if it is."""
     observed: Observed = field(default_factory=Observed)
 
     @property
@@ -63,7 +63,11 @@ Build = Callable[[Attempt], bool]
 
 
 class Driver:
-    """Keeps its place in the fallback order, so that it can go on if a graph fails as it runs."""
+    """Tries one attempt after another.
+
+    It keeps its place in the fallback order, so that it can go on if a graph fails as it first
+    runs.
+    """
 
     attempt: Attempt
 

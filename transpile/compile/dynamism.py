@@ -1,4 +1,4 @@
-"""Decide what a new graph should leave open, from the options and from what has changed so far."""
+"""Decide which axes and numbers of a new graph are dynamic, from the options and earlier calls."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _MOST_REMEMBERED = 128
 @dataclass(frozen=True)
 class _Argument:
     shapes: tuple[Shape, ...]
-    """That of each tensor in it. A list of like tensors has one, which is that of their stack."""
+    """The shape of each tensor in the argument.
+
+    A list of like tensors has one, that of their stack.
+    """
     stack: bool
     numbers: dict[type, tuple[Any, ...]]
     skeleton: Hashable
@@ -57,16 +60,17 @@ class _Family:
     first: list[_Argument]
     sizes: set[Hashable] = field(default_factory=set)
     varied: set[tuple[int, int, int]] = field(default_factory=set)
-    """Argument, tensor and axis."""
+    """Each axis that has changed between calls, as an argument, a tensor in it, and an axis."""
     changed: set[tuple[int, type]] = field(default_factory=set)
     slots: set[Slot] = field(default_factory=set)
     baked: set[Hashable] = field(default_factory=set)
     """The arguments and slots whose numbers, or whose length, the graph needs to know."""
     modest: bool = False
-    """Whether `dynamic=True` has come to mean only the axes that change. Layers need the others."""
+    """Whether `dynamic=True` is narrowed to the axes that change, because layers need the others.
+    """
     failures: int = 0
     refusal: NeedsStaticValue | None = None
-    """Why no axis can be open."""
+    """Why no axis can be dynamic."""
 
     def observe(self, arguments: list[_Argument]) -> None:
         if len(self.sizes) <= STATIC_SHAPES:
@@ -155,7 +159,10 @@ class Choice:
         return Pattern(tuple(axes), tuple(lengths), tuple(numbers))
 
     def failed(self, pattern: Pattern, has_run: bool, cause: str) -> None:
-        """One failure may be the caller's fault. A graph that only ever fails is given up."""
+        """Note that a dynamic graph failed.
+
+        Once may be the caller's fault, and one that never ran is given up.
+        """
         self.family.failures = 0 if has_run else self.family.failures + 1
         if self.family.failures > 1:
             self.narrow(
@@ -163,7 +170,10 @@ class Choice:
             )
 
     def narrow(self, pattern: Pattern, why: NeedsStaticValue) -> None:
-        """Give up what `why` names. If it names nothing: the axes first, and then the numbers."""
+        """Make static what `why` names.
+
+        If it names nothing, that is the axes first, and then the numbers.
+        """
         if set(why.subjects) - self.family.baked:
             self.family.baked |= set(why.subjects)
         elif pattern.is_dynamic and self.shapes.dynamic is True and not self.family.modest:
@@ -184,7 +194,10 @@ class Variation:
     def choose(
         self, values: Sequence[Any], keys: Sequence[Hashable], shapes: Shapes, slots: set[Slot]
     ) -> Choice:
-        """`slots` are the globals and attributes whose numbers have changed."""
+        """Return what is to be dynamic for a call.
+
+        `slots` are the globals and attributes that have changed.
+        """
         arguments = list(map(_take_apart, values, keys))
         skeleton = tuple(one.skeleton for one in arguments)
         family = self._families.setdefault(skeleton, _Family(arguments))

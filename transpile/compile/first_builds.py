@@ -12,7 +12,9 @@ _MOST_REMEMBERED = 1024
 
 
 class FirstBuilds:
-    """One call is allowed for what the analysis finds, and one more for what a trace finds."""
+    """Counts the quiet eager calls: one for unbuilt layers that the analysis finds, and one for a
+    trace's.
+    """
 
     def __init__(self) -> None:
         self._used: dict[tuple[Obstacle, Hashable], None] = {}
@@ -31,7 +33,7 @@ class FirstBuilds:
             del self._used[next(iter(self._used))]
 
     def note_graph(self, values: Sequence[Any]) -> None:
-        """A graph was built, so the last first use was indeed the only one."""
+        """Note that a graph was built, so that a later first use may be quiet again."""
         self._used.pop((Obstacle.FIRST_USE, _owners(values)), None)
 
 

@@ -39,7 +39,7 @@ class Generated:
     origins: list[int]
     """The user's line behind each line of the source."""
     module: types.ModuleType | None
-    """None where the function is the user's own, as written."""
+    """The loaded module. None where the function is the user's own, as written."""
     function: Callable[..., Any]
 
     @property

@@ -16,7 +16,7 @@ from transpile.runtime.call.groups import Groups
 
 
 def parameters(transpiled: Transpiled, own: Sequence[str]) -> list[str]:
-    """Those of the generated function: the user's, and then the captured tensors."""
+    """Return the generated function's parameters: the user's, and then the captured tensors."""
     return [*own, *(one.parameter for one in transpiled.interface.captured)]
 
 

@@ -8,7 +8,7 @@ from transpile.passes.sites import Refusal
 from transpile.runtime.objects.scan import TooMuchCode
 
 FEW_FUNCTIONS = 100
-"""Up to this many, all that the code names is guarded. Beyond, only what can run is."""
+"""Up to this many functions, all that their code names is guarded. Beyond, only what can run is."""
 MOST_FUNCTIONS = 2000
 
 

@@ -1,4 +1,4 @@
-"""The decorator's side of the call boundary: it has the facts, the fallback order and the original."""
+"""The decorator's call boundary, which has a graph built whenever a call finds none."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from transpile.runtime.call.boundary import Boundary, Entry, Misfit, disabled
 from transpile.runtime.diagnostics import callers
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError, summary
 from transpile.runtime.objects import changes, signature
-from transpile.runtime.objects.guards import Slot, Guards
+from transpile.runtime.objects.guards import Guards, Slot
 from transpile.runtime.objects.patterns import EXACT, Pattern
 
 
@@ -40,7 +40,7 @@ class Planner(Boundary):
     def __init__(
         self, function: types.FunctionType, options: Options, place: tuple[str, int] | None = None
     ) -> None:
-        """`place` is where the user asked for a function that we have written ourselves."""
+        """`place` is where the user called `auto_graph`, if `function` is our own wrapper."""
         super().__init__(function)
         if place is not None:
             self.place, self.name = place, function.__qualname__
@@ -104,7 +104,10 @@ class Planner(Boundary):
     def make(
         self, values: list[Any], keys: list[Hashable], failed: tuple[Entry, BuildError] | None
     ) -> Entry:
-        """Leave as much open as a graph can. Inside someone else's graph, that one decides."""
+        """Make the entry for a call, with as much dynamic as its graph allows.
+
+        Inside someone else's graph, that one decides what is dynamic.
+        """
         contexts = {name: backends.load(name).context() for name in backends.imported()}
         if any(context.nested for context in contexts.values()):
             entry = self._make(values, keys, contexts, EXACT, (), failed, False)
@@ -135,7 +138,9 @@ class Planner(Boundary):
         return entry
 
     def _refuse_risk(self, entry: Entry) -> None:
-        """Nobody asked for this graph, so it mustn't fail where eager code would not."""
+        """Raise `NeedsStaticValue` if a dynamic graph that nobody asked for may fail where eager
+        code won't.
+        """
         transpiled = entry.details.generated.transpiled
         rolled = [
             node for node, strategy in transpiled.choices.outlined.items() if strategy == "while"
@@ -182,7 +187,7 @@ class Planner(Boundary):
         failed: tuple[Entry, BuildError] | None,
         declared_axes: bool,
     ) -> Entry:
-        """Raises `NeedsStaticValue` if less must be open."""
+        """Make an entry for one pattern. Raises `NeedsStaticValue` if less must be dynamic."""
         entry = Entry(Guards(), [*signature.objects(values)], pattern=pattern)
         placeholders = pattern.placeholders(values, keys)
         try:

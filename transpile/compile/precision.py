@@ -64,7 +64,7 @@ class Precision:
         return Policy(self.mode, frozenset[str]().union(*chosen) - kept, kept)
 
     def check(self, transpiled: Transpiled, wrappers: Iterable[Any]) -> None:
-        """All the checks, for a graph that is to run here."""
+        """Raise unless the mode suits the device, the function's effects and its callees."""
         self.check_callees(wrappers)
         if self:
             self.check_device(transpiled.framework)
@@ -93,7 +93,7 @@ class Precision:
             )
 
     def check_callees(self, wrappers: Iterable[Any]) -> None:
-        """One graph has one precision, so a caller stays eager, and its callee keeps its own."""
+        """Refuse a function that calls one with another precision, since a graph has only one."""
         for wrapper in wrappers:
             planner = getattr(getattr(wrapper, "cache_info", None), "__self__", None)
             inner = getattr(planner, "precision", None)
@@ -102,9 +102,9 @@ class Precision:
                 raise Refusal("F304", 0, cause, "give both the same `precision`")
 
     def apply(self, spec: GraphSpec, framework: str, wrappers: Iterable[Any] = ()) -> Outcome:
-        """Put the casts into the graph spec. Build it in the same `building.scope`.
+        """Put the casts into the spec, which must then be built in the same `build_context.scope`.
 
-        `wrappers` are those of the functions that the body can reach.
+        `wrappers` are the decorated functions that the body can reach.
         """
         if not self:
             return Outcome()
@@ -114,7 +114,9 @@ class Precision:
         return _casting(framework).apply(spec, self.policy(framework), wrappers)
 
     def in_outer_graph(self) -> Problem | None:
-        """MindSpore compiles a function once for a whole graph, in its first caller's precision."""
+        """Return the warning that an outer MindSpore graph compiles this in its first caller's
+        precision.
+        """
         if not self or (_building and self._is_like(_building[-1])):
             return None
         cause = f"`{self.name}` is part of an outer MindSpore graph{WITHOUT}"
@@ -137,7 +139,7 @@ class Precision:
         return notes
 
     def problems(self, outcome: Outcome) -> list[Problem]:
-        """Where the mode didn't reach."""
+        """Return a warning for each part of the graph that the mode didn't reach."""
         return [
             Problem(
                 *self.place,
@@ -150,7 +152,7 @@ class Precision:
         ]
 
     def eager_call(self) -> Problem:
-        """For a call that would otherwise run eagerly in silence."""
+        """Return the warning that a call runs eagerly, and so without the mode."""
         cause = f"one call of `{self.name}` runs eagerly{WITHOUT} to it"
         fix = "build its layers and optimizers first, and keep its indices in range"
         return Problem(*self.place, "", cause, fix)

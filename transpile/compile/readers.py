@@ -12,7 +12,7 @@ from transpile.passes.results import Captured
 from transpile.runtime.backends import Backend
 
 Reader = Callable[[Sequence[Any]], Any]
-"""Takes the arguments of a call."""
+"""A function that takes the arguments of a call, and gives a value."""
 
 
 class Readers:
@@ -39,7 +39,7 @@ class Readers:
         return lambda _: namespace[name]
 
     def captured(self) -> Callable[[Sequence[Any]], list[Any]]:
-        """The tensors from globals, closure cells and attributes."""
+        """Return the reader of the tensors in globals, closure cells and attributes."""
         readers = [
             (self._reader(one.root), one) for one in self.generated.transpiled.interface.captured
         ]
@@ -51,7 +51,9 @@ class Readers:
         return lambda values: [fetch(read(values), one) for read, one in readers]
 
     def prologue(self, backend: Backend) -> Callable[[Sequence[Any]], list[Any]] | None:
-        """The tensors that stand for Python's numbers."""
+        """Return the reader of the tensors that stand for Python's numbers, or None if there are
+        none.
+        """
         found = self.generated.transpiled.interface.prologue
         if found is None:
             return None

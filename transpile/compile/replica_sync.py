@@ -21,7 +21,10 @@ def notes(compiled: Compiled | None) -> list[str]:
 
 
 def rule_out(generated: Generated, plan: Plan, run: object) -> bool:
-    """Give up the rewrites that hold a wait, or that one left untried. Whether there were any."""
+    """Give up the rewrites that hold a wait, or that one left untried.
+
+    Returns whether there were any.
+    """
     if not isinstance(run, Inline):
         return False
     transpiled, origins = generated.transpiled, generated.origins

@@ -9,7 +9,10 @@ from transpile.runtime.backends import Observed
 
 
 def learn(facts: LiveFacts, generated: Generated, observed: Observed) -> bool:
-    """Whether the facts have changed, so that the code must be generated again."""
+    """Correct the facts by what a trace showed.
+
+    Returns whether the code must be generated again.
+    """
     acting = (generated.origin(*at) for at in observed.effects if at[0] == generated.path)
     impure = {call for line in acting for call in generated.transpiled.survey.trusted.get(line, ())}
     sizes = {generated.origin(*at) for at in observed.unknown_sizes}

@@ -12,7 +12,7 @@ from transpile.runtime.errors import Problem, TranspileError
 from transpile.runtime.objects import signature
 
 TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float32": 1e-4, "float64": 1e-7}
-"""Relative to the largest finite value in the tensor."""
+"""The allowed difference for each dtype, relative to the largest finite value in the tensor."""
 MODE_TOLERANCES = {"fp32": 5e-2, "fp16": 5e-2, "mixed_fp16": 2e-2, "mixed_bf16": 1e-1}
 """The same under a `precision`. With "fp32" it is eager code that rounds to half precision."""
 
@@ -39,7 +39,10 @@ def against_eager(
     precision: str = "origin",
     notes: list[str] | None = None,
 ) -> Any:
-    """Gives the graph's result. Under a `precision`, the error is added to the `notes`."""
+    """Return the graph's result, or raise if eager code's differs.
+
+    A `precision`'s error joins the `notes`.
+    """
     before = snapshot(changing, backend)
     expected = snapshot((eager(), changing), backend)
     for target, saved in zip(changing, before):
@@ -79,7 +82,7 @@ class Comparison:
     def __init__(self, precision: str = "origin") -> None:
         self.precision, self.tolerance = precision, MODE_TOLERANCES.get(precision)
         self.error = 0.0
-        """The largest so far, on the scale of the tolerance."""
+        """The largest difference so far, on the scale of the tolerance."""
         self._dtypes: set[str] = set()
 
     def notes(self) -> list[str]:

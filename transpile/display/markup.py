@@ -23,7 +23,7 @@ def join(content: Content) -> Html:
 
 
 def tag(element: str, /, *content: Content, **attributes: object) -> Html:
-    """`element` is a name with any classes, as in "div.line.odd"."""
+    """Return an HTML element. `element` is a name with any classes, as in "div.line.odd"."""
     name, *classes = element.split(".")
     given = {"class": " ".join(classes) or None, **attributes}
     spelt = "".join(

@@ -28,13 +28,13 @@ def has_colour(stream: TextIO) -> bool:
 
 
 def write(stream: TextIO, text: str) -> None:
-    """Never fails for a character that the stream's encoding lacks."""
+    """Write text, with an escape for any character that the stream's encoding lacks."""
     encoding = stream.encoding or "utf-8"
     stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def report(lines: Iterable[str]) -> None:
-    """Each starts a line, and only its `help:` starts another."""
+    """Write messages to stderr. Each starts a line, and only its `help:` starts another."""
     write(sys.stderr, "".join(_BREAKS.sub("\ufffd", printable(line)) + "\n" for line in lines))
 
 

@@ -145,7 +145,7 @@ def _excerpts(wanted: Iterable[Line], read: Read) -> list[Excerpt]:
 
 @functools.lru_cache(maxsize=64)
 def functions(file: str, text: str) -> list[Excerpt]:
-    """Each by its qualified name, outer ones first."""
+    """Return each function in a file by its qualified name, outer ones first."""
 
     def walk(node: ast.AST, prefix: str) -> Iterator[Excerpt]:
         for child in ast.iter_child_nodes(node):

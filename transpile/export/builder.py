@@ -129,7 +129,7 @@ class Builder:
         if transpiled.choices.may_misfit:
             file, line = sources.place(transpiled.choices.may_misfit)
             self._notes.append(
-                f"{file}:{line}: the file fails at a size that leaves this loop no iterations, or that "
+                f"{file}:{line}: the file fails at a size that leaves this loop empty, or that "
                 "cuts a window short"
             )
         return True
@@ -146,7 +146,10 @@ class Builder:
         return self.variant.ports if self.variant else []
 
     def trials(self) -> list[Trial]:
-        """Those that the graph must pass. A note tells of the sizes that it may refuse."""
+        """Return the trials that the graph must pass.
+
+        A note tells of the sizes that it may refuse.
+        """
         found = self.variant.trials if self.variant else []
         return [one for one in found if not (one.edge and self.transpiled.choices.may_misfit)]
 
@@ -199,7 +202,7 @@ class Builder:
         return Graph(spec, feeds, variant.ports, example, finisher)
 
     def _feeds(self, stacked: list[int], groups: Groups) -> list[Feed]:
-        """Those of the arguments, in the order in which `Compiled` passes them."""
+        """Return what feeds each input of the graph, in the order that `Compiled` passes them."""
         feeds: list[Feed] = []
         numbers = iter(range(len(self.call.names)))
         for position, (name, value) in enumerate(zip(self.call.planner.names, self.call.values)):

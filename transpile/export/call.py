@@ -44,7 +44,10 @@ def like(backend: Backend, array: Any, tensor: Any) -> Any:
 
 
 class Call:
-    """Each tensor that is passed is an input. `self`, defaults and weights belong to the file."""
+    """The example call.
+
+    Each tensor that is passed is an input, and all else is fixed in the file.
+    """
 
     def __init__(
         self,
@@ -78,7 +81,7 @@ class Call:
         return self.planner.bind(given, self._kwargs), [one for one in passed if one not in own]
 
     def _spoken(self, steps: Steps) -> Steps:
-        """`*args` and `**kwargs` are no part of a name."""
+        """Return the steps that name an input, which leave `*args` and `**kwargs` out."""
         kind = self.planner.signature.parameters[str(steps[0])].kind
         starred = kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         return steps[starred:]

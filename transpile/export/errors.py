@@ -6,7 +6,7 @@ BUILD = "call it once, and load its weights"
 
 
 class CannotExport(Exception):
-    """No other strategy would help. It reaches the user as a `TranspileError` with a place."""
+    """The function can't be exported by any strategy. It reaches the user as a `TranspileError`."""
 
     def __init__(self, cause: str, fix: str, line: int = 0, code: str = "") -> None:
         super().__init__(cause)

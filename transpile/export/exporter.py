@@ -186,7 +186,10 @@ class _Export:
         raise CannotExport(cause, fix, draws[0].line)
 
     def _written(self, builders: list[Builder], path: Path) -> bool:
-        """Whether the file stands. If not, the graphs that failed have taken their next strategy."""
+        """Write and check the file.
+
+        Returns False if a graph failed, and has moved on to its next strategy.
+        """
         built, suspects = [one.built for one in builders], builders
         self.comparison, self.seen = Comparison(self.mode), []
         try:

@@ -18,7 +18,7 @@ from transpile.runtime.call.compiled import Finisher
 from transpile.runtime.objects import signature
 
 Feed = int | tuple[int, ...] | None
-"""What one of a graph spec's inputs is: an input of the file, a stack of them, or the file's own."""
+"""Where an input of a graph comes from: an input of the file, a stack of them, or a constant."""
 
 
 @dataclass
@@ -47,7 +47,10 @@ class Format(Protocol):
     GRAPH_PER_BUCKET: bool
 
     def build(self, graph: Graph, request: Request) -> Built:
-        """Raises `BuildError` if another strategy may do better, as `write` does."""
+        """Compile a graph.
+
+        Like `write`, it raises `BuildError` if another strategy may do better.
+        """
 
     def write(self, built: Sequence[Built], path: Path, request: Request) -> None: ...
 

@@ -47,7 +47,9 @@ class Lite:
         self._configuration(digest="")
 
     def write(self, folder: Path) -> lite.Configuration:
-        """Into the folder that holds the MindIR, its weights and nothing else."""
+        """Write the configurations into the folder that holds the MindIR, its weights and nothing
+        else.
+        """
         digest = hashlib.sha256()
         for path in sorted(filter(Path.is_file, folder.rglob("*"))):
             with path.open("rb") as file:

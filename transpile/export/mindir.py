@@ -157,12 +157,12 @@ def _is_callback(primitive: Any) -> bool:
 
 
 def _bare(name: str) -> str:
-    """In the file a name follows that of its graph, which a loader drops."""
+    """Return a name without its graph's prefix, as a loader gives it."""
     return name.partition(":")[2]
 
 
 def _name_inputs(model: Any, names: Sequence[str]) -> None:
-    """A weight that has an input's name makes way."""
+    """Give the model's inputs these names. A weight that has one of them is renamed."""
     top = model.graph
     new = {one.name: f"{top.name}:{name}" for one, name in zip(top.input, names, strict=True)}
     taken = {*new.values(), *(one.name for one in top.parameter)}

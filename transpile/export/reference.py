@@ -26,7 +26,10 @@ _PARTS = {"complex64": "float32", "complex128": "float64"}
 class Output:
     array: Any
     dtype: str
-    """Empty for a Python number, which a file gives as a tensor without axes."""
+    """The name of the dtype.
+
+    Empty for a Python number, which a file gives as a tensor without axes.
+    """
 
 
 Outputs = dict[Steps, Output]
@@ -57,7 +60,7 @@ def output(value: Any) -> Output:
 
 @contextlib.contextmanager
 def _all_eager() -> Iterator[None]:
-    """Or else a decorated callee would run as a graph, and compile for each size that is tried."""
+    """Run decorated callees eagerly too, or they would compile for each size that is tried."""
     token = ALL_EAGER.set(True)
     try:
         yield
@@ -88,7 +91,9 @@ class Reference:
             raise late[0]
 
     def _late_errors(self) -> list[Exception]:
-        """MindSpore's operators run behind Python, and each that fails raises from a later call."""
+        """Return the errors of MindSpore's pending operators, which run behind Python and raise
+        late.
+        """
         found: list[Exception] = []
         while len(found) < _MOST_LATE_ERRORS:
             try:
@@ -116,5 +121,5 @@ def differences(comparison: Comparison, got: Output, wanted: Output, where: str)
 
 
 def blank(one: Output) -> Output:
-    """What is left to compare of random numbers."""
+    """Return an output without its values, which is all that can be compared of random numbers."""
     return Output(np.zeros_like(one.array), one.dtype)

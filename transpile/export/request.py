@@ -22,7 +22,8 @@ _SHARED = (
     *("dynamic", "buckets", "precision", "keep_float32"),
     *("strategy", "device", "optimize", "memory"),
 )
-"""Those of `auto_graph` that mean something to a file."""
+"""The options of `auto_graph` that mean something to a file."""
+OPTIONS = (*_OWN, *_SHARED)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Request:
 
 def parse(path: Any, given: Mapping[str, Any], decorated: Options) -> Request:
     for name in given:
-        if name not in (*_OWN, *_SHARED):
-            hint = suggestion(name, [*_OWN, *_SHARED])
+        if name not in OPTIONS:
+            hint = suggestion(name, OPTIONS)
             raise TranspileError(f"`export` has no option `{name}`\n  help: {hint}")
 
     def option(name: str, default: Any, fits: bool, fix: str) -> Any:

@@ -18,7 +18,7 @@ class Exported:
     files: list[Path]
     inputs: list[Port]
     outputs: list[Port]
-    """In the file's order. A size is None if it differed between the checks."""
+    """The outputs, in the file's order. A size is None if it differed between the checks."""
     checks: list[list[Port]]
     """The inputs of each comparison."""
     error: float | None

@@ -43,7 +43,10 @@ class Stage:
         self.path.parent.mkdir()
 
     def _moves(self) -> list[tuple[Path, Path]]:
-        """The graph goes last, so that whoever finds it finds the rest."""
+        """Return each file with its destination.
+
+        The graph goes last, so whoever finds it finds the rest.
+        """
         if self.path.is_dir() and self.target.is_dir():  # its owner may keep more in there
             source, home, last = self.path, self.target, "saved_model.pb"
         else:

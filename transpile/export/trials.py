@@ -49,7 +49,7 @@ class Variant:
 
 
 def merged(variants: Sequence[Variant]) -> Variant:
-    """One graph for all: it leaves open the axes in which they differ."""
+    """Return one variant for all of these, in which the axes where they differ are dynamic."""
     found = [
         Port(column[0].name, column[0].dtype, ports.common([port.shape for port in column]))
         for column in zip(*(one.ports for one in variants))
@@ -78,7 +78,7 @@ class Trials:
         return argument, (len(value),) * patterns.is_stack(value, signature.flatten(value, []))
 
     def _shapes(self, position: int, count: int) -> list[Shape]:
-        """Those of one input, in each bucket."""
+        """Return the shape of one input in each bucket."""
         shape = tuple(self.call.example[position].shape)
         name, listed = self._key(position, self.shapes.buckets)
         found = self.shapes.buckets.get(name, (shape,) * count)
@@ -107,7 +107,7 @@ class Trials:
                 yield position, axis - len(listed)
 
     def variants(self, reference: Reference, examples: Sequence[Tensors]) -> list[Variant]:
-        """One for each bucket."""
+        """Return a variant for each bucket."""
         asked = list(self._dynamic())
         given = [self._required(reference, one, "one of `examples`") for one in examples]
         found = [self._variant(reference, bucket, asked, given) for bucket in self._buckets()]

@@ -162,7 +162,10 @@ class LiveFacts:
             self.analysed[function.scope.function.__code__] = function.scope.function
 
     def is_pure(self, function: Api) -> bool:
-        """A name outside Python's library is that of the user's code under a standard decorator."""
+        """Whether a library's function has no effect.
+
+        One outside Python's library may wrap the user's code.
+        """
         package = function.name.partition(".")[0]
         standard = package in sys.stdlib_module_names or package == "numpy"
         return purity.is_pure(function.name) or not standard
@@ -374,7 +377,9 @@ class LiveFacts:
         return tuple(one for one in found if one not in unbuilt)
 
     def effects_of_call(self, value: Known) -> tuple[Effect, ...]:
-        """Those of a user's layer, or of the layer whose inherited method this is."""
+        """Return the effects of calling a user's layer, or the layer whose inherited method this
+        is.
+        """
         target = value.value.__self__ if isinstance(value.value, types.MethodType) else value.value
         backend = backends.of_class(type(target))
         layer = backend and backend.layer(target)
@@ -477,7 +482,10 @@ class LiveFacts:
         return self.describe_slot(owner.value, name, getattr(owner.value, name, MISSING))
 
     def _computed(self, owner: Any, name: str) -> Type:
-        """A property of a framework's object. If it computes tensors, the graph has to do that."""
+        """Return the type of a property of a framework's object.
+
+        One that computes tensors runs in the graph.
+        """
         if name == "losses":
             self.reads_losses = True
             return UNKNOWN
@@ -515,7 +523,7 @@ class LiveFacts:
         return dataclasses.replace(function, receiver=value, via=layer.via if layer else "")
 
     def _effect_of_method(self, method: Any) -> Effect:
-        """A method that a library has written, or whose source is missing."""
+        """Return the effect of a method that a library has written, or whose source is missing."""
         owner, name = method.__self__, method.__name__
         cls = owner if isinstance(owner, type) else type(owner)
         if backends.of_class(cls) is None:
@@ -537,7 +545,7 @@ class LiveFacts:
         return Effect(effects.PYTHON, "{} may have effects", cause=Cause.FRAMEWORK)
 
     def _record(self, cls: Any) -> Type:
-        """A class whose constructor only stores its arguments."""
+        """Return the type of a class whose constructor only stores its arguments."""
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             defaults = cls._field_defaults
         elif dataclasses.is_dataclass(cls) and not hasattr(cls, "__post_init__"):
@@ -553,7 +561,9 @@ class LiveFacts:
 
 
 def _catalogued_name(value: Any) -> str:
-    """A function that was imported by itself is known to the catalogue only if it is that one."""
+    """Return the catalogue's name for a function that was imported by itself, if it is that very
+    one.
+    """
     leaf = value.__name__
     if effects.framework_of(str(value.__module__)) and (leaf == "Tensor" or leaf.islower()):
         for home in operators.homes(leaf):

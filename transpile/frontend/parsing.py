@@ -13,7 +13,7 @@ from transpile.passes.tree import Node
 from transpile.runtime.errors import Problem, TranspileError
 
 LARGEST_FILE = 16 << 20
-"""In bytes, or in characters for a string."""
+"""The size of the largest file, in bytes, or in characters for a string."""
 
 
 def too_large(filename: str) -> TranspileError:

@@ -11,7 +11,7 @@ from transpile.passes.analyse.types import UNKNOWN, Seq, Tensor, Type, data, seq
 from transpile.runtime import backends
 
 _MOST_ELEMENTS = 1 << 20
-"""MindSpore has to run the operator, so larger operands aren't tried."""
+"""The most elements in an operand that is probed, since MindSpore has to run the operator."""
 
 
 class _NoExample(Exception):
@@ -22,7 +22,10 @@ class _NoExample(Exception):
 def result_of(
     framework: str, callee: Any, args: tuple[Type, ...], keywords: tuple[tuple[str, Type], ...]
 ) -> Type:
-    """`UNKNOWN` if it can't be asked, or if it raises. A string stands for a tensor's method."""
+    """Return the type that a call gives, or `UNKNOWN` if it raises.
+
+    A string stands for a tensor's method.
+    """
     backend = backends.load(framework)
     try:
         with backend.probing() as make:

@@ -77,7 +77,9 @@ class Project:
         return list(self._numbers)[number - 1], line
 
     def frameworks(self, path: Path, node: ast.Module) -> tuple[set[str], bool]:
-        """Those that a module imports, or else that its nearest imports do, and which it was."""
+        """Return the frameworks that a module or its nearest imports use, and whether it imports
+        them itself.
+        """
         level, seen = list(self._imported(path, node)), {path}
         for distance in range(_FARTHEST):
             if found := frameworks_in(one for one in level if isinstance(one, str)):
@@ -101,7 +103,9 @@ class Project:
 
 
 def is_inner(dotted: str) -> bool:
-    """Nothing says that a framework's inner modules give tensors, or are free of effects."""
+    """Whether a name is in a framework's inner modules, of whose results and effects nothing is
+    known.
+    """
     return bool(_INNER.match(dotted)) and not _OPERATORS.match(dotted)
 
 
@@ -153,7 +157,7 @@ def _module_at(stem: Path) -> Path | None:
 
 
 def _read(path: Path) -> ast.Module | None:
-    """None for a module that can't be read, about which nothing is then known."""
+    """Return a module's tree, or None if it can't be read."""
     try:
         with tokenize.open(path) as file:
             return parsing.parse(file.read(parsing.LARGEST_FILE + 1), str(path))

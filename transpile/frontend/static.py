@@ -57,7 +57,7 @@ class Class:
 
     @cached_property
     def methods(self) -> dict[str, Node]:
-        """By name, and a private one by its mangled name too."""
+        """Return the class's methods by name, and each private one by its mangled name too."""
         found = [node for node in self.node.body if isinstance(node, gast.FunctionDef)]
         return {name: node for node in found for name in (node.name, _mangled(self, node.name))}
 
@@ -169,7 +169,7 @@ class SourceScope:
         return UNKNOWN
 
     def function(self, node: Node) -> Type:
-        """A function with decorators that we don't know may do anything."""
+        """Return the type of a function. One with decorators that we don't know may do anything."""
         names = [
             getattr(self.evaluate(getattr(d, "func", d)), "name", "?") for d in node.decorator_list
         ]
@@ -307,7 +307,7 @@ class SourceFacts:
 
     @property
     def modules(self) -> set[Path]:
-        """Those that facts have come from so far."""
+        """Return the modules that facts have come from so far."""
         return set(self._modules)
 
     def submodule(self, package: Module, name: str) -> Type:
@@ -321,7 +321,10 @@ class SourceFacts:
         return self._instances.setdefault(cls, Known(Instance(cls)))
 
     def annotated_instance(self, cls: Class) -> Type:
-        """Only a class of plain settings says enough: a subclass may override any method."""
+        """Return the type of an annotated instance, if its class only holds settings.
+
+        A subclass may override.
+        """
         plain = all(name in _SETUP for one in self._lineage(cls) for name in one.methods)
         return self._instance(cls) if plain and not self.libraries_behind(cls) else UNKNOWN
 

@@ -49,7 +49,7 @@ def add(profile: Profile) -> None:
 
 
 def _reached(profile: Profile, function: Function) -> list[view.Excerpt]:
-    """The function itself comes first."""
+    """Return the functions that a function may call, itself first."""
     places = sorted(function.reaches, key=lambda place: place != (function.file, function.line))
     return [
         one

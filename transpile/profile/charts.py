@@ -61,7 +61,7 @@ class _Axis:
         )
 
     def ticks(self, zero: float) -> Iterator[tuple[float, str]]:
-        """Iteration times since `zero`."""
+        """Yield the position and label of each tick on the time axis, counted from `zero`."""
         rough = (self.end - self.start) / 8
         power = 10 ** math.floor(math.log10(rough))
         step = next(k * power for k in (1, 2, 5, 10) if k * power >= rough)
@@ -96,7 +96,7 @@ def timeline(profile: Profile) -> Html:
 
 
 def _lane(function: Function, axis: _Axis) -> Iterator[Html]:
-    """Calls, and over them the compiles that they held."""
+    """Yield one function's lane: its calls, and over them the compiles that they held."""
     for kind, noun in _CALLS.items():
         calls = [(one.start, one.end) for one in function.calls if one.kind == kind]
         for start, end, count in _merged(calls, axis):
@@ -140,7 +140,7 @@ def _memory(profile: Profile, axis: _Axis, grid: Content) -> Content:
 
 
 def histogram(steps: Sequence[float]) -> Html:
-    """Of times in rising order, on a logarithmic axis."""
+    """Return a histogram of sorted times, on a logarithmic axis."""
     least = max(steps[0], 1e-9)
     ratio = max(steps[-1] / least, 1.001)
     counts = Counter(min(int(_BINS * math.log(max(t / least, 1), ratio)), _BINS - 1) for t in steps)

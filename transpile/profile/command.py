@@ -50,7 +50,7 @@ def _check_script(script: str) -> None:
 
 
 def _check_page(path: Path, script: str) -> None:
-    """Before the run, which may be long."""
+    """Raise if the page can't be written. This comes before the run, which may be long."""
     if path.suffix == ".py" or (os.path.exists(path) and path.samefile(script)):
         fix = "give --html a name of its own, as in `--html profile.html train.py`"
         raise _refusal(path, "the page would replace Python source", fix)

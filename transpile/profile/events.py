@@ -61,7 +61,7 @@ class Ended(NamedTuple):
     compile: int
     time: float
     seconds: float
-    """Without the compiles inside it."""
+    """Its duration, without the compiles inside it."""
     outcome: str
     nodes: int | None
     detail: str
@@ -72,7 +72,7 @@ class Called(NamedTuple):
     start: float
     end: float
     seconds: float
-    """Without the compiles inside it."""
+    """Its duration, without the compiles inside it."""
     kind: str
 
 

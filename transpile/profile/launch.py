@@ -17,7 +17,10 @@ from transpile.runtime import backends
 
 
 def main() -> None:
-    """The arguments are the log, the folder for graphs or "", the script and its own."""
+    """Run the script.
+
+    The arguments are the log, the folder for graphs or "", the script and its own.
+    """
     log, graphs, *sys.argv = sys.argv[1:]
     _watch(Recorder(log), graphs)
     script = sys.argv[0]

@@ -41,7 +41,7 @@ class _Lookup:
 
 
 def install(recorder: Recorder, graphs: str) -> None:
-    """`graphs` is left to MindSpore, which is told of it through the environment."""
+    """Set the probes. MindSpore learns of the folder `graphs` through the environment."""
     jit, graph_mode = (PlainJit(recorder, name, _sketch) for name in ("ms.jit", "GRAPH_MODE"))
     thread = threading.local()
 
@@ -141,7 +141,7 @@ def _is_mutable(value: Any) -> bool:
 
 
 def _sketch(value: Any) -> changes.Sketch:
-    """The value of a number in `ms.mutable` is no part of the graph."""
+    """Return the sketch of an argument, without the value of a number in `ms.mutable`."""
     if isinstance(value, int | float) and _is_mutable(value):
         return changes.Sketch(signature.OBJECT, "mutable number")
     return changes.sketch(value)

@@ -55,7 +55,7 @@ def _header(profile: Profile) -> Html:
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[Content]]) -> Html:
-    """A column whose name starts with `>` holds numbers."""
+    """Return a table. A column whose name starts with `>` holds numbers."""
     styles = [".number" * name.startswith(">") for name in columns]
     head = tag("tr", (tag(f"th{s}", name.lstrip(">")) for s, name in zip(styles, columns)))
     body = (tag("tr", (tag(f"td{s}", cell) for s, cell in zip(styles, row))) for row in rows)

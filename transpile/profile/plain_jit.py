@@ -64,7 +64,10 @@ class PlainJit:
         self._earlier = defaultdict(lambda: deque(maxlen=_REMEMBERED))
 
     def _subject(self, function: types.FunctionType) -> Subject | None:
-        """None for a library's function that works for another: its time is that one's."""
+        """Return what a compile counts towards.
+
+        None for a library's function that works for another.
+        """
         if str(function.__globals__.get("__name__")).startswith(("transpile.", "transpiled_")):
             return None
         library = is_library(function)

@@ -32,7 +32,7 @@ class Run:
     start: float
     end: float
     status: int
-    """Negative for the signal that killed it."""
+    """The exit status, or the negative of the signal that killed it."""
     memory: list[tuple[float, int]]
     """Samples of the time and the resident bytes."""
 

@@ -58,7 +58,10 @@ class Recorder:
         self._files: set[str] = set()
 
     def write(self, event: events.Event) -> None:
-        """Unbuffered, so that a crash loses nothing. A forked worker stays silent."""
+        """Write an event unbuffered, so that a crash loses nothing.
+
+        A forked worker stays silent.
+        """
         if self._log is None or os.getpid() != self._process:
             return
         try:
@@ -93,7 +96,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def aside(self, purpose: str) -> Iterator[None]:
-        """Our own work. It counts towards no function, and never fails the script."""
+        """Mark our own work, which counts towards no function and never fails the script."""
         start = time.perf_counter()
         try:
             yield
@@ -127,7 +130,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def call(self, subject: Subject) -> Iterator[Span]:
-        """A call while a graph is traced runs nothing, and is left out."""
+        """Time a call. One that is made while a graph is traced runs nothing, and is left out."""
         span = Span(subject, "")
         if self.compiling:
             yield span

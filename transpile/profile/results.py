@@ -119,7 +119,7 @@ def _cure(why: list[Change], times: int) -> str:
 class Profile:
     run: Run
     functions: list[Function] = field(default_factory=list)
-    """The longest to compile first."""
+    """The functions, with the longest to compile first."""
     imports: list[events.Imported] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

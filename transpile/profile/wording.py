@@ -39,7 +39,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def path(file: str) -> str:
-    """Relative, if it is under the working folder."""
+    """Return a file's path, relative if it is under the working folder."""
     return os.path.normpath(file).removeprefix(os.path.join(os.getcwd(), ""))
 
 

@@ -82,7 +82,7 @@ def _imported_late(module: Module, rewrites: list[tuple[Node, Transpiled]]) -> d
 
 
 def _imports(module: Module, imports: dict[str, str], limit: int) -> Edit:
-    """New imports go after the last one that stands before every other edit."""
+    """Return the edit that adds imports, after the last one that stands before every other edit."""
     body, line = module.node.body, 0
     for position, node in enumerate(body):
         if node.end_lineno > limit:
@@ -99,7 +99,10 @@ def _imports(module: Module, imports: dict[str, str], limit: int) -> Edit:
 
 
 def _applied(lines: list[str], edits: list[Edit]) -> str:
-    """New lines end as their neighbours do, and a last line with no ending stays without one."""
+    """Return the edited text.
+
+    New lines end as their neighbours do, and a bare last line stays bare.
+    """
     pieces, position = [], 0
     for edit in edits:
         near = _ENDING.search("".join(lines[max(edit.start - 1, 0) : edit.start + 1]))
@@ -114,7 +117,7 @@ def _applied(lines: list[str], edits: list[Edit]) -> str:
 
 
 def _verify(new: Module, outcomes: Sequence[Outcome]) -> None:
-    """Each function of the new text must be the tree that the passes made."""
+    """Raise unless each function of the new text is the tree that the passes made."""
     names = {one.function.name for one in outcomes}
     found = {(one.name, splice.shape(one.node.body)) for one in new.functions if one.name in names}
     for outcome in outcomes:

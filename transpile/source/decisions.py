@@ -37,7 +37,7 @@ class Outcome:
     problem: Problem | None = None
     """Why it is left alone, or isn't jitted."""
     transpiled: Transpiled | None = None
-    """The rewrite, if there is one."""
+    """The rewritten function, if there is one."""
     calls_out: bool = False
     """Whether this rests on other functions of the user's."""
 
@@ -45,7 +45,10 @@ class Outcome:
 def outcomes(
     module: Module, wanted: Collection[str] = (), *, named: bool = True
 ) -> Iterator[Outcome]:
-    """One for each function that has a site. `named` says that the user chose `wanted`."""
+    """Yield an outcome for each function that has a site.
+
+    `named` says that the user chose `wanted`.
+    """
     if not (module.frameworks or module.framework or wanted):
         return
     decider, done = _Decider(module), 0
@@ -132,7 +135,9 @@ class _Decider:
         return Outcome(function, self._placed(listed), problem)
 
     def _placed(self, listed: Collection[Site]) -> list[Site]:
-        """With their file, and with `# transpile: keep` as the reason wherever it stands."""
+        """Return the sites with their file, and with `# transpile: keep` as the reason wherever it
+        stands.
+        """
         found = []
         for site in listed:
             if site.strategy == "kept" and self.directives.get(site.line) == "keep":
@@ -182,7 +187,7 @@ class _Decider:
         return outcome
 
     def _check_names(self, transpiled: Transpiled) -> None:
-        """What moves to the top level of the module must find its names there."""
+        """Refuse the rewrite unless what moves to the module's top level finds its names there."""
         scope, preamble = self.module.facts.module, transpiled.preamble
         for name in sorted(tree.reads(preamble.prelude) - preamble.imports.keys()):
             if transpiled.scope.lookup(name) != scope.lookup(name):

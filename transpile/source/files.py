@@ -32,8 +32,22 @@ def transpile_source(
 ) -> Result:
     """Rewrite the functions of a module. This imports no framework and runs none of the code.
 
-    `functions` limits the work to those with these names, plain or qualified. With `standalone`,
-    the code carries the helpers that it uses, and doesn't import this package.
+    Args:
+        text: The module's source.
+        framework: "mindspore" or "tensorflow", for code whose imports don't say.
+        filename: The name that sites and errors give the module.
+        functions: Rewrite only the functions with these names, plain or as "Class.method".
+        standalone: Have the code carry the helpers that it uses, and not import this package.
+
+    Returns:
+        The new `code`, the `sites` with what became of each, and `notes` on what was left alone.
+
+    Raises:
+        TranspileError: The text isn't Python, is beyond a limit, or has no such function.
+
+    Example:
+        result = transpile_source(Path("model.py").read_text(), functions=["encode"])
+        print(result.code, *result.sites, sep="\\n")
     """
     options.check("framework", framework)
     rewritten = Rewritten(text, filename, framework, functions, standalone=standalone)
@@ -67,7 +81,7 @@ class Rewritten:
             module = Module(text.removeprefix(mark), filename, framework, project)
             listed = module.functions if functions else []
             self.names = {name for one in listed for name in (one.name, one.node.name)}
-            """Those of the module's functions, where some were asked for."""
+            """The names of the module's functions, where some were asked for."""
             code = self._settle(module, functions).text
             self.sources_of_facts = module.sources_of_facts
         except RecursionError:
@@ -81,7 +95,10 @@ class Rewritten:
         self.result = Result(mark + code, sites, [str(one) for one in self._problems.values()])
 
     def _settle(self, module: Module, functions: Collection[str]) -> Module:
-        """A rewritten callee is opaque, which may change what becomes of its callers."""
+        """Rewrite until nothing changes.
+
+        A rewritten callee is opaque, which may change its callers.
+        """
         outcomes = list(decisions.outcomes(module, functions))
         for outcome in outcomes:
             self._record(outcome, module)

@@ -29,7 +29,7 @@ FORWARD = ("construct", "call")
 @dataclass(frozen=True, eq=False)
 class Definition:
     name: str
-    """With the names of the classes and functions around it."""
+    """The function's name, with those of the classes and functions around it."""
     node: Node
     scope: static.SourceScope
 
@@ -45,12 +45,12 @@ class Analysis:
 
 
 def split_lines(text: str) -> list[str]:
-    """Split where Python splits them, and with their endings."""
+    """Return the lines of a text with their endings, split where Python splits them."""
     return _LINE.findall(text)
 
 
 def first_line(node: Node) -> int:
-    """A decorated definition starts above its `lineno`."""
+    """Return a definition's first line, which is above its `lineno` if it is decorated."""
     return min([node.lineno, *(one.lineno for one in getattr(node, "decorator_list", ()))])
 
 
@@ -66,7 +66,7 @@ class Module:
         framework: str | None = None,
         project: Project | None = None,
     ) -> None:
-        """With a project, `filename` is taken for the module's place in it."""
+        """Parse a module. With a project, `filename` is taken for its place in that."""
         self.text, self.filename, self.framework, self.project = text, filename, framework, project
         self.path = Path(os.path.abspath(filename)) if project else None
         self._mentions_us = "transpile" in text
@@ -110,7 +110,7 @@ class Module:
         return str(path.relative_to(Path.cwd()) if relative else path), line
 
     def decorators(self, function: Definition) -> list[str]:
-        """The dotted name of each, or "?"."""
+        """Return the dotted name of each of a function's decorators, or "?"."""
         called = (getattr(one, "func", one) for one in function.node.decorator_list)
         kinds = (function.scope.evaluate(one) for one in called)
         return [kind.name if isinstance(kind, Api) else "?" for kind in kinds]

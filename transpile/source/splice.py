@@ -124,7 +124,9 @@ class _Splicer:
         return type(node) is gast.If and self.lines[node.lineno - 1].lstrip().startswith("elif")
 
     def block(self, old: Block, new: Block) -> list[Edit] | None:
-        """None if the block shares a line with its header, and so can't be edited by itself."""
+        """Return a block's edits, or None if it shares a line with its header and can't be edited
+        alone.
+        """
         matcher = difflib.SequenceMatcher(None, [*map(_key, old)], [*map(_key, new)], False)
         kept: dict[int, tuple[int, list[Edit]]] = {}
         for start, other, size in matcher.get_matching_blocks():
@@ -173,7 +175,7 @@ class _Splicer:
 
     @staticmethod
     def _unmatch_shared_lines(old: Block, kept: dict[int, tuple[int, list[Edit]]]) -> None:
-        """Statements that semicolons join stay together, or go together."""
+        """Drop the matches that would part statements which semicolons join."""
         starts = [k for k in range(len(old)) if not k or old[k].lineno > old[k - 1].end_lineno]
         for start, stop in itertools.pairwise([*starts, len(old)]):
             shifts = {kept[k][0] - k if k in kept else None for k in range(start, stop)}

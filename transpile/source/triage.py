@@ -70,12 +70,17 @@ def may_have_site(function: Node) -> bool:
 
 
 def _is_data(node: Node) -> bool:
-    """Only what the source spells out is known to be the same on every call."""
+    """Whether an expression is plain data that the source spells out, and so the same on every
+    call.
+    """
     return not tree.is_path(node) or tree.stem(node) in ("pi", "e", "inf", "nan")
 
 
 def _may_be_tensor(test: Node, untyped: set[str]) -> bool:
-    """An `untyped` parameter is taken for a tensor only where it is compared for order."""
+    """Whether a condition may be a tensor.
+
+    An `untyped` parameter counts only if compared for order.
+    """
     if isinstance(test, gast.BoolOp | gast.UnaryOp):
         return any(_may_be_tensor(one, untyped) for one in tree.children(test))
     if isinstance(test, gast.Compare):
@@ -108,7 +113,10 @@ class Triage:
 
 
 def triage(function: Node, flow: Flow, takes_tensors: bool) -> Triage:
-    """`takes_tensors` is for a function that needn't show any, such as a layer's own."""
+    """Return what the passes could do for a function.
+
+    With `takes_tensors`, it needn't show any tensor.
+    """
     return _Triager(function, flow, takes_tensors).found
 
 
@@ -146,7 +154,7 @@ class _Triager:
         return next((self.effects[node] for node in nodes if node in self.effects), None)
 
     def _nested(self, node: Node) -> None:
-        """The passes inline a nested function, and then find its sites."""
+        """Note a nested function's sites, which the passes find once they have inlined it."""
         called = any(callee.node is node for callee in self.flow.callees.values())
         if called and self.compiles and may_have_site(node):
             self.found.hopeful.add(sites.key_of(node))

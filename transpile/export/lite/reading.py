@@ -35,7 +35,7 @@ class Place:
     line: int
     start: int
     end: int
-    """Counted in characters from 0, as in a slice of the line."""
+    """The column just past its end, counted in characters from 0."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,10 @@ class Block:
 
 
 def _decode(raw: bytes) -> str:
-    """Lite reads bytes, so a comment may be in any encoding that extends ASCII."""
+    """Return a file's text.
+
+    Lite reads bytes, so a comment may be in any encoding that extends ASCII.
+    """
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return raw.decode("utf-16", "replace")
     return raw.decode("utf-8-sig", "surrogateescape")
@@ -77,7 +80,9 @@ class Reading:
         self.lines, ends = parts[::2], [*parts[1::2], ""]
         self.blocks = [Block("", Place(0, 0, 0))]
         self._slips: list[tuple[str, str, Fault]] = []
-        """Each with the program that would trip over it, and the section that it is in."""
+        """The faults so far, each with the program that would trip over it and the section that it
+        is in.
+        """
         self._bytes(raw, text)
         for number, (line, end) in enumerate(zip(self.lines, ends), 1):
             self._line(number, line, "\r" in end)
@@ -88,7 +93,10 @@ class Reading:
         return (own,) if own else self.readers
 
     def faults(self) -> list[Fault]:
-        """The converter parses the whole of its file, so it also trips over others' sections."""
+        """Return the faults that matter.
+
+        The converter parses all of its file, others' sections too.
+        """
         return [
             fault
             for reader, section, fault in self._slips

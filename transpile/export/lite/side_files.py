@@ -82,7 +82,7 @@ def _table(what: str, value: Any, names: Collection[str] = ()) -> list[tuple[str
 
 
 def _op_modes(text: str) -> None:
-    """CANN passes over a line that it doesn't understand, with at most a warning in its log."""
+    """Check a file of operator modes, in which CANN passes over a bad line almost in silence."""
     for number, raw in enumerate(text.split("\n"), 1):
         line = raw.strip()
         try:

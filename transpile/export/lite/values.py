@@ -24,7 +24,10 @@ class Wrong(Exception):
 
 
 def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
-    """Case doesn't count, and `ge.` may be left out."""
+    """Return the choice nearest to a word, or None.
+
+    Case doesn't count, and `ge.` may be left out.
+    """
 
     def plain(text: str) -> str:
         return re.sub(r"^ge\.(exec\.)?|[_\- ]", "", text[:200].lower())

@@ -62,9 +62,9 @@ _TEXT = r"[\w./|~+@,:;-]+(?: [\w./|~+@,:-]+)*"
 @dataclass(frozen=True)
 class Configuration:
     files: dict[str, str]
-    """The text of each, by its name in the model's folder."""
+    """The text of each file, by its name in the model's folder."""
     command: str
-    """Converts the model, in a POSIX shell in that folder."""
+    """The command that converts the model, in a POSIX shell in that folder."""
     offline: str
     online: str
     """The names of the two configurations among the files."""
@@ -82,7 +82,10 @@ def configuration(
     digest: str,
     options: Mapping[str, Any] | None = None,
 ) -> Configuration:
-    """`digest` must change with the graph and its weights: GE's cache trusts it."""
+    """Return the configuration files for a model.
+
+    `digest` must change with the graph and its weights, since GE's cache trusts it.
+    """
     try:
         draft = _Draft(os.path.basename(model))
         draft.shapes(inputs, buckets or {})
@@ -99,7 +102,7 @@ def configuration(
 
 
 def _name(what: str, name: object) -> str:
-    """Neither of Lite's parsers has an escape, so text that could end a field is refused."""
+    """Return a name, or raise if it could end a field. Neither of Lite's parsers has an escape."""
     if not isinstance(name, str) or not re.fullmatch(_NAME, name) or name.startswith("//"):
         raise Wrong(f"{what} can't be {name!r}", "use only letters, digits, `_`, `-`, `.` and `/`")
     return name
@@ -116,7 +119,7 @@ class _Draft:
         self.notes: list[str] = []
 
     def put(self, key: str, text: str) -> None:
-        """Into each file that has a section for the key."""
+        """Put a key into each file that has a section for it."""
         for sections in [self.online] if key in keys.RUNTIME_KEYS else [self.offline, self.online]:
             if section := keys.home(key, sections):
                 values.check(section, key, text)
