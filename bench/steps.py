@@ -7,6 +7,7 @@ for. So here the two take turns in one process, and each pair of calls gives one
 import statistics
 from itertools import product
 from time import perf_counter
+from typing import Any
 
 from bench import frameworks, workloads
 from bench.gradient import with_gradient
@@ -19,7 +20,7 @@ PAIRS, WARM_UP = 60, 5
 
 
 def ratios(
-    framework: frameworks.Framework, build: Builder, mode: str, optimize: str
+    framework: frameworks.Framework, build: Builder, mode: str, optimize: Any
 ) -> list[float]:
     def contender(decorate: Function) -> Function:
         framework.seed()

@@ -173,9 +173,23 @@ def transpile(
         except (NeedsStaticValue, RecursionError):
             raise
         except Exception as error:  # a fault of ours must not stop a program that runs eagerly
-            cause = f"the pass `{one.__module__}` failed ({type(error).__name__}: {error})"
-            fix = "report this as a bug in transpile"
-            raise Refusal("F304", function.lineno, cause, fix, Obstacle.FAULT) from error
+            raise _fault(one, function, error) from error
+
+
+def check_as_written(job: Job) -> None:
+    """Survey a function that is to be compiled unchanged. Raises `Refusal` if it must not be."""
+    try:
+        as_written.check(job)
+    except (Refusal, NeedsStaticValue, RecursionError):
+        raise
+    except Exception as error:
+        raise _fault(as_written.check, job.function, error) from error
+
+
+def _fault(run: Pass, function: Node, error: Exception) -> Refusal:
+    cause = f"the pass `{run.__module__}` failed ({type(error).__name__}: {error})"
+    fix = "report this as a bug in transpile"
+    return Refusal("F304", function.lineno, cause, fix, Obstacle.FAULT)
 
 
 def _all_kept(job: Job, function: Node, error: Refusal) -> list[sites.Site]:

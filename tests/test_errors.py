@@ -1,5 +1,9 @@
 """Each thing that can go wrong gets a message that names the cause and the fix."""
 
+import contextlib
+import gc
+import importlib
+import signal
 import textwrap
 
 import numpy as np
@@ -7,6 +11,7 @@ import pytest
 
 from tests.oracle import FRAMEWORKS, assert_same, tensor
 from transpile import TranspileError, auto_graph, transpile_source
+from transpile.runtime import build_context
 
 PROGRAM = "def f(xs):\n    return $stack([$tanh(x) for x in xs])\n"
 
@@ -143,3 +148,35 @@ def test_syntax_error(source, line):
 def test_unknown_framework():
     with pytest.raises(TranspileError, match="did you mean 'tensorflow'"):
         transpile_source("", "tensorflw")
+
+
+@pytest.mark.parametrize("swallowed", [False, True])
+def test_an_interrupt_ends_a_build_and_leaves_the_process_as_it_was(kit, monkeypatch, swallowed):
+    """The frameworks catch some interrupts, and turn others into errors of their own."""
+    internals = importlib.import_module(f"transpile.runtime.{kit.framework}._internals")
+    owner, name = (
+        (internals.Parser, "parse")
+        if kit.framework == "mindspore"
+        else (internals.FuncGraph, "_create_op_internal")
+    )
+    usual, handler = getattr(owner, name), signal.getsignal(signal.SIGINT)
+    f = auto_graph(kit.load("def f(xs):\n    return [$tanh(x) for x in xs]\n").f)
+    patched, xs = build_context.patched, kit.normal(4, 3)
+
+    @contextlib.contextmanager
+    def interrupted(*patches):
+        with patched(*patches):
+            if getattr(owner, name) is not usual:
+                try:
+                    signal.raise_signal(signal.SIGINT)
+                except KeyboardInterrupt:
+                    if not swallowed:
+                        raise RuntimeError("the framework's own words") from None
+            yield
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(build_context, "patched", interrupted)
+        f(xs)
+    assert getattr(owner, name) is usual and signal.getsignal(signal.SIGINT) is handler
+    assert gc.isenabled() and not build_context.has_fallback()
+    kit.check(f, xs)

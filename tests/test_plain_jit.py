@@ -667,3 +667,18 @@ def test_code_that_never_runs_is_not_guarded(kit):
     f, xs = auto_graph(module.f), kit.normal(4, 3)
     for module.settings.scale in (0.5, 2.0):
         kit.check(f, xs)
+
+
+def test_a_match_that_no_pass_takes_is_compiled_as_written(tf_kit):
+    module = tf_kit.load("""
+        def f(x, mode):
+            match mode:
+                case {"gain": gain}:
+                    x = x * gain
+                case _:
+                    x = x + 1
+            return tf.tanh(x)
+    """)
+    f, x = auto_graph(module.f, strict=True), tf_kit.normal(3)
+    for mode in ({"gain": 2}, "other"):
+        oracle.assert_same(f(x, mode), module.f(x, mode))

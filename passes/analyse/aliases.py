@@ -80,6 +80,10 @@ class _Checker:
                 inside["<walked>"] = state.get("<walked>", (_NONE, _NONE))
                 state = _merge(state, inside)
             return self.block(node.orelse, state)
+        if isinstance(node, gast.Match | gast.Try):  # any of its blocks may run, or none
+            for block in tree.blocks(node):
+                state = _merge(state, self.block(block, state))
+            return state
         if tree.blocks(node):
             return self.block(node.body, state)
         for inner in tree.walk(node, into_functions=False):

@@ -41,6 +41,7 @@ from transpile.passes.analyse.types import (
     sequence,
 )
 from transpile.passes.analyse.unanalysed import ACROSS_REPLICAS, UNKNOWN_CALL, Argument, Unanalysed
+from transpile.passes.dialects import is_listed
 from transpile.passes.tree import Node
 
 _DEEPEST = 24
@@ -265,7 +266,9 @@ class Calls(Unanalysed):
         self.differentiates |= "grad" in name and name != "stop_gradient"
         found = [effects.of_library_call(callee.name)]
         if isinstance(callee, Operator) and callee.instance is not None:
-            idle = callee.name.startswith("keras") and not self._trains(callee, args, keywords)
+            idle = is_listed("layer_library", callee.name) and not self._trains(
+                callee, args, keywords
+            )
             found = [e for e in callee.effects if not idle or e.kind not in ("random", "state")]
         elif isinstance(callee, Operator):
             found += callee.effects
@@ -277,7 +280,7 @@ class Calls(Unanalysed):
         if data(keywords.get("mask", (Known(None),))[0]) is not None and self.facts.traces:
             self.note(node, effects.MASK, "{} may hand a Keras mask on", node.func)
         listed = (kind for kind, _ in args if isinstance(kind, Seq) and not is_python(kind))
-        if effects.zeroes_lists(callee.name) and any(listed):
+        if is_listed("zeroes_lists", callee.name) and any(listed):
             self.note(node, effects.MISREAD, effects.MISREAD_WHY)
         target = args[0][0] if args else None
         if name.startswith(("assign", "scatter", "inplace", "index_add")) and isinstance(
@@ -361,7 +364,7 @@ class Calls(Unanalysed):
             return Tensor(variable=True)
         if operators.short_name(name) in _STATEFUL_CLASSES:
             return Method(Api(name), "")
-        if ".nn." in name or name.startswith("keras.") or ".keras." in name:
+        if ".nn." in name or is_listed("layer_library", name):
             if operators.family_of(name) not in ("unary", "along") and "Loss" not in name:
                 if self.facts.creates_weights(Api(name)):
                     self._refuse(node, "{} creates a layer on every call", Cause.CREATES)

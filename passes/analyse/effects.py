@@ -7,6 +7,7 @@ import re
 
 from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.types import Effect
+from transpile.passes.dialects import DIALECTS, FRAMEWORKS, is_listed
 
 PYTHON = "python"
 """The kind of an effect that happens in Python, and so only once under any jit.
@@ -53,27 +54,12 @@ CONVERT = "convert"
 IMPURE = frozenset((PYTHON, RANDOM, STATE))
 ANY = IMPURE | {PARTIAL, COSTLY, FOREIGN}
 
-FRAMEWORKS = {"mindspore": "mindspore"} | dict.fromkeys(
-    ("tensorflow", "keras", "keras_hub"), "tensorflow"
-)
-
 ABOUT_TENSORS = frozenset("is_tensor is_floating_point rank size numel dim ndimension".split())
 
-_GRAPH_CODE = re.compile(
-    r"mindspore\.(ops|mint|nn|numpy|scipy|amp|common|communication|Tensor|tensor|mutable|vmap"
-    r"|grad|value_and_grad|jvp|vjp|Parameter)\b"
-    r"|keras\.(src\.)?(ops|layers|activations|losses|random|backend|models|optimizers|metrics"
-    r"|Variable|Sequential|Model|Layer)\b"
-    r"|keras_hub\.(src\.)?(layers|models|utils\.keras_utils)\b"
-    r"|tensorflow\.(?!(python\.)?(io|data|summary|config|train|saved_model|profiler|test|lite"
-    r"|autograph)\b)"
-)
 _PYTHON_ONLY = re.compile(
     r"(.*\.)?(executing_eagerly|inside_function|init_scope|(set|manual)_(random_)?seed"
     r"|get_static_value|is_symbolic_tensor|clear_session|(save|load)(_\w+)?)"
-    r"|tensorflow\.(python\.)?(io\.gfile|lib\.io|saved_model|profiler|test|lite)\..*"
-    r"|keras\.(src\.)?(saving|callbacks)\..*|.*\.config\.(.*\.)?(set|enable|disable|run)_\w+"
-    r"|mindspore\.((log|dataset|profiler|runtime|hal)\..*|(\w+\.)?set_\w+)"
+    r"|.*\.config\.(.*\.)?(set|enable|disable|run)_\w+"
 )
 _READS_OR_WRITES = re.compile(r"print_?(v2)?|timestamp|\w+summary|tensordump")
 _CALLS_BACK = re.compile(r"(eager_)?py_?func(tion)?|numpy_function")
@@ -83,16 +69,11 @@ _RANDOM = re.compile(
     r"|bernoulli_?|multinomial.*|gamma|poisson|(standard_?)?laplace|shuffle|rrelu|gumbel_softmax"
     r"|gaussian_?noise|.*candidate_?sampler|choice_with_mask|sampled_softmax_loss|nce_loss"
 )
-_DRAWS = {"dropout": "mask", "rand_like": "like", "randn_like": "like"}
-_DRAWS |= dict.fromkeys(("rand", "randn", "standard_normal"), "shape")
 _STATE = re.compile(
     r"assign.*|(scatter|inplace|apply|sparse_?apply|fused).*|index_?add|batch_?norm.*|instance_?norm.*"
     r"|all_?(reduce|gather|to_?all).*|allto?all.*|reduce_?scatter.*|barrier|i?send|i?recv|receive"
     r"|depend|adam.*|sgd|momentum|update_state|get_replica_context|get_strategy"
     r"|collective_?.*|nccl.*|broadcast|neighbor_?exchange.*|distributed_?grad_?reducer"
-)
-_WRITING_COLLECTIVES = re.compile(
-    r"mindspore\.(mint\.distributed|ops\.communication)\.(\w+\.)*(?!get_|is_)[a-z_]+"
 )
 _CHECKS = re.compile(r"assert.*|check_numerics")
 _PARTIAL = re.compile(r"gather.*|embedding.*|take.*|index_select")
@@ -114,38 +95,30 @@ def may_give_no_tensor(name: str) -> bool:
 def gives_python_number(name: str) -> bool:
     """Whether a framework's function tells of a tensor in Python. `tf.size` gives a tensor."""
     leaf = name.rpartition(".")[2].lower()
-    return leaf == "is_tensor" or (leaf in ABOUT_TENSORS and not name.startswith("tensorflow"))
-
-
-def zeroes_lists(name: str) -> bool:
-    """Whether a function makes a constant of a list, in which a graph's tensors become zeros."""
-    joins = re.search(r"\.(\w*stack|concatenate|multi_dot)$", name)
-    return name.startswith("mindspore.numpy.") and not joins
+    return leaf == "is_tensor" or (leaf in ABOUT_TENSORS and not is_listed("tensor_sizes", name))
 
 
 def of_method(name: str) -> Effect | None:
     """The effect of a tensor's method, which is that of the function of the same name."""
-    return of_library_call("mindspore.ops." + name)
+    homes = (one.methods for one in DIALECTS.values() if one.methods)
+    return next(filter(None, (of_library_call(f"{home}.{name}") for home in homes)), None)
 
 
 def elementwise_draw(name: str) -> str:
-    """Return how an element-wise random operator of MindSpore's is told the size of its result.
+    """Return how an element-wise random operator is told the size of its result.
 
     That is "mask" for a tensor that it multiplies, "like" for one whose shape it takes, and "shape"
     for a shape. It is empty for any other name.
     """
-    package, _, leaf = name.rpartition(".")
-    if name == "mindspore.nn.layer.basic.Dropout":
-        return "mask"
-    is_function = package == "mindspore.ops" or package.startswith("mindspore.ops.function")
-    return _DRAWS.get(leaf, "") if is_function else ""
+    return next((way for way in ("mask", "like", "shape") if is_listed(f"{way}_random", name)), "")
 
 
 def public_name(name: str) -> str:
     """The usual name of a library's module or function: `keras.ops`, for `tf.keras.ops` too."""
-    name = name.replace("._api.v2", "").replace("._tf_keras.keras", "")
-    name = name.replace("keras.api", "keras")
-    return name.removeprefix("tensorflow.") if name.startswith("tensorflow.keras") else name
+    for dialect in DIALECTS.values():
+        for part, usual in dialect.aliases:
+            name = name.replace(part, usual)
+    return name
 
 
 def framework_of(name: str) -> str | None:
@@ -158,25 +131,24 @@ def of_library_call(name: str) -> Effect | None:
     leaf = name.rpartition(".")[2].lower()
     if _CREATES.fullmatch(leaf):
         return Effect(PYTHON, "{} creates a weight on every call", cause=Cause.CREATES)
-    if _PYTHON_ONLY.fullmatch(name):
+    if _PYTHON_ONLY.fullmatch(name) or is_listed("python_only", name):
         return Effect(PYTHON, "{} runs in Python, outside any graph")
     if leaf == "convert_to_numpy":
         return Effect(PYTHON, "{} reads a tensor's value into Python", cause=Cause.VALUE)
     if _CALLS_BACK.fullmatch(leaf):
         return Effect(PYTHON, "{} calls back into Python", cause=Cause.CALLBACK)
-    if not _GRAPH_CODE.match(name) or _READS_OR_WRITES.fullmatch(leaf):
+    if not is_listed("graph_code", name) or _READS_OR_WRITES.fullmatch(leaf):
         return Effect(PYTHON, "{} may have effects", cause=Cause.FRAMEWORK)
-    if _WRITING_COLLECTIVES.fullmatch(name):
+    if is_listed("writing_collectives", name):
         return Effect(PYTHON, "{} changes a tensor in place")
     if _RANDOM.fullmatch(leaf) or re.search(r"\.random(_ops)?\.(?!stateless)", name):
         return Effect(RANDOM, "{} draws random numbers")
     if re.search(r"\.(communication|comm_ops|distributed?|optim|optimizers|metrics)\.", name) or (
-        _STATE.fullmatch(leaf) and name != "tensorflow.scatter_nd"
+        _STATE.fullmatch(leaf) and not is_listed("stateless", name)
     ):
         return Effect(STATE, "{} updates state", cause=Cause.UPDATE)
-    if name.startswith("mindspore.") and re.fullmatch(r"[a-z0-9_]*[a-z0-9]_", leaf):
-        if not name.startswith("mindspore.numpy."):
-            return Effect(PYTHON, "{} changes a tensor in place", cause=Cause.IN_PLACE)
+    if is_listed("in_place", name):
+        return Effect(PYTHON, "{} changes a tensor in place", cause=Cause.IN_PLACE)
     if _CHECKS.fullmatch(leaf) or ".debugging." in name:
         return Effect(STATE, "{} must run, in order, even if nothing uses its result")
     if _PARTIAL.fullmatch(leaf):

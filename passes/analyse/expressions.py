@@ -57,6 +57,7 @@ from transpile.passes.analyse.types import (
     sizes_of,
     weaken,
 )
+from transpile.passes.dialects import FRAMEWORKS
 from transpile.passes.tree import Node
 
 _ORDERINGS = (gast.Lt, gast.LtE, gast.Gt, gast.GtE)
@@ -74,7 +75,7 @@ _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "new
 
 
 def _is_numerical(library: Api) -> bool:
-    return library.name.partition(".")[0] in ("math", "numpy", *effects.FRAMEWORKS)
+    return library.name.partition(".")[0] in ("math", "numpy", *FRAMEWORKS)
 
 
 class Expressions:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from transpile.passes.analyse.types import UNKNOWN, Api, Known, Method, Operator, Tensor, Type, data
-from transpile.passes.dialects import DIALECTS
+from transpile.passes.dialects import DIALECTS, is_listed
 
 # family: (parameters, names). A parameter that ends in `*` takes all the remaining arguments.
 _FAMILIES = {
@@ -153,7 +153,7 @@ def setting_name(keyword: str) -> str:
 def _is_activation(kind: Type) -> bool:
     """Whether a function keeps the shape, and mixes nothing but the last axis."""
     name = kind.name if isinstance(kind, Api | Operator) else ""
-    keeps = name.startswith("keras.") and short_name(name) in ("linear", "softmax")
+    keeps = is_listed("layer_library", name) and short_name(name) in ("linear", "softmax")
     return keeps or (bool(name) and family_of(name) == "unary")
 
 
@@ -163,7 +163,12 @@ def _is_understood(operator: Operator, family: str) -> bool:
     An object's defaults aren't those of the function that it is named after.
     """
     settings = dict(operator.settings)
-    if operator.name.startswith("keras") and family not in ("dense", "norm", "unary", "along"):
+    if is_listed("layer_library", operator.name) and family not in (
+        "dense",
+        "norm",
+        "unary",
+        "along",
+    ):
         return False
     if short_name(operator.name) == "reduce_std":  # MindSpore's gives the mean too
         return False
@@ -195,7 +200,7 @@ def match(
     if isinstance(callee, Operator) and not _is_understood(callee, family):
         return None
     call = Call(family, short_name(dotted), library, {}, {}, frozenset(keywords))
-    if (library, call.name) == ("mint", "select") or dotted == "mindspore.numpy.split":
+    if is_listed("uncatalogued", dotted):
         return None
     if library == "method" and family in ("where", "zeros", "full", "eye", "shape"):
         return None

@@ -1,9 +1,21 @@
-"""Walk stand-ins in place of layers that repeat, so that each kind of block is compiled once.
+"""Call shared blocks in place of layers that repeat, so that each kind of block is compiled once.
 
-    for block in self.blocks:           for block in reused_blocks():
-        x = block(x)              →         x = block(x)
+    blocks = [keras.layers.Dense(3) for _ in range(3)]
+    [block.build((None, 3)) for block in blocks]
 
-The front end makes the stand-ins, since only it can compare the layers. A call of a container, such
+    @auto_graph(strategy="reuse")
+    def f(x=ones(2, 3)):
+        for block in blocks:
+            x = block(x)
+        return x
+
+becomes
+
+    def f(x):
+        x = RT.chain(reused_blocks(), x)
+        return x
+
+The front end makes those calls, since only it can compare the layers. A call of a container, such
 as a `Sequential`, is treated as the loop that it hides.
 """
 

@@ -1,9 +1,22 @@
 """Turn a branch on a tensor into a select, or mark it as a real conditional.
 
-    if total > 0:                     taken = total > 0
-        y = x * sqrt(total)    →      total_if = where(taken, total, 1.0)
-    else:                             ...
-        y = x * 0.1                   y = where(taken, y_if, y_else)
+    def f(x=ones(3), total=ones()):  # under a tape
+        if total > 0:
+            y = x * tf.sqrt(total)
+        else:
+            y = x * 0.1
+        return y
+
+becomes
+
+    def f(x, total):
+        taken = total > 0
+        x_masked = RT.where(taken, x, RT.filled((), 1, "float32"))
+        total_masked = RT.where(taken, total, RT.filled((), 1, "float32"))
+        y_if = x_masked * tf.sqrt(total_masked)
+        y_else = x * 0.1
+        y = RT.where(taken, y_if, y_else)
+        return y
 
 A select runs both arms. Each arm reads its inputs through a mask, so that the arm not taken can't
 put a NaN in a gradient.

@@ -24,6 +24,34 @@ class Emitter:
 
 
 @dataclass(frozen=True)
+class Names:
+    """Regular expressions for whole dotted names in a framework's packages. "" matches none."""
+
+    graph_code: str
+    """The functions and classes that only make operators, unless their own name says otherwise."""
+    python_only: str
+    """Those that read files or change settings, outside any graph."""
+    writing_collectives: str = ""
+    """The collectives that change a tensor in place."""
+    in_place: str = ""
+    """The other operators that do."""
+    stateless: str = ""
+    """The pure functions whose name suggests an update."""
+    tensor_sizes: str = ""
+    """The functions such as `size` and `rank` that give a tensor, and not a Python number."""
+    zeroes_lists: str = ""
+    """The functions that make a constant of a list, in which a graph's tensors become zeros."""
+    mask_random: str = ""
+    like_random: str = ""
+    shape_random: str = ""
+    """The element-wise random operators, by how they are told the size of their result."""
+    uncatalogued: str = ""
+    """The functions that have a catalogued operator's name, and take other arguments."""
+    layer_library: str = ""
+    """A library of layers such as Keras, whose calls take `training` and have other defaults."""
+
+
+@dataclass(frozen=True)
 class Dialect:
     """What the passes know of one framework.
 
@@ -32,10 +60,18 @@ class Dialect:
 
     name: str
     emitter: Emitter
+    packages: tuple[str, ...]
+    """The top-level packages that belong to it."""
+    names: Names
     functions: dict[str, str]
     """The modules whose functions the catalogue describes, each with its `Call.library`."""
     classes: tuple[str, ...]
     """The packages whose operator and layer classes it describes."""
+
+    aliases: tuple[tuple[str, str], ...] = ()
+    """Parts of dotted names, each with what takes its place in the usual name."""
+    methods: str = ""
+    """The module that has a function for each method of a tensor, if there is one."""
 
     # The compiler
     parses: bool = False

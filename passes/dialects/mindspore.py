@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from transpile.passes.dialects.dialect import Dialect, Emitter, is_display
+from transpile.passes.dialects.dialect import Dialect, Emitter, Names, is_display
 from transpile.passes.tree import Node
 
 _NATIVE = {
@@ -43,9 +43,26 @@ _EMITTER = Emitter(
     native=_native,
 )
 
+_OPS = r"mindspore\.ops\.(function\.(\w+\.)*)?"
+_NAMES = Names(
+    graph_code=r"mindspore\.(ops|mint|nn|numpy|scipy|amp|common|communication|Tensor|tensor|mutable"
+    r"|vmap|grad|value_and_grad|jvp|vjp|Parameter)\b.*",
+    python_only=r"mindspore\.((log|dataset|profiler|runtime|hal)\..*|(\w+\.)?set_\w+)",
+    writing_collectives=r"mindspore\.(mint\.distributed|ops\.communication)\.(\w+\.)*"
+    r"(?!get_|is_)[a-z_]+",
+    in_place=r"mindspore\.(?!numpy\.)(\w+\.)*\w*[A-Za-z0-9]_",
+    zeroes_lists=r"mindspore\.numpy\.(?!(.*\.)?(\w*stack|concatenate|multi_dot)$).*",
+    mask_random=rf"{_OPS}dropout|mindspore\.nn\.layer\.basic\.Dropout",
+    like_random=rf"{_OPS}randn?_like",
+    shape_random=rf"{_OPS}(randn?|standard_normal)",
+    uncatalogued=r"mindspore\.(numpy\.split|mint\.(nn\.functional\.)?select)",
+)
+
 DIALECT = Dialect(
     "mindspore",
     _EMITTER,
+    packages=("mindspore",),
+    names=_NAMES,
     functions={
         **dict.fromkeys(("mindspore", "mindspore.ops", "mindspore.ops.functional"), "ops"),
         **dict.fromkeys(("mindspore.mint", "mindspore.mint.nn.functional"), "mint"),
@@ -53,6 +70,7 @@ DIALECT = Dialect(
         "mindspore.numpy": "numpy",
     },
     classes=("mindspore.ops", "mindspore.nn"),
+    methods="mindspore.ops",
     parses=True,
     misreads=True,
     updates_in_place=True,

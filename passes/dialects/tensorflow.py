@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from transpile.passes.dialects.dialect import Dialect, Emitter, is_display
+from transpile.passes.dialects.dialect import Dialect, Emitter, Names, is_display
 from transpile.passes.tree import Node
 
 _NATIVE = {
@@ -38,15 +38,36 @@ _EMITTER = Emitter(
     native=_native,
 )
 
+_NAMES = Names(
+    graph_code=r"keras\.(src\.)?(ops|layers|activations|losses|random|backend|models|optimizers"
+    r"|metrics|Variable|Sequential|Model|Layer)\b.*"
+    r"|keras_hub\.(src\.)?(layers|models|utils\.keras_utils)\b.*"
+    r"|tensorflow\.(?!(python\.)?(io|data|summary|config|train|saved_model|profiler|test|lite"
+    r"|autograph)\b).*",
+    python_only=r"tensorflow\.(python\.)?(io\.gfile|lib\.io|saved_model|profiler|test|lite)\..*"
+    r"|keras\.(src\.)?(saving|callbacks)\..*",
+    stateless=r"tensorflow\.scatter_nd",
+    tensor_sizes=r"tensorflow\..*",
+    layer_library=r"(tensorflow\.)?keras(_hub)?\..*",
+)
+
 DIALECT = Dialect(
     "tensorflow",
     _EMITTER,
+    packages=("tensorflow", "keras", "keras_hub"),
+    names=_NAMES,
     functions={
         **{f"tensorflow{part}": "tf" for part in ("", ".math", ".nn", ".linalg")},
         **dict.fromkeys(("keras.ops", "keras.ops.numpy", "keras.ops.nn"), "numpy"),
         **dict.fromkeys(("keras.activations", "tensorflow.experimental.numpy"), "numpy"),
     },
     classes=("keras.layers", "keras.src.layers"),
+    aliases=(
+        ("._api.v2", ""),
+        ("._tf_keras.keras", ""),
+        ("keras.api", "keras"),
+        ("tensorflow.keras", "keras"),
+    ),
     hides_sizes=True,
     converts_arrays=True,
     scan="scan",

@@ -1,4 +1,16 @@
-"""Each neutral form becomes a native call or a runtime helper's."""
+"""Each neutral form becomes a native call or a runtime helper's.
+
+    def f(x=ones(3), flag=ones()):
+        return tf.exp(x) if flag > 0 else x
+
+becomes
+
+    def f(x, flag):
+        taken = flag > 0
+        chosen_if = tf.exp(x)
+        chosen_else = x
+        return tf.where(taken, chosen_if, chosen_else)
+"""
 
 from __future__ import annotations
 

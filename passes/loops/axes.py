@@ -1,8 +1,18 @@
 """Let loops and sizes work on axes whose size the graph doesn't know.
 
-    for x_i, i in iterations(x, numbers(range(len(x)))):          x, i = aligned(x, span(len(x)))
-        y = x_i / x.shape[1]                             →    for x_i, i in iterations(x, i):
-                                                                  y = x_i / shape(x)[1]
+    @auto_graph(dynamic={"xs": [0]})
+    def f(xs=ones(4, 3)):
+        return tf.stack([a * b for a, b in zip(xs[1:], xs)])
+
+becomes
+
+    def f(xs):
+        values = []
+        every_a, every_b = RT.aligned(xs[1:], xs)
+        for a, b in RT.iterations(every_a, every_b):
+            values_item = a * b
+            values.append(values_item)
+        return RT.stack(values)
 
 What needs such a size in Python raises `NeedsStaticValue`, and the planner then builds a graph for
 each shape.

@@ -1,6 +1,13 @@
 """Batching rules: how to compute an expression for all iterations at once.
 
-    (row - mean).abs().sum()      →      (rows - mean).abs().sum((1,))
+    def f(rows=ones(4, 3), mean=ones(3)):
+        return ops.stack([(row - mean).abs().sum() for row in rows])
+
+becomes
+
+    def f(rows, mean):
+        values = (rows - mean).abs().sum(1)
+        return values
 
 A batched value has the iterations as a new first axis. A wrong broadcast would be silent, so every
 rule needs the shapes of its operands, and gives up without them.

@@ -1,8 +1,18 @@
 """Turn a loop whose iterations are independent into whole-tensor code.
 
-for row in iterations(rows):                     h = tanh(rows @ w)
-    h = tanh(row @ w)                 →      out = h / reshape(h.sum(1), (n, 1))
-    out.append(h / h.sum())
+    def f(rows=ones(4, 3)):
+        out = []
+        for row in rows:
+            h = tf.tanh(row)
+            out.append(h / tf.reduce_sum(h))
+        return tf.stack(out)
+
+becomes
+
+    def f(rows):
+        h = tf.tanh(rows)
+        out = h / RT.reshape(tf.reduce_sum(h, 1), (4, 1))
+        return out
 """
 
 from __future__ import annotations

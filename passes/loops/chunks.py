@@ -1,10 +1,21 @@
 """Walk a loop a chunk of iterations at a time, where a batch of all of them would be too large.
 
-for x in iterations(xs):                 for x_chunk in iterations(reshape(xs, (8, 25, 3))):
-    out.append(f(x))          →          for x in iterations(x_chunk):
-                                             out_chunk.append(f(x))
-                                         out.append(stack(out_chunk))
-                                     out = concat(out)
+    @auto_graph(memory="200 KiB")
+    def f(xs=ones(32, 64)):
+        return tf.stack([tf.reduce_sum(x[:, None] * x) for x in xs])
+
+becomes
+
+    def f(xs):
+        values = []
+        for x_chunk, in RT.iterations(RT.reshape(xs, (4, 8, 64))):
+            values_chunk = tf.reduce_sum(
+                RT.expand_dims(x_chunk, 2) * RT.reshape(x_chunk, (8, 1, 64)), (1, 2)
+            )
+            values_rows = values_chunk
+            values.append(values_rows)
+        values = RT.concat(values)
+        return values
 
 The fallback order then batches the inner loop and rolls the outer one. Iterations that fill no
 chunk get a loop of their own.

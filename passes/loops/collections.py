@@ -1,10 +1,20 @@
 """Bring the ways of filling a list in a loop to one: a new list, and one `append` an iteration.
 
-    for x in xs:                      more = []
-        if x > 0:                     for x in xs:
-            out += (f(x),)     →          ...
-        else:                             more.append(item)
-            out += (g(x),)            out = out + rows(more, tuple)
+    def f(xs=ones(4, 3)):
+        out = ()
+        for x in xs:
+            out += (tf.tanh(x),)
+        return out
+
+becomes
+
+    def f(xs):
+        out = []
+        for x, in RT.iterations(xs):
+            out_item = tf.tanh(x)
+            out.append(out_item)
+        out = RT.rows(out, tuple)
+        return out
 
 Inside the loop such a list may become a stacked tensor, so `rows` makes a list of it again.
 """

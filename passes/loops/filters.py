@@ -1,8 +1,29 @@
 """Leave out the iterations that a Python condition skips, before the loop starts.
 
-for i, x in iterations(range(n), xs):         kept = [k for k, i in ... if i % 2]
-    if i % 2:                      →      for i, x in iterations(..., take(xs, kept)):
-        out.append(f(x))                      out.append(f(x))
+    def f(xs=ones(6, 3)):
+        out = []
+        for i, x in enumerate(xs):
+            if i % 2:
+                out.append(tf.tanh(x))
+        return out
+
+becomes
+
+    @RT.python
+    def kept_iterations():
+        kept = []
+        for position, i in enumerate(range(6)):
+            if not i % 2:
+                continue
+            kept.append(position)
+        return kept
+    def f(xs):
+        out = []
+        kept = kept_iterations()
+        kept_i = RT.take(range(6), kept)
+        for i, x in RT.iterations(kept_i, RT.take(xs, kept)):
+            out.append(tf.tanh(x))
+        return out
 """
 
 from __future__ import annotations
@@ -97,7 +118,7 @@ def _filter(job: Job, block: Block, loop: Node) -> None:
         return
     for node in settled:
         job.report(node, "B200", "kept", "its condition is settled for each iteration in advance")
-    before = [tree.assign(kept, table.define("kept_rounds", code), loop)]
+    before = [tree.assign(kept, table.define("kept_iterations", code), loop)]
     picked = []
     for name, source in pairs:
         holder = job.fresh(f"kept_{name}")

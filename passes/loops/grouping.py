@@ -1,11 +1,21 @@
 """Walk a ragged list one group of like tensors at a time.
 
-    for g in iterations(grads):                 for g in iterations(grads[0]):
-        out.append(f(g))            →           out_0.append(f(g))
-    return out                              for g in iterations(grads[1]):
-                                                out_1.append(f(g))
-                                            out = stack(out_0), stack(out_1)
-                                            return as_list(regrouped(0, out))
+    def f(grads=[ones(2), ones(3), ones(2), ones(3)]):
+        return [tf.tanh(g) for g in grads]
+
+becomes
+
+    def f(grads):
+        values_0 = []
+        for g, in RT.iterations(grads[0]):
+            values_item = tf.tanh(g)
+            values_0.append(values_item)
+        values_1 = []
+        for g, in RT.iterations(grads[1]):
+            values_item = tf.tanh(g)
+            values_1.append(values_item)
+        values = RT.stack(values_0), RT.stack(values_1)
+        return RT.as_list(RT.regrouped(0, values))
 
 A *grouped* list is a tuple with one stacked tensor for each group. The call boundary makes those
 that come in, and puts those that are returned back in order. Each copy of a loop walks like

@@ -1,8 +1,20 @@
 """Turn writes to a different slot in each iteration into a collection and one write after the loop.
 
-    for i in iterations(range(n)):            for i in iterations(range(n)):
-        out[i] = f(x[i])           →          rows.append(f(x[i]))
-                                          out[0:n] = stack(rows)
+    def f(xs=ones(4, 3)):
+        out = ops.zeros((4, 3))
+        for i in range(4):
+            out[i] = ops.tanh(xs[i])
+        return out
+
+becomes
+
+    def f(xs):
+        out = ops.zeros((4, 3))
+        out_rows = []
+        for i, in RT.iterations(range(4)):
+            out_rows.append(ops.tanh(xs[i]))
+        out = RT.stack(out_rows)
+        return out
 
 The same goes for a list, a dict, `array = array.write(i, v)` and `variable[i].assign(v)`. Any other
 write stays in the loop, which then carries what it writes to.

@@ -1,10 +1,19 @@
 """Keep MindSpore from dropping a rolled loop that updates weights.
 
-    for x in iterations(xs):                    updates = number(0)
-        assign(total, total + x)     →      for x in iterations(xs):
-                                                assign(total, total + x)
-                                                updates = updates + 1
-                                            anchor(updates)
+    total = ms.Parameter(ones(3), "total")
+
+    def f(xs=ones(4, 3)):
+        for x in xs:
+            ops.assign(total, total + x)
+
+becomes
+
+    def f(xs):
+        updates = RT.number(0)
+        for x, in RT.iterations(xs):
+            ops.assign(total, total + x)
+            updates = updates + 1
+        RT.anchor(updates)
 
 It sees no effect through a `while`, and so drops one whose values are unused, or used only for
 their shape. It does see the assert that `anchor` stands for.

@@ -1,9 +1,20 @@
 """Turn each chosen loop and branch into functions and one call of a neutral form.
 
-    for x in iterations(xs):               def step(h, x):
-        h = f(h, x)             →          h = f(h, x)
-        out.append(h)                      return h, h
-                                       h, out = scan(step, (h,), xs, outputs=1)
+    def f(h=ones(3), xs=ones(4, 3)):
+        out = []
+        for x in xs:
+            h = tf.tanh(h * x)
+            out.append(h)
+        return tf.stack(out)
+
+becomes
+
+    def f(h, xs):
+        def step(h, x):
+            h = tf.tanh(h * x)
+            return h, h
+        h, out = RT.scan(step, (h,), xs, outputs=1)
+        return out
 
 This is the last pass that has facts, so it also says where the native call needs no helper.
 """

@@ -1,8 +1,19 @@
 """Under MindSpore's eager tape, make every random draw at the top level of the graph.
 
-    for x in xs:                           masks = drop(ones((200, 64)))
-        h = drop(cell(x, h))       →       for x, mask in zip(xs, masks):
-                                               h = cell(x, h) * mask
+    drop = nn.Dropout(p=0.5).set_train()
+
+    def f(h=ones(3), xs=ones(4, 3)):  # under a tape
+        for x in xs:
+            h = drop(h * x)
+        return h
+
+becomes
+
+    def f(h, xs):
+        every_mask = drop(RT.filled((4, 3), 1, "float32"))
+        for x, mask in zip(xs, every_mask):
+            h = h * x * mask
+        return h
 
 The tape runs each rolled loop and real conditional again for the gradient, and would draw other
 numbers then. A gradient that the function takes itself has no such fault.

@@ -1,8 +1,18 @@
 """Turn an accumulator into a collection and one reduction after the loop.
 
-for x in xs:                      for x in xs:
-    loss = loss + f(x)     →          terms.append(f(x))
-                                  loss = reduce("sum", loss, terms)
+    def f(loss=ones(3), xs=ones(4, 3)):
+        for x in xs:
+            loss = loss + tf.square(x)
+        return loss
+
+becomes
+
+    def f(loss, xs):
+        loss_terms = []
+        for x, in RT.iterations(xs):
+            loss_terms.append(tf.square(x))
+        loss = RT.reduce("sum", loss, loss_terms)
+        return loss
 """
 
 from __future__ import annotations

@@ -1,9 +1,20 @@
 """Do in Python, for all iterations at once, whatever depends on the iteration and on no tensor.
 
-    for i in iterations(range(1, n)):              decay = [1 - beta**i for i in range(1, n)]
-        y = x[i - 1] * (1 - beta**i)    →      for x_i, decay_i in iterations(take(x, range(n - 1)),
-                                                                          numbers(decay)):
-                                                   y = x_i * decay_i
+    def f(xs=ones(4, 3), beta=0.9):
+        return [xs[i - 1] * (1 - beta**i) for i in range(1, 4)]
+
+becomes
+
+    @RT.python
+    def f_schedule(beta):
+        number_table = [1 - beta ** i for i in range(1, 4)]
+        return RT.numbers(number_table)
+    def f(xs, beta):
+        values = []
+        number_table = f_schedule(beta)
+        for xs_i, number_now in RT.iterations(RT.take(xs, range(3)), number_table):
+            values.append(xs_i * number_now)
+        return values
 
 Numbers keep Python's precision that way, and indices are checked before the graph runs.
 """

@@ -1,10 +1,21 @@
 """Move work out of a loop's iteration: to before the loop, or into a loop that can be batched.
 
-for x in xs:                              b = g(c)
-    h = tanh(x @ w + h @ u + g(c))   →    for x in xs:
-                                              xw.append(x @ w)
-                                          for xw_item in xw:
-                                              h = tanh(xw_item + h @ u + b)
+    def f(h=ones(2, 3), xs=ones(8, 2, 3), w=ones(3, 3), b=ones(3)):
+        for x in xs:
+            h = tf.tanh(x @ w + h + tf.exp(b))
+        return h
+
+becomes
+
+    def f(h, xs, w, b):
+        b_part = tf.exp(b)
+        every_x_part = []
+        for x, in RT.iterations(xs):
+            x_part = x @ w
+            every_x_part.append(x_part)
+        for x_part, in RT.iterations(every_x_part):
+            h = tf.tanh(x_part + h + b_part)
+        return h
 """
 
 from __future__ import annotations

@@ -1,13 +1,24 @@
 """Turn `return`, `break` and `continue` into plain branches.
 
-    for x in xs:                  done = False
-        if bad(x):                for x in xs:
-            break          →          if bad(x):
-        h = f(h, x)                       done = True
-                                      else:
-                                          h = f(h, x)
-                                      if done:
-                                          break
+    def f(h=ones(3), xs=ones(4, 3)):
+        for x in xs:
+            if tf.reduce_sum(h) > 9:
+                break
+            h = h * x
+        return h
+
+becomes
+
+    def f(h, xs):
+        done = False
+        for x, in RT.iterations(xs):
+            if tf.reduce_sum(h) > 9:
+                done = True
+            else:
+                h = h * x
+            if done:
+                break
+        return h
 
 That last statement is the only exit that later passes meet.
 """

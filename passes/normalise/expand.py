@@ -1,9 +1,19 @@
 """Give every loop, branch and call that hides in an expression a statement of its own.
 
-y = stack([f(x) if x > 0 else x for x in xs])   →   values = []
-                                                    for x in xs:
-                                                        if x > 0: ...
-                                                    y = stack(values)
+    def f(xs=ones(4)):
+        return tf.stack([tf.sqrt(x) if x > 0 else x for x in xs])
+
+becomes
+
+    def f(xs):
+        values = []
+        for x in xs:
+            if x > 0:
+                chosen = tf.sqrt(x)
+            else:
+                chosen = x
+            values.append(chosen)
+        return tf.stack(values)
 """
 
 from __future__ import annotations

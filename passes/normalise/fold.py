@@ -1,8 +1,16 @@
 """Use the facts to simplify: drop the arms that can't run, and spell updates one way.
 
-if self.training:  # False
-    x = drop(x)                 →     h = h + x
-h += x
+    def f(h=ones(3), training=False):
+        if training:
+            h = ops.dropout(h)
+        h += 1
+        return h
+
+becomes
+
+    def f(h, training):
+        h = h + 1
+        return h
 """
 
 from __future__ import annotations

@@ -1,9 +1,15 @@
 """Spell out the standard library's calls that stand for a loop, and what MindSpore misreads.
 
-map(f, xs)                          (f(item) for item in xs)
-itertools.product(rows, cols)   →   ((first, second) for first in rows for second in cols)
-self.halve(x)  # a partial          scale(x, by=0.5)
-block is self.blocks[-1]            block == self.blocks[-1]
+    def f(xs=ones(4, 3)):
+        return tf.stack(list(map(tf.tanh, xs)))
+
+becomes
+
+    def f(xs):
+        values = []
+        for item in xs:
+            values.append(tf.tanh(item))
+        return tf.stack(values)
 """
 
 from __future__ import annotations

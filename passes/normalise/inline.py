@@ -1,8 +1,16 @@
 """Put a callee's body in place of its call, so that every pass sees through it.
 
-def scale(v, k=2):            v = x + 1
-    return v * k       →      y = v * 2
-y = scale(x + 1)
+    def scale(v, k=2):
+        return v * k
+
+    def f(x=ones(3)):
+        return scale(tf.exp(x))
+
+becomes
+
+    def f(x):
+        v = tf.exp(x)
+        return v * 2
 """
 
 from __future__ import annotations

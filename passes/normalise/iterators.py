@@ -1,6 +1,18 @@
 """Make a list of an iterator that has a name, where nothing could tell.
 
-    pairs = zip(xs, ys)      →      pairs = list(zip(xs, ys))
+    def f(h=ones(3), xs=ones(4, 3)):
+        steps = enumerate(xs)
+        for i, x in steps:
+            h = tf.tanh(h * x)
+        return h
+
+becomes
+
+    def f(h, xs):
+        steps = list(enumerate(xs))
+        for i, x in steps:
+            h = tf.tanh(h * x)
+        return h
 
 The other passes take `zip`, a generator and their kin for lists. That is right for one that is used
 up on the spot, and for one that is read once, later. Any other rules out the rewrites.

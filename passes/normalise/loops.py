@@ -1,7 +1,16 @@
 """Choose the loops to rewrite, and bring each `for` to one form: names over a list of sources.
 
-    for i, (a, b) in enumerate(zip(xs, reversed(ys))):
-        →  for i, a, b in iterations(range(n), xs, ys[::-1]):
+    def f(h=ones(3), xs=ones(4, 3), ys=ones(4, 3)):
+        for i, (a, b) in enumerate(zip(xs, reversed(ys))):
+            h = ops.tanh(h * a + b * i)
+        return h
+
+becomes
+
+    def f(h, xs, ys):
+        for i, a, b in RT.iterations(range(4), xs, RT.take(ys, range(len(ys) - 1, -1, -1))):
+            h = ops.tanh(h * a + b * i)
+        return h
 
 `iterations` is `zip`. A `while` that counts becomes such a `for`, and a `for` over a range that
 ends at a tensor becomes a `while`.

@@ -1,6 +1,17 @@
 """Spell a write through a boolean mask so that MindSpore's graphs can take its gradient.
 
-out[mask] = z[mask]      →      out = put_where(out, mask, z[mask])
+    def f(x=ones(3), z=ones(3)):  # under a tape
+        out, mask = x * 2, z > 0
+        out[mask] = z[mask]
+        return out
+
+becomes
+
+    def f(x, z):
+        out = x * 2
+        mask = z > 0
+        out = RT.put_where(out, mask, z[mask])
+        return out
 """
 
 from __future__ import annotations

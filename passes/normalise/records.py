@@ -1,7 +1,16 @@
 """Hold named tuples and dataclasses as plain tuples in a MindSpore graph.
 
-    out = Output(loss, logits=z)           out = (loss, z)
-    return out, out.loss            →      return as_record("Output", out), out[0]
+    Output = typing.NamedTuple("Output", [("loss", ms.Tensor), ("logits", ms.Tensor)])
+
+    def f(z=ones(3)):
+        out = Output(z.sum(), logits=z)
+        return out, out.loss
+
+becomes
+
+    def f(z):
+        out = z.sum(), z
+        return RT.as_record("Output", out), out[0]
 
 MindSpore builds such objects in Python while the graph runs, and their gradient is then zero.
 """

@@ -1,7 +1,12 @@
 """Give the caller back the very container that it passed in.
 
-    def f(x, state):                 def f(x, state):
-        return g(x), state     →         return g(x), as_argument(1)
+    def f(x=ones(3), state=[ones(3)]):
+        return tf.tanh(x), state
+
+becomes
+
+    def f(x, state):
+        return tf.tanh(x), RT.as_argument(1)
 
 A graph would return a copy, and a later change to one wouldn't show in the other.
 """

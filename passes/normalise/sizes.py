@@ -1,6 +1,18 @@
 """Read in the graph a size that depends on a tensor's values.
 
-    if rows.shape[0] == 0:      →      if size(rows, 0) == 0:
+    def f(x=ones(3)):
+        rows = x[x > 0]
+        return tf.reduce_sum(x) if rows.shape[0] == 0 else tf.reduce_max(rows)
+
+becomes
+
+    def f(x):
+        rows = x[x > 0]
+        if RT.size(rows, 0) == 0:
+            chosen = tf.reduce_sum(x)
+        else:
+            chosen = tf.reduce_max(rows)
+        return chosen
 
 A trace has None for such a size, and compares that in silence. The front end learns from a first
 trace which lines read one. There it becomes a number that the graph holds.

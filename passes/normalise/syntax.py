@@ -1,10 +1,19 @@
 """Replace syntax that graph mode rejects, where that needs no facts.
 
-y: Tensor = x                 y = x
-a, b = x, y                   a = x
-                      →       b = y
-match mode:                   if mode == "sum":
-    case "sum": ...               ...
+    def f(x=ones(3), mode="sum"):
+        y: ms.Tensor = x
+        match mode:
+            case "sum":
+                y = y.sum()
+        return y
+
+becomes
+
+    def f(x, mode):
+        y = x
+        if mode == "sum":
+            y = y.sum()
+        return y
 """
 
 from __future__ import annotations

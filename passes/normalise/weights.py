@@ -1,6 +1,14 @@
 """Spell an assignment to a Cell's weight as the operator that it stands for.
 
-    net.count += 1      →      assign(net.count, net.count + 1)
+    net = nn.Dense(3, 3)
+
+    def f(x=ones(3)):
+        net.bias += x
+
+becomes
+
+    def f(x):
+        RT.assign(net.bias, net.bias + x)
 
 After such a statement, MindSpore hands every later use of `net` to Python, which then works on
 copies of the weights. Only `self`, in a method that it parses itself, is safe from that.

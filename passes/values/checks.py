@@ -1,7 +1,15 @@
 """Gather the `assert`s on tensors into one flag, which the call boundary reads.
 
-    assert x.sum() > 0          holds = both(holds, x.sum() > 0)
-    return y              →     return checked(holds, y)
+    def f(x=ones(3)):
+        assert tf.reduce_sum(x) > 0
+        return tf.math.log(x)
+
+becomes
+
+    def f(x):
+        holds = True
+        holds = RT.both(holds, RT.truth(tf.reduce_sum(x) > 0))
+        return RT.checked(holds, tf.math.log(x))
 
 When the flag is false the call runs again eagerly, and so raises what eager code raises. XLA drops
 a real assert, and a vmap can't hold one.

@@ -1,7 +1,17 @@
 """Take constant tensors out of the graph's code.
 
-    def f(x):                                 def f(x, scales):
-        return [x * s for s in scales]   →        return [x * s for s in scales]
+    scales = [ones(3), ones(3)]
+
+    def f(x=ones(3)):
+        return x * scales[0] + tf.constant([1.0, 2.0, 3.0])
+
+becomes
+
+    @RT.constant
+    def f_constant():
+        return tf.constant([1.0, 2.0, 3.0])
+    def f(x, scales):
+        return x * scales[0] + f_constant()
 
 A tensor or list of tensors from a global, a closure cell or an attribute becomes an input, which
 the call boundary fetches on every call. So it can't go stale, and a list can be stacked outside the

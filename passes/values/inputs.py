@@ -1,9 +1,14 @@
 """Turn the Python numbers that change from call to call into inputs of the graph.
 
-    def f(x, beta):                     def f_inputs(beta):
-        return x * (1 - beta)     →         return 1 - beta
-                                        def f(x, beta, number):
-                                            return x * number
+    def f(x=ones(3), beta=0.9):
+        return tf.tanh(x) * (1 - beta)
+
+becomes
+
+    def f_inputs(beta):
+        return 1 - beta
+    def f(x, beta, number_input):
+        return tf.tanh(x) * number_input
 
 The call boundary runs the first function, so the arithmetic is Python's. The analyses never see the
 value of such a number. Wherever one is still read afterwards, the graph needs it, and

@@ -1,6 +1,18 @@
 """Make Python numbers and NumPy arrays that live in the graph act as they do in eager code.
 
-    y = x * i        →      y = x * like(i, x)
+    def f(x=ones(3)):
+        count = 0
+        if tf.reduce_sum(x) > 0:
+            count = 2
+        return x * count, count
+
+becomes
+
+    def f(x):
+        count = 0
+        if tf.reduce_sum(x) > 0:
+            count = 2
+        return x * RT.cast(count, "float32"), RT.as_number(count)
 
 An iteration's index, a count kept under a tensor condition and an array from outside are tensors in
 the graph. Each takes the dtype of the tensor that it meets, and a number that is returned is a

@@ -1,6 +1,14 @@
 """Keep Python's precision in arithmetic on Python floats, which MindSpore's graphs do in float32.
 
-    y = x * (1 - beta)      →      y = x * 1.000000005024759e-08
+    beta = 0.99999999
+
+    def f(x=ones(3)):
+        return ops.tanh(x) * (1 - beta)
+
+becomes
+
+    def f(x):
+        return ops.tanh(x) * 1.0000000050247593e-08
 
 Where the value isn't known yet, the expression moves to a function that Python runs while the graph
 is built. So does an f-string, whose format MindSpore misreads.

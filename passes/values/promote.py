@@ -1,9 +1,23 @@
 """Give one type to a variable that is a Python number on some paths and a tensor on others.
 
-    loss = 0                          loss = filled((), 0, "float32"); is_tensor = False
-    if c: loss = loss + t      →      if c: loss = loss + t; is_tensor = True
-    return loss                       assert is_tensor
-                                      return loss
+    def f(xs=ones(4)):
+        loss = 0
+        for x in xs:
+            if x > 0:
+                loss = loss + tf.sqrt(x)
+        return loss
+
+becomes
+
+    def f(xs):
+        loss = RT.filled((), 0, "float32")
+        loss_is_tensor = False
+        for x, in RT.iterations(xs):
+            if x > 0:
+                loss = loss + tf.sqrt(x)
+                loss_is_tensor = True
+        assert loss_is_tensor
+        return loss
 
 Where the difference could show, the graph checks that eager code would have had a tensor there.
 The check is an `assert`, and `checks.py` has the call run eagerly when one fails.

@@ -1,7 +1,16 @@
 """Keep a list of like tensors as one stacked tensor for as long as its uses allow.
 
-    out = rows(out)                   return stack(out)    # `out` is stacked already
-    return ops.stack(out)      →
+    def f(xs=ones(4, 3)):
+        return tf.stack([tf.tanh(x) for x in xs])
+
+becomes
+
+    def f(xs):
+        values = []
+        for x, in RT.iterations(xs):
+            values_item = tf.tanh(x)
+            values.append(values_item)
+        return RT.stack(values)
 
 A list that comes in is stacked by the call boundary, and one that is returned is split by it, so
 the graph never holds a node for each element.

@@ -1,7 +1,14 @@
 """Spell what TensorFlow allows on an eager tensor, and refuses on one in a graph.
 
-for row in x: ...      →      for row in rows(x): ...
-len(x)                 →      x.shape[0]
+    def f(xs=ones(2, 3)):
+        a, b = xs
+        return tf.tanh(a * b) / len(xs)
+
+becomes
+
+    def f(xs):
+        a, b = RT.rows(xs)
+        return tf.tanh(a * b) / xs.shape[0]
 """
 
 from __future__ import annotations

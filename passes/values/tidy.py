@@ -1,4 +1,15 @@
-"""Remove what the other passes left behind: constants and copies that nothing reads."""
+"""Remove what the other passes left behind: constants and copies that nothing reads.
+
+    def f(x=ones(3)):
+        unused = 0
+        y = tf.tanh(x)
+        return y
+
+becomes
+
+    def f(x):
+        return tf.tanh(x)
+"""
 
 from __future__ import annotations
 

@@ -1,9 +1,11 @@
 """Everything that we import from MindSpore beyond its public API. No other file may."""
 
+import importlib
+from typing import Any
+
 from mindspore import _c_expression as c_expression
 from mindspore._c_expression import DeviceManagerConf, dump_func_graph
 from mindspore._c_expression.amp import AmpLevel, create_amp_strategy
-from mindspore.common import seed as seed_state
 from mindspore.common._register_for_tensor import tensor_operator_registry
 from mindspore.graph import api as graph_api
 from mindspore.graph._parse import standard_method
@@ -19,6 +21,8 @@ from mindspore.ops.function import clip_func, nn_func
 from mindspore.ops.operations.nn_ops import PadV3
 from mindspore.train.amp import AMP_AUTO_BLACK_LIST
 from mindspore.train.mind_ir_pb2 import AttributeProto, ModelProto
+
+seed_state: Any = importlib.import_module("mindspore.common.seed")  # a function hides its name
 
 __all__ = [
     "AMP_AUTO_BLACK_LIST",

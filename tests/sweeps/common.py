@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import importlib
+import sys
 import warnings
 
 from tests import oracle
@@ -41,6 +42,12 @@ def attempt(function, *args):
     try:
         return (settled(function(*args)),)
     except Exception:
+        if "mindspore" in sys.modules:  # an error inside `ms.grad` leaves its tape recording
+            executor = importlib.import_module(
+                "transpile.runtime.mindspore._internals"
+            ).pynative_executor
+            executor.clear_res()
+            executor.set_grad_flag(False)
         return None
 
 

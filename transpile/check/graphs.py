@@ -61,7 +61,7 @@ def sets_graph_mode(module: Module) -> bool:
 
 
 def _is_ours(module: Module, function: Definition) -> bool:
-    """Whether a function has a decorator of ours, which runs it eagerly rather than risk a hazard."""
+    """Whether a function has a decorator of ours, which avoids hazards by running eagerly."""
     return any(name.startswith("transpile.") for name in module.decorators(function))
 
 

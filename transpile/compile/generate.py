@@ -24,7 +24,6 @@ from transpile.passes.emit.emitter import import_line
 from transpile.passes.job import Job
 from transpile.passes.results import Transpiled
 from transpile.passes.sites import Obstacle, Plan, Refusal, Site
-from transpile.passes.survey import as_written as plain_jit
 from transpile.passes.target import Target
 from transpile.passes.tree import Node
 from transpile.runtime import backends, modules
@@ -81,7 +80,7 @@ def as_written(
         with _within_limits(function):
             node, _ = _definition(function, facts, keep_signature=False)
             job = Job(node, dict(arguments), facts.scope, facts, target, plan)
-            plain_jit.check(job)
+            pipeline.check_as_written(job)
     except Refusal as refusal:
         if (
             refusal.code not in ("F303", "F306")

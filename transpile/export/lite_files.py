@@ -7,8 +7,8 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from transpile import lite
 from transpile.export import trials
+from transpile.export.lite import writer
 from transpile.export.request import MINDIR, Request
 from transpile.export.trials import Variant
 from transpile.runtime import settings
@@ -30,7 +30,7 @@ class Lite:
         columns = zip(*(one.ports for one in buckets))
         shapes = {column[0].name: [port.shape for port in column] for column in columns}
         self._configuration = functools.partial(
-            lite.configuration,
+            writer.configuration,
             request.path.name,
             [(port.name, port.shape) for port in inputs],
             # An input that is dynamic within a bucket has no list of shapes to give.
@@ -46,7 +46,7 @@ class Lite:
         )
         self._configuration(digest="")
 
-    def write(self, folder: Path) -> lite.Configuration:
+    def write(self, folder: Path) -> writer.Configuration:
         """Write the configurations into the folder that holds the MindIR, its weights and nothing
         else.
         """

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from transpile.frontend import parsing
 from transpile.passes import tree
-from transpile.passes.analyse.effects import FRAMEWORKS, framework_of
+from transpile.passes.analyse.effects import framework_of
+from transpile.passes.dialects import FRAMEWORKS
 from transpile.passes.tree import Node
 from transpile.runtime.errors import TranspileError
 
