@@ -236,8 +236,8 @@ RULES = {
         "remove the comment to have it rewritten",
     ),
     "F301": _rule(
-        "The function does something that only Python can do, or calls code that can't be read."
-        " Under a jit that would happen on the first call alone, so it gets none.",
+        "The function does something that only Python can do. Under a jit that would happen on the"
+        " first call alone, so it gets none. In a file, so may any code that can't be analysed.",
         "move the effect into the caller",
         """
         def squash(rows: tf.Tensor):
@@ -255,7 +255,8 @@ RULES = {
         "replace what the error names with something that graph mode takes",
     ),
     "F303": _rule(
-        "The decorator can't read the function's source, as with one that `exec` made.",
+        "The decorator can't read the function's source, as with one that `exec` made. TensorFlow"
+        " can still compile it as written, and MindSpore can't.",
         "define it in a file or in a notebook's cell",
     ),
     "F304": _rule(
@@ -282,7 +283,7 @@ RULES = {
         "split it into one function for each framework, or name the framework",
     ),
     "F306": _rule(
-        "The function is beyond one of the [limits](cli.md#limits), and so isn't analysed.",
+        "The function is beyond one of the [limits](cli.md#limits), and so isn't rewritten.",
         "split it",
     ),
     "F307": _rule(
