@@ -99,8 +99,8 @@ def test_the_trip_count_and_optimize_are_weighed():
     costs = {"vmap": Cost(300e3, 0, 100, 0, 0), "while": Cost(100e3, 0, 100, 100, 0)}
     table = Table("mindspore", "", tuple(costs.items()))
 
-    def first(rounds, optimize):
-        return table.order(["vmap", "while"], Work(rounds), optimize)[0]
+    def first(iterations, optimize):
+        return table.order(["vmap", "while"], Work(iterations), optimize)[0]
 
     assert (first(10, "first_call"), first(10_000, "first_call")) == ("while", "vmap")
     assert (first(10, "balanced"), first(10, "steps")) == ("vmap", "vmap")
@@ -164,8 +164,8 @@ def test_a_fit_finds_the_cost_behind_its_samples():
     cost = Cost(40_000, 2_500, 230, 12, 180)
 
     def samples(size):
-        step = cost.step + size.rounds * (cost.step_per_round + size.width / 2**16 * 180)
-        first = cost.first + size.rounds * cost.first_per_round + step
+        step = cost.step + size.iterations * (cost.step_per_round + size.width / 2**16 * 180)
+        first = cost.first + size.iterations * cost.first_per_round + step
         return [tuning.Sample(first * 3, step * 2), tuning.Sample(first, step)]
 
     found = tuning.fit(UNROLLED, [samples(size) for size in tuning.sizes(UNROLLED)])

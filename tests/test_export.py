@@ -468,7 +468,7 @@ def test_python_arithmetic_on_a_dynamic_size_is_in_the_file(kit):
             return total / (x.shape[0] - 1)
     """)
     exported = module.f.export(path_for(kit), kit.normal(5, 3))
-    assert "leaves this loop no iterations" in str(exported)
+    assert "leaves this loop empty" in str(exported)
     x = kit.normal(17, 3)
     oracle.assert_same(run(exported, x), arrays(module.f.eager(x)))
 

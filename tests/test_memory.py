@@ -48,9 +48,9 @@ def largest_tensor(tf, function, *args):
 
 
 @pytest.mark.parametrize(("iterations", "strategy"), [(24, "broadcast"), (23, "vmap")])
-def test_a_budget_cuts_a_loop_into_chunks(kit, rounds, strategy):
+def test_a_budget_cuts_a_loop_into_chunks(kit, iterations, strategy):
     f = auto_graph(kit.load(OUTER).f, memory="200 KiB", strategy=strategy)
-    args = kit.normal(rounds, 64), kit.normal(64)
+    args = kit.normal(iterations, 64), kit.normal(64)
     kit.check(f, *args, gradients=kit.framework == "tensorflow")
     site = loop_site(f, *args)
     assert site.strategy == strategy

@@ -363,7 +363,7 @@ def test_run_time_error_names_the_users_line_and_is_not_retried(kit):
         (64, "first_call", False),
     ],
 )
-def test_a_long_light_loop_runs_two_iterations_to_a_turn(ms_kit, rounds, optimize, doubled):
+def test_a_long_light_loop_runs_two_iterations_to_a_turn(ms_kit, iterations, optimize, doubled):
     m = ms_kit.load(
         """
         def f(xs, h, c):
@@ -375,7 +375,7 @@ def test_a_long_light_loop_runs_two_iterations_to_a_turn(ms_kit, rounds, optimiz
         """
     )
     ours = auto_graph(m.f, optimize=optimize)
-    args = ms_kit.normal(rounds, 3), ms_kit.normal(3), ms_kit.normal(3)
+    args = ms_kit.normal(iterations, 3), ms_kit.normal(3), ms_kit.normal(3)
     assert_same(ours(*args), m.f(*args))
     ms_kit.assert_fired(ours, *args)
     assert ("unroll=2" in ours.explain(*args).source) is doubled

@@ -379,7 +379,7 @@ def test_standalone_needs_only_the_framework(kit, cli, project, python):
     folder = project({"eager.py": kit.source(STANDALONE), "run.py": kit.spell(ALONE)})
     assert cli("eager.py", "--standalone", "--function", "f", "-o", "ours.py").status == 0
     first = (folder / "ours.py").read_text()
-    assert "def map_rounds(" in first and "def repeat(" not in first and "def select(" not in first
+    assert "def batched_map(" in first and "def repeat(" not in first and "def select(" not in first
     assert cli("ours.py", "--in-place").status == 0  # `g` now needs more of them
     assert cli("eager.py", "--standalone").out == (folder / "ours.py").read_bytes()
     assert cli("ours.py", "--standalone", "--diff")[:2] == cli("ours.py", "--diff")[:2] == (0, b"")
@@ -397,7 +397,7 @@ def test_our_conversion_of_a_tree_is_gasts():
 
     import gast
 
-    text = (corpus.ROOT / "transpile" / "rewriting" / "standalone.py").read_text()
+    text = (corpus.ROOT / "transpile" / "source" / "standalone.py").read_text()
     text += "try: f(*a, **k)\nexcept E as e: del x[1:]\nasync def f(a: int = 1, /, *, b): {**b}\n"
     assert gast.dump(parsing.adopt(ast.parse(text))) == gast.dump(gast.parse(text))
 

@@ -142,7 +142,7 @@ def test_zip_stops_at_the_shortest(kit, agree):
 
 
 @pytest.mark.parametrize("iterations", [0, 1])
-def test_zero_iterations_and_one(kit, front_end, rounds):
+def test_zero_iterations_and_one(kit, front_end, iterations):
     text = """
         def f(xs, h):
             states, total = [], 0
@@ -153,7 +153,7 @@ def test_zero_iterations_and_one(kit, front_end, rounds):
                 total = total + x
             return states, h, total, [x * 2.0 for x in xs]
     """
-    f, args = kit.through(front_end, text).f, ([kit.normal(3)] * rounds, kit.normal(3))
+    f, args = kit.through(front_end, text).f, ([kit.normal(3)] * iterations, kit.normal(3))
     assert_same(f(*args), kit.load(text).f(*args))
 
 

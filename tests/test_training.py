@@ -331,9 +331,9 @@ def test_a_first_gradient_leaves_every_thread_scheduled_as_before(ms_kit, monkey
                 found.add(os.sched_getscheduler(int(thread)))
         return found
 
-    during, usual, run = [], policies(), graphs._JitExecutor.__call__
+    during, usual, run = [], policies(), graphs.JitExecutor.__call__
     monkeypatch.setattr(
-        graphs._JitExecutor, "__call__", lambda *args: during.append(policies()) or run(*args)
+        graphs.JitExecutor, "__call__", lambda *args: during.append(policies()) or run(*args)
     )
     text = "def f(xs, h):\n    for x in xs:\n        h = ops.tanh(h + x)\n    return h\n"
     f = auto_graph(ms_kit.load(text).f)

@@ -11,7 +11,7 @@ from transpile.runtime.tensorflow._internals import record
 
 SAME = frozenset(
     """
-    Abs Neg Square Sign Floor Ceil Iteration Tanh Sigmoid Exp Expm1 Log Log1p Sqrt Rsqrt Sin Cos Tan
+    Abs Neg Square Sign Floor Ceil Round Tanh Sigmoid Exp Expm1 Log Log1p Sqrt Rsqrt Sin Cos Tan
     Sinh Cosh Asin Acos Atan Erf Erfc Elu Selu Softplus Softsign LeakyRelu Reciprocal IsNan IsInf
     IsFinite AddV2 Sub Mul RealDiv Pow SquaredDifference Atan2 DivNoNan FloorDiv FloorMod Equal
     NotEqual Less LessEqual Greater GreaterEqual Sum Mean Prod LogSoftmax Cumsum Cumprod
