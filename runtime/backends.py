@@ -98,6 +98,8 @@ class Observed:
     xla: bool = False
     seeds_hold: Callable[[], bool] | None = None
     """For a graph with random operators: tells whether they still follow the global seed."""
+    notes: list[str] = field(default_factory=list)
+    """What the report is to say of the work that the backend has shared."""
     caveats: list[tuple[str, str]] = field(default_factory=list)
     """Each way in which the graph differs from eager code and can't be corrected, with a fix."""
 
@@ -132,6 +134,8 @@ class GraphSpec:
     """Whether the body may draw random numbers."""
     differentiated: bool = False
     """Whether a gradient is taken in the body, or of it."""
+    shares: bool = False
+    """Whether what repeats inside the framework's own code may be compiled once."""
     tests_sizes: bool = False
     """Whether the body compares or returns a size that may depend on a tensor's values."""
     observed: Observed = field(default_factory=Observed)

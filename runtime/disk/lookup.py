@@ -135,7 +135,7 @@ class _Attempt:
             self._refuse(f"it failed to load ({summary(error.__cause__ or error)})")
             return None
         self.start.loaded, self.start.extra = True, record.header["extra"]
-        self.observed.xla, acts = record.header["observed"]
+        self.observed.xla, acts, self.observed.notes = record.header["observed"]
         self.observed.effects.update([("", 0)] * acts)
         self._polish_later(record)
         return graph
@@ -147,7 +147,11 @@ class _Attempt:
             self._refuse(_reason(error))
             return
         record.header["extra"] = self.start.extra
-        record.header["observed"] = self.observed.xla, bool(self.observed.effects)
+        record.header["observed"] = (
+            self.observed.xla,
+            bool(self.observed.effects),
+            self.observed.notes,
+        )
         self.store.write(self.name, record)
         self._polish_later(record)
 

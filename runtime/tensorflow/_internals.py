@@ -1,5 +1,7 @@
 """Everything that we import from TensorFlow beyond its public API. No other file may."""
 
+import sys
+
 from tensorflow.core.framework import attr_value_pb2
 from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
@@ -32,13 +34,24 @@ from tensorflow.python.ops.control_flow_v2_func_graphs import (
     ControlFlowFuncGraph,
     WhileBodyFuncGraph,
 )
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable, variable_accessed
+from tensorflow.python.ops.resource_variable_ops import (
+    BaseResourceVariable,
+    ResourceVariable,
+    variable_accessed,
+)
 from tensorflow.python.saved_model import save_context
 from tensorflow.python.types import core as tensor_types
 from tensorflow.python.util import _pywrap_util_port as pywrap_util_port
 from tensorflow.python.util import nest, tf_stack
 
+
+def keras_optimizer() -> type | None:
+    """Return the base of Keras 3's optimizers on TensorFlow, if the program has imported it."""
+    return getattr(sys.modules.get("keras.src.backend.tensorflow.optimizer"), "TFOptimizer", None)
+
+
 __all__ = [
+    "BaseResourceVariable",
     "ControlFlowFuncGraph",
     "FuncGraph",
     "FunctionDefLibrary",

@@ -60,3 +60,14 @@ class Seeds:
         taken |= self.streams
         self._period = period
         return True
+
+
+def has_seeded_random_op(graph: Any) -> bool:
+    """Whether each call of a function would be a copy that draws the same numbers."""
+    bodies = [graph, *(one.graph for one in graph._functions.values() if one.graph is not None)]
+    return any(
+        "seed2" in op.node_def.attr and (op.get_attr("seed") or op.get_attr("seed2"))
+        for body in bodies
+        for op in body.get_operations()
+        if op.op_def.is_stateful
+    )

@@ -22,6 +22,7 @@ from transpile.runtime.objects.functions import unwrap
 from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
 from transpile.runtime.tensorflow import layers
 from transpile.runtime.tensorflow._internals import record, variable_accessed
+from transpile.runtime.tensorflow.seeds import has_seeded_random_op
 from transpile.runtime.tensorflow.tracing import Trace
 
 ROWS = "transpile_rows"
@@ -105,7 +106,7 @@ class _Block:
         self.trace = Trace.of_call(body, args, kwargs, layer._flatten_layers(), inlined)
         own = {id(layers.variable(one).handle): k for k, one in enumerate(repeats.weights(layer))}
         self.captured = [(own.get(id(one)), one) for one in self.trace.concrete.captured_inputs]
-        if _has_seeded_random_op(self.trace.concrete.graph):
+        if has_seeded_random_op(self.trace.concrete.graph):
             self.refusal = "each copy of its seeded random operator would draw the same numbers"
 
     def __call__(
@@ -121,16 +122,6 @@ class _Block:
             captured.append(tensor)
         outputs = self.trace.concrete._call_flat(self.trace.arguments(tensors), captured)
         return self.trace.result(outputs, self.trace.losses.added and layer._flatten_layers())
-
-
-def _has_seeded_random_op(graph: Any) -> bool:
-    bodies = [graph, *(one.graph for one in graph._functions.values() if one.graph is not None)]
-    return any(
-        "seed2" in op.node_def.attr and (op.get_attr("seed") or op.get_attr("seed2"))
-        for body in bodies
-        for op in body.get_operations()
-        if op.op_def.is_stateful
-    )
 
 
 def shared_call(target: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:

@@ -251,6 +251,7 @@ class CallBuilder:
         report = Report(
             generated.source, True, self.cached.sites(attempt.sites()), notes=attempt.notes()
         )
+        report.notes.extend(dict.fromkeys(attempt.observed.notes))
         report.notes.extend(["compiled with XLA"] * attempt.observed.xla)
         report.notes.extend(self.precision.notes(self.outcome))
         for problem in self.precision.problems(self.outcome):

@@ -1,0 +1,192 @@
+"""Trace what is done for each weight once, and call that function with each weight's handles.
+
+The function's inputs have ranks and no sizes, so a few traces serve a whole model. While it is
+traced, proxies stand for the variables and note what the code asks of them. Code that reads a size
+is traced for each shape, and code that asks which weight it has is traced for each weight.
+"""
+
+from __future__ import annotations
+
+import collections
+import copy
+import functools
+import sys
+import types
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from transpile.runtime import build_context
+from transpile.runtime.objects import signature
+from transpile.runtime.tensorflow._internals import BaseResourceVariable, variable_accessed
+from transpile.runtime.tensorflow.layers import variable, weight_key
+from transpile.runtime.tensorflow.seeds import has_seeded_random_op
+from transpile.runtime.tensorflow.tracing import OURS
+
+Row = Sequence[Any]
+"""The arguments for one weight: variables, tensors and plain values."""
+
+_FEWEST = 4
+"""The fewest calls that repay a function."""
+_OPERATORS = ("tensorflow.", *(f"keras.src.{part}" for part in ("ops", "backend", "utils", "tree")))
+"""The modules that work on a tensor of any size, and ask a variable's name only to label it."""
+_ANONYMOUS = frozenset(
+    "__class__ dtype ndim value read_value assign assign_add assign_sub scatter_add scatter_sub"
+    " scatter_update".split()
+)
+"""The attributes of a variable that don't tell it from another of the same dtype and rank."""
+_SIZES = frozenset(("shape", "get_shape"))
+
+
+class NeedsSizes(BaseException):
+    """The code has read a size. It passes through the handlers of the code that is traced."""
+
+
+class NeedsIdentity(BaseException):
+    """The code has asked which weight it is working on."""
+
+
+def for_each(
+    rows: Sequence[Row], traced: Callable[..., Any], usual: Callable[..., Any]
+) -> tuple[list[Any], int]:
+    """Return `usual(*row)` for each row, and how many rows called a shared trace of `traced`."""
+    results: list[Any] = []
+    functions: dict[Hashable, Any] = {}
+    keys = [[_key(row, sized) for row in rows] for sized in (False, True)]
+    counts, shared = collections.Counter(key for some in keys for key in some if key), 0
+    for row, *own in zip(rows, *keys):
+        for sized, key in enumerate(own):
+            if key not in functions:
+                functions[key] = (
+                    _trace(traced, row, bool(sized)) if counts[key] >= _FEWEST else None
+                )
+            if functions[key] is not NeedsSizes:
+                break
+        if isinstance(functions[key], tf.types.experimental.ConcreteFunction):
+            results.append(_call(functions[key], row))
+            shared += 1
+        else:
+            results.append(usual(*row))
+    return results, shared
+
+
+def _is_variable(value: Any) -> bool:
+    return signature.kind_of(value) == signature.VARIABLE
+
+
+def _is_input(value: Any) -> bool:
+    return _is_variable(value) or isinstance(value, tf.Tensor)
+
+
+def _key(row: Row, sized: bool) -> Hashable:
+    """Return a key that is equal for rows which one trace can serve, or None if none can."""
+    parts: list[Hashable] = [sized]
+    handles = [id(variable(one)) for one in row if _is_variable(one)]
+    for one in row:
+        if _is_input(one):
+            shape = tf.TensorShape(one.shape)
+            if shape.rank is None or (_is_variable(one) and weight_key(one) is None):
+                return None
+            parts.append((type(one), one.dtype, tuple(shape) if sized else shape.rank))
+        elif signature.kind_of(one) in (signature.PLAIN, signature.FLOAT):
+            parts.append(signature.flatten(one, []))
+        else:
+            return None
+    return tuple(parts) if len(set(handles)) == len(handles) else None
+
+
+def _trace(body: Callable[..., Any], row: Row, sized: bool) -> Any:
+    """Return the function for rows like this one, `NeedsSizes`, or None if there can be none."""
+
+    def shape(value: Any) -> Any:
+        return value.shape if sized else [None] * len(value.shape)
+
+    def per_weight(*inputs: Any) -> Any:
+        setattr(tf.compat.v1.get_default_graph(), OURS, True)
+        given = iter(inputs)
+        values = [next(given) if _is_input(one) else one for one in row]
+        args = [
+            _proxy(a, b, shape(a), sized) if _is_variable(a) else b for a, b in zip(row, values)
+        ]
+        result = body(*args)
+        return result if isinstance(result, tf.Tensor) else None
+
+    specs = [
+        tf.TensorSpec([], tf.resource)
+        if _is_variable(one)
+        else tf.TensorSpec(shape(one), one.dtype)
+        for one in filter(_is_input, row)
+    ]
+    function = tf.function(per_weight, autograph=False, experimental_attributes={"_noinline": True})
+    watched = [(tf.Tensor, "shape", _refusing(tf.Tensor.shape))] * (not sized)
+    try:
+        with build_context.patched(*watched):
+            concrete = function.get_concrete_function(*specs)
+    except NeedsIdentity:
+        return None
+    except (NeedsSizes, Exception):  # `usual` raises it again, if the fault is the user's
+        return None if sized else NeedsSizes
+    graph = concrete.graph
+    graph.variables = [one for one in graph.variables if not isinstance(one, _Proxy)]
+    return None if has_seeded_random_op(graph) else concrete
+
+
+def _call(concrete: Any, row: Row) -> Any:
+    inputs = []
+    for one in filter(_is_input, row):
+        if _is_variable(one):
+            variable_accessed(variable(one))
+        inputs.append(variable(one).handle if _is_variable(one) else one)
+    return concrete._call_flat(inputs, concrete.captured_inputs)
+
+
+def _is_operators(frame: types.FrameType) -> bool:
+    name = str(frame.f_globals.get("__name__"))
+    return name.startswith((*_OPERATORS, "transpile")) and not name.endswith(".optimizer")
+
+
+def _refusing(usual: property) -> property:
+    """Return a `Tensor.shape` that gives the traced code no None in place of a size."""
+    tracing = tf.compat.v1.get_default_graph()
+
+    def shape(tensor: Any) -> Any:
+        found = usual.__get__(tensor)
+        inner = tf.is_symbolic_tensor(tensor) and getattr(tensor.graph, "outer_graph", 0) is tracing
+        if inner and not _is_operators(sys._getframe(1)) and not found.is_fully_defined():
+            raise NeedsSizes
+        return found
+
+    return property(shape)
+
+
+class _Proxy:
+    """A variable whose handle is an argument of the function that is being traced."""
+
+    sized = False
+
+    def __getattribute__(self, name: str) -> Any:
+        if name not in _ANONYMOUS and not _is_operators(sys._getframe(1)):
+            if name not in _SIZES:
+                raise NeedsIdentity
+            if not self.sized:
+                raise NeedsSizes
+        return object.__getattribute__(self, name)
+
+
+@functools.cache
+def _proxy_class(base: type, sized: bool) -> Any:
+    return type(base.__name__, (_Proxy, base), {"sized": sized})
+
+
+def _proxy(weight: Any, handle: Any, shape: Any, sized: bool) -> Any:
+    own = variable(weight)
+    made = _proxy_class(BaseResourceVariable, sized)(
+        trainable=own.trainable, shape=shape, dtype=own.dtype, handle=handle, handle_name="weight"
+    )
+    if own is weight:
+        return made
+    wrapper = copy.copy(weight)  # Keras' variable
+    vars(wrapper).update(_value=made, _shape=tf.TensorShape(shape))
+    wrapper.__class__ = _proxy_class(type(weight), sized)
+    return wrapper
