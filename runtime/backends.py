@@ -153,6 +153,8 @@ class Backend(Protocol):
     NAME: str
     FORWARD: str
     """The method of a layer that computes its result."""
+    FUSES_LAYERS: bool
+    """Whether a layer such as batch norm is one operator."""
     IDLE: frozenset[str]
     """The attributes of the framework's objects that say nothing about what they compute."""
 

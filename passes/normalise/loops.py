@@ -29,6 +29,7 @@ from transpile.passes.analyse.types import (
     Mapping,
     Method,
     Mixed,
+    OneOf,
     Seq,
     Tensor,
     Type,
@@ -36,6 +37,7 @@ from transpile.passes.analyse.types import (
     element_of,
     is_number,
     is_python,
+    is_ragged,
     length_of,
     number_kind,
 )
@@ -43,6 +45,9 @@ from transpile.passes.job import Job
 from transpile.passes.tree import Block, Node
 
 Source = tuple[str, Node]
+
+_SHORT = 8
+"""Unrolling fewer iterations than this takes less time than one more build of a few layers."""
 
 
 def sources(loop: Node) -> list[Source]:
@@ -87,8 +92,42 @@ def choose(job: Job) -> None:
             )
         elif tree.contains(loop.body, (gast.With, gast.Raise, gast.Delete)):
             job.keep(loop, "its body holds a `with`, `raise` or `del` statement")
+        elif _is_poor_bet(job, loop):
+            job.keep(
+                loop,
+                "it walks a few tensors of unknown shapes, beside layers that take longer to build",
+            )
         else:
             job.loop_state.rolled.add(sites.key_of(loop))
+
+
+def _is_poor_bet(job: Job, loop: Node) -> bool:
+    """Whether a rewrite could gain little, and would have the layers built again if it failed."""
+    flow = job.flow
+    if job.target.front_end == "file" or type(loop) is not gast.For:
+        return False
+    if job.plan.forced(sites.key_of(loop)) or job.plan.optimize == "first_call":
+        return False
+    own = set(tree.walk(loop))
+    calls = [node for node in job.nodes(gast.Call) if node not in own]
+    if not any(_is_layer(flow.type(node.func)) for node in calls):
+        return False
+    reads = [node for node in tree.walk(loop) if type(node) is gast.Name and node in flow.types]
+    lists = [kind for kind in map(flow.type, reads) if isinstance(kind, Seq)]
+    if any(isinstance(one.item, Tensor) and not one.item.settled and one.length for one in lists):
+        return (flow.trip_count(loop) or _SHORT) < _SHORT and not any(map(is_ragged, lists))
+    walked = tree.reads(loop.iter)
+    makers = [
+        one.value for _, one in job.statements(gast.Assign) if tree.assigned_name(one) in walked
+    ]
+    names = (
+        getattr(flow.type(getattr(one, "func", None)), "name", "") for one in (loop.iter, *makers)
+    )
+    return any(name.endswith((".nest.flatten", ".tree.flatten")) for name in names)
+
+
+def _is_layer(callee: Type) -> bool:
+    return isinstance(callee, OneOf | Known) or getattr(callee, "instance", None) is not None
 
 
 def run(job: Job) -> None:

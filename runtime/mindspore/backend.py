@@ -45,6 +45,7 @@ __all__ = [
 
 NAME = "mindspore"
 FORWARD = "construct"
+FUSES_LAYERS = True
 
 _EAGER, _DETERMINISTIC = Context(), Context(deterministic=True)
 _FEW = 16

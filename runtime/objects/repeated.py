@@ -38,6 +38,8 @@ class Group:
     given.
     """
     refusal: str = ""
+    only_in_training: bool = False
+    """Whether the block is a single layer, which has enough operators only while it trains."""
     shared: Any = None
     """The compiled block, in the form that the framework's package keeps."""
 
@@ -100,8 +102,8 @@ class RepeatedBlocks:
         level = list(layers)
         while level:
             level = [one for one in level if len(self.weights(one)) >= weights]
-            if weights > 1:  # batch norm has four weights, and is one operator
-                level = [one for one in level if self.sublayers(one) or not is_library(type(one))]
+            if weights > 1:
+                level = [one for one in level if not self._is_single(one) or _grows(one)]
             for one in level:
                 if not self._is_exposed(one):
                     found[self.key(one)][id(one)] = one
@@ -111,7 +113,13 @@ class RepeatedBlocks:
         keys = [key for key in found if found[key] and repeats(key)]
         for key in keys:
             self.groups[key].members.update(found[key])
+            single = weights > 1 and all(map(self._is_single, found[key].values()))
+            self.groups[key].only_in_training = single
         return [self.groups[key] for key in keys]
+
+    def _is_single(self, layer: Any) -> bool:
+        """Whether it is one of the framework's own layers, with no others in it."""
+        return is_library(type(layer)) and not self.sublayers(layer)
 
     def why_not(self, layers: Sequence[Any]) -> str:
         """Return why `find` found no repeated block among these layers."""
@@ -149,3 +157,10 @@ class RepeatedBlocks:
             guards.add(alone.code.values(), baked=False)
             self._exposed[key] = set(guards.places)
         return self._exposed[key]
+
+
+def _grows(layer: Any) -> bool:
+    """Whether a single layer is dozens of operators in training, as Keras' batch norm is."""
+    backend = backends.of_class(type(layer))
+    own = backend and not backend.FUSES_LAYERS and backend.layer(layer)
+    return bool(own and any(one.kind == "state" for one in own.effects))

@@ -53,6 +53,7 @@ __all__ = [
 
 NAME = "tensorflow"
 FORWARD = "call"
+FUSES_LAYERS = False
 
 _EAGER, _DETERMINISTIC = Context(), Context(deterministic=True)
 _WIDEST = 256

@@ -13,9 +13,9 @@ from transpile.runtime import build_context
 from transpile.runtime.backends import GraphSpec
 from transpile.runtime.call.replicas import Inline
 from transpile.runtime.errors import BuildError, NeedsAutoGraph
-from transpile.runtime.tensorflow import optimizers, trace_limits, xla
+from transpile.runtime.tensorflow import calling, optimizers, trace_limits, xla
 from transpile.runtime.tensorflow._internals import pywrap_tfe, values_util, variable_accessed
-from transpile.runtime.tensorflow.tracing import Trace, under_a_tape
+from transpile.runtime.tensorflow.tracing import Trace
 from transpile.runtime.tensorflow.watcher import Watcher
 
 _WAITED = "`merge_call` called while defining a new graph"
@@ -54,7 +54,8 @@ class _Graph:
         self.concrete = self.trace.concrete
         self.ran = False
         taped = spec.context.gradient and not spec.context.nested
-        self.run = under_a_tape(self.concrete) if taped else self.concrete._call_flat
+        tuned = taped or (spec.shares and not (spec.context.nested or self.xla))
+        self.run = calling.runner(self.concrete, taped) if tuned else self.concrete._call_flat
 
     def _trace(self, spec: GraphSpec, for_xla: bool) -> None:
         options, watcher = (

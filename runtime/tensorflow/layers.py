@@ -15,6 +15,7 @@ from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import is_library, jit_options, names_behind, unwrap
 from transpile.runtime.objects.ownership import KEPT
 from transpile.runtime.objects.scan import settings_of
+from transpile.runtime.tensorflow import segments
 from transpile.runtime.tensorflow._internals import ResourceVariable
 
 _BOOKKEEPING = frozenset(
@@ -110,7 +111,13 @@ def settings(value: Any) -> list[str]:
 
 
 def sublayers(value: Any) -> list[Any]:
+    """Return the layers that a layer holds. Those of a functional model come in segments."""
     keras: Any = sys.modules.get("keras")
+    if isinstance(value, segments.Segment):
+        return value.layers()
+    if keras and isinstance(value, keras.Model) and hasattr(value, "_nodes_by_depth"):
+        called = set(map(id, value._operations))
+        return segments.parts(value) + [one for one in value._layers if id(one) not in called]
     return list(value._layers) if keras and isinstance(value, keras.layers.Layer) else []
 
 
@@ -123,8 +130,10 @@ def _anatomy(cls: Any) -> Anatomy | None:
     keras: Any = sys.modules["keras"]
     if issubclass(cls, keras.initializers.Initializer | keras.random.SeedGenerator):
         return Anatomy(labels=_LABELS | {"_init_seed"})
+    if cls is segments.Segment:
+        return Anatomy(segments.BOOKKEEPING)
     if not issubclass(cls, keras.layers.Layer):
-        return None
+        return Anatomy(_BOOKKEEPING, _LABELS) if issubclass(cls, keras.Operation) else None
     bases = keras.Model.__mro__
     direct = all(base in bases or not is_library(base) for base in cls.__mro__)
     read = frozenset(vars(keras.layers.Layer(name="bare")))

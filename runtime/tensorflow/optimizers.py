@@ -91,7 +91,7 @@ class _Loops:
             yield
 
     def update(self, strategy: Any, pairs: Sequence[tuple[Any, Any]], rate: Any) -> None:
-        optimizer, read = self.optimizer, names_behind(type(self.optimizer), "update_step")
+        optimizer, read = self.optimizer, names_behind(self.optimizer.__class__, "update_step")
         if "update_step" in vars(optimizer) or _tells_objects_apart(type(optimizer), read):
             return self.usual(strategy, pairs, rate)
         count = len(optimizer._trainable_variables)
@@ -166,7 +166,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
 
 def _tells_objects_apart(cls: type, names: frozenset[str]) -> bool:
     """Whether the user's methods of these names use `id` or `is`, which no proxy can notice."""
-    members = (
+    members: Any = (
         vars(base).get(name) for base in cls.__mro__ if not is_library(base) for name in names
     )
     for code in (c for one in members if hasattr(one, "__code__") for c in codes(one.__code__)):

@@ -19,6 +19,7 @@ import tensorflow as tf
 
 from transpile.runtime import build_context
 from transpile.runtime.objects import signature
+from transpile.runtime.tensorflow import calling
 from transpile.runtime.tensorflow._internals import BaseResourceVariable, variable_accessed
 from transpile.runtime.tensorflow.layers import variable, weight_key
 from transpile.runtime.tensorflow.seeds import has_seeded_random_op
@@ -64,7 +65,8 @@ def for_each(
             if functions[key] is not NeedsSizes:
                 break
         if isinstance(functions[key], tf.types.experimental.ConcreteFunction):
-            results.append(_call(functions[key], row))
+            with calling.unoptimised():
+                results.append(_call(functions[key], row))
             shared += 1
         else:
             results.append(usual(*row))
@@ -81,7 +83,7 @@ def _is_input(value: Any) -> bool:
 
 def _key(row: Row, sized: bool) -> Hashable:
     """Return a key that is equal for rows which one trace can serve, or None if none can."""
-    parts: list[Hashable] = [sized]
+    parts: list[Any] = [sized]
     handles = [id(variable(one)) for one in row if _is_variable(one)]
     for one in row:
         if _is_input(one):
@@ -175,7 +177,7 @@ class _Proxy:
 
 
 @functools.cache
-def _proxy_class(base: type, sized: bool) -> Any:
+def _proxy_class(base: Any, sized: bool) -> Any:
     return type(base.__name__, (_Proxy, base), {"sized": sized})
 
 
@@ -188,5 +190,5 @@ def _proxy(weight: Any, handle: Any, shape: Any, sized: bool) -> Any:
         return made
     wrapper = copy.copy(weight)  # Keras' variable
     vars(wrapper).update(_value=made, _shape=tf.TensorShape(shape))
-    wrapper.__class__ = _proxy_class(type(weight), sized)
+    wrapper.__class__ = _proxy_class(weight.__class__, sized)
     return wrapper

@@ -20,7 +20,7 @@ from transpile.runtime import build_context
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import unwrap
 from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
-from transpile.runtime.tensorflow import layers
+from transpile.runtime.tensorflow import layers, segments
 from transpile.runtime.tensorflow._internals import record, variable_accessed
 from transpile.runtime.tensorflow.seeds import has_seeded_random_op
 from transpile.runtime.tensorflow.tracing import Trace
@@ -44,15 +44,21 @@ class SharedCall:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with contextlib.ExitStack() as stack:
-            for layer in {id(one): one for one in self.repeats.frontier(self.layer)}.values():
-                stack.enter_context(_diverted(layer, functools.partial(self._call, layer)))
+            found = {id(one): one for one in self.repeats.frontier(self.layer)}.values()
+            for layer in found:
+                stack.enter_context(_diverted(layer, "call", functools.partial(self._call, layer)))
+            cut = (one.model() for one in found if isinstance(one, segments.Segment))
+            for model in {id(one): one for one in cut}.values():
+                stack.enter_context(_diverted(model, "_run_through_graph", segments.runner(model)))
             return self.target(*args, **kwargs)
 
     def _call(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
         repeats, group = self.repeats, self.repeats.group(layer)
         tensors: list[Any] = []
         key = signature.flatten((args, kwargs), tensors, arrays=False), layers.call_context()
-        if group is not None and not any(True for _ in signature.objects([args, kwargs])):
+        if group is not None and group.only_in_training and not layers.training():
+            self.shared, group.refusal = False, "outside training it is too small to repay a call"
+        elif group is not None and not any(True for _ in signature.objects([args, kwargs])):
             traces: dict[Hashable, _Block] = group.shared or {}
             group.shared = traces
             if key not in traces:
@@ -76,19 +82,19 @@ def _forward(layer: Any, repeats: RepeatedBlocks, args: Any, kwargs: Any, inside
 
 
 @contextlib.contextmanager
-def _diverted(layer: Any, call: Callable[..., Any]) -> Iterator[None]:
-    attributes, usual, thread = vars(layer), layer.call, threading.get_ident()
-    own = "call" in attributes
+def _diverted(layer: Any, method: str, call: Callable[..., Any]) -> Iterator[None]:
+    attributes, usual, thread = vars(layer), getattr(layer, method), threading.get_ident()
+    own = method in attributes
 
     def diverted(*args: Any, **kwargs: Any) -> Any:
         return (call if threading.get_ident() == thread else usual)(*args, **kwargs)
 
     def restore() -> None:
-        attributes.pop("call", None)
-        attributes.update({"call": usual} if own else {})
+        attributes.pop(method, None)
+        attributes.update({method: usual} if own else {})
 
     with build_context.undone_by(restore):
-        attributes["call"] = diverted
+        attributes[method] = diverted
         yield
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import gc
 import itertools
 import types
@@ -18,7 +17,6 @@ from transpile.runtime.errors import EffectSeen
 from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import closed_over
 from transpile.runtime.tensorflow import trace_limits
-from transpile.runtime.tensorflow._internals import eager_context
 from transpile.runtime.tensorflow.layers import has_mask, layer
 from transpile.runtime.tensorflow.losses import Losses
 
@@ -167,53 +165,3 @@ def filled(template: Any, outputs: Sequence[Any]) -> Any:
         return leaf.copy() if type(leaf) is np.ndarray else leaf
 
     return signature.rebuild(template, fill)
-
-
-def is_mostly_calls(graph: Any) -> bool:
-    """Whether nearly all of a graph's work is in functions that are optimised by themselves."""
-    own = called = 0
-    for op in graph.get_operations():
-        function = graph._get_function(op.get_attr("f").name) if "Partitioned" in op.type else None
-        if function is not None and "_noinline" in function.cached_definition.attr:
-            called += len(function.cached_definition.node_def)
-        else:
-            own += op.type not in ("Placeholder", "Const", "Identity", "NoOp")
-    return called > 8 * own
-
-
-def _holds_loop(graph: Any) -> bool:
-    inner = (one.cached_definition.node_def for one in graph._functions.values())
-    kinds = {op.type for op in graph.get_operations()} | {n.op for some in inner for n in some}
-    return not kinds.isdisjoint(("While", "StatelessWhile"))
-
-
-def under_a_tape(concrete: Any) -> Callable[..., Any]:
-    """`concrete._call_flat`, with less of TensorFlow's optimiser for it and its backward pass."""
-    config = eager_context.context().config
-    config.allow_soft_placement = True
-    rewrites = config.graph_options.rewrite_options
-    if is_mostly_calls(concrete.graph):
-        # It infers shapes through every call of a function anew: half of a first call.
-        rewrites.disable_meta_optimizer = True
-    elif _holds_loop(concrete.graph):
-        # It regroups a loop's chain of broadcast additions, and the gradient is then wrong.
-        rewrites.arithmetic_optimization = rewrites.OFF
-    else:
-        return concrete._call_flat
-    options = eager_context.FunctionCallOptions(config_proto=config)
-
-    def run(function: Any, *args: Any) -> Any:
-        state = eager_context.context()
-        usual, state.function_call_options = state.function_call_options, options
-        try:
-            return type(function)._call_flat(function, *args)
-        finally:
-            state.function_call_options = usual
-
-    def forward(*args: Any) -> Any:
-        outputs = run(concrete, *args)
-        for taped in concrete._first_order_tape_functions.values():
-            vars(taped._backward).setdefault("_call_flat", functools.partial(run, taped._backward))
-        return outputs
-
-    return forward

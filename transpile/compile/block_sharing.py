@@ -78,7 +78,7 @@ class BlockSharing:
 def _outcome(site: Site, groups: list[Group], verb: str) -> Site:
     told, shares = [], False
     for group in groups:
-        count, name = len(group.members), type(next(iter(group.members.values()))).__name__
+        count, name = len(group.members), _name(next(iter(group.members.values())))
         if group.refusal:
             told.append(f"`{name}` isn't shared, because {group.refusal}")
         elif 0 < group.compiles < count:
@@ -89,6 +89,12 @@ def _outcome(site: Site, groups: list[Group], verb: str) -> Site:
             told.append(f"no two of {count} `{name}` layers are called with the same arguments")
     site = dataclasses.replace(site, reason="; ".join(told) + site.reason)
     return site if shares else dataclasses.replace(site, code="L202", strategy="kept")
+
+
+def _name(block: Any) -> str:
+    """Return the class of a layer, or of the first and last in a functional model's segment."""
+    ends = getattr(block, "operations", None) if type(block).__name__ == "Segment" else None
+    return "...".join(type(one).__name__ for one in ((ends[0], ends[-1]) if ends else (block,)))
 
 
 def _instance(kind: Type) -> Any:

@@ -1,0 +1,84 @@
+"""Call a traced function with only as much of TensorFlow's graph optimiser as it repays."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from transpile.runtime.tensorflow._internals import eager_context
+
+_LARGE = 1000
+"""From this many operators on, the optimiser's second pass takes long and finds next to nothing."""
+_FREE = frozenset(("Placeholder", "Const", "Identity", "NoOp"))
+
+
+def runner(concrete: Any, taped: bool) -> Callable[..., Any]:
+    """Return `concrete._call_flat`, with the optimiser's settings for it and its backward pass."""
+    graph, config = concrete.graph, _config()
+    rewrites = config.graph_options.rewrite_options
+    if _is_mostly_calls(graph):
+        # It infers shapes through every call of a function anew: half of a first call.
+        rewrites.disable_meta_optimizer = True
+    elif taped and _holds_loop(graph):
+        # It regroups a loop's chain of broadcast additions, and the gradient is then wrong.
+        rewrites.arithmetic_optimization = rewrites.OFF
+    elif len(graph.get_operations()) >= _LARGE:
+        rewrites.meta_optimizer_iterations = rewrites.ONE
+    else:
+        return concrete._call_flat
+    options = eager_context.FunctionCallOptions(config_proto=config)
+
+    def run(function: Any, *args: Any) -> Any:
+        with _using(options):
+            return type(function)._call_flat(function, *args)
+
+    def forward(*args: Any) -> Any:
+        outputs = run(concrete, *args)
+        for one in concrete._first_order_tape_functions.values():
+            vars(one._backward).setdefault("_call_flat", functools.partial(run, one._backward))
+        return outputs
+
+    return forward
+
+
+def unoptimised() -> contextlib.AbstractContextManager[None]:
+    """Return a context in which the calls that are traced leave their function as it is."""
+    config = _config()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return _using(eager_context.FunctionCallOptions(config_proto=config))
+
+
+def _config() -> Any:
+    config = eager_context.context().config
+    config.allow_soft_placement = True
+    return config
+
+
+@contextlib.contextmanager
+def _using(options: Any) -> Iterator[None]:
+    state = eager_context.context()
+    usual, state.function_call_options = state.function_call_options, options
+    try:
+        yield
+    finally:
+        state.function_call_options = usual
+
+
+def _is_mostly_calls(graph: Any) -> bool:
+    """Whether nearly all of a graph's work is in functions that are optimised by themselves."""
+    own = called = 0
+    for op in graph.get_operations():
+        function = graph._get_function(op.get_attr("f").name) if "Partitioned" in op.type else None
+        if function is not None and "_noinline" in function.cached_definition.attr:
+            called += len(function.cached_definition.node_def)
+        else:
+            own += op.type not in _FREE
+    return called > 8 * own
+
+
+def _holds_loop(graph: Any) -> bool:
+    inner = (one.cached_definition.node_def for one in graph._functions.values())
+    kinds = {op.type for op in graph.get_operations()} | {n.op for some in inner for n in some}
+    return not kinds.isdisjoint(("While", "StatelessWhile"))
