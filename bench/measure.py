@@ -69,7 +69,7 @@ def _calls(job: Job, expected: list[Outputs]) -> Iterator[Progress | None]:
         return framework.compiles() - compiles_before
 
     args = make_args(0)
-    compiles_before, memory_before = framework.compiles(), _peak_mib()
+    compiles_before, memory_before = framework.compiles(), peak_mib()
     yield None
 
     start = perf_counter()
@@ -77,9 +77,9 @@ def _calls(job: Job, expected: list[Outputs]) -> Iterator[Progress | None]:
     call = with_gradient(framework, decorated, weights) if job.gradient else decorated
     outputs = to_host(framework, call(*args))
     first_s = perf_counter() - start
-    peak_mib, first_compiles = _peak_mib() - memory_before, compiles(decorated)
+    raised_mib, first_compiles = peak_mib() - memory_before, compiles(decorated)
     check(0, outputs)
-    result = Measurement("ok", first_s, compiles=first_compiles, peak_mib=peak_mib)
+    result = Measurement("ok", first_s, compiles=first_compiles, peak_mib=raised_mib)
     # Ours has no figure until its report is checked. That comes last, so that it warms nothing.
     yield None if ours else (result, [])
 
@@ -108,6 +108,6 @@ def _calls(job: Job, expected: list[Outputs]) -> Iterator[Progress | None]:
     yield result, reference
 
 
-def _peak_mib() -> float:
+def peak_mib() -> float:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**20 if sys.platform == "darwin" else 2**10)

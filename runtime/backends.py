@@ -98,6 +98,8 @@ class Observed:
     xla: bool = False
     seeds_hold: Callable[[], bool] | None = None
     """For a graph with random operators: tells whether they still follow the global seed."""
+    inlined: str = ""
+    """If like layers were made to share their code, what an error in that code has in its text."""
     notes: list[str] = field(default_factory=list)
     """What the report is to say of the work that the backend has shared."""
     caveats: list[tuple[str, str]] = field(default_factory=list)
@@ -136,6 +138,8 @@ class GraphSpec:
     """Whether a gradient is taken in the body, or of it."""
     shares: bool = False
     """Whether what repeats inside the framework's own code may be compiled once."""
+    repeats: Any = None
+    """The `RepeatedBlocks` that compares the layers which the body can reach, if it may share."""
     tests_sizes: bool = False
     """Whether the body compares or returns a size that may depend on a tensor's values."""
     observed: Observed = field(default_factory=Observed)
@@ -173,6 +177,9 @@ class Backend(Protocol):
     def device(self) -> str: ...
     def layer(self, value: Any) -> Layer | None: ...
     def sublayers(self, value: Any) -> list[Any]: ...
+    def passes_through(self, value: Any) -> tuple[dict[str, Any], Set[Any]] | None:
+        """If a layer now only hands its input back: the settings in it, and the code that runs."""
+
     def anatomy(self, value: Any) -> Anatomy | None: ...
     def weight_key(self, weight: Any) -> Hashable:
         """Return a key that is equal for weights which can take each other's place.

@@ -46,6 +46,7 @@ from transpile.passes.tree import Block, Node
 
 Source = tuple[str, Node]
 
+_POOR_BET = "it walks a few tensors of unknown shapes, beside layers that take longer to build"
 _SHORT = 8
 """Unrolling fewer iterations than this takes less time than one more build of a few layers."""
 
@@ -93,10 +94,7 @@ def choose(job: Job) -> None:
         elif tree.contains(loop.body, (gast.With, gast.Raise, gast.Delete)):
             job.keep(loop, "its body holds a `with`, `raise` or `del` statement")
         elif _is_poor_bet(job, loop):
-            job.keep(
-                loop,
-                "it walks a few tensors of unknown shapes, beside layers that take longer to build",
-            )
+            job.report(loop, "L202", "kept", _POOR_BET)
         else:
             job.loop_state.rolled.add(sites.key_of(loop))
 

@@ -227,7 +227,12 @@ def _described(spec: GraphSpec, backend: Backend) -> list[Any]:
     numbers = {k for k, one in enumerate(spec.args) if type(one) in (int, float)}
     unread = numbers and numbers & code.unread(spec.body.__code__)
     args = [None if k in unread else one for k, one in enumerate(spec.args)]
-    return [*(vars(spec) | {"inputs": inputs, "args": args, "observed": None}).items()]
+    return [
+        *(
+            vars(spec)
+            | {"inputs": inputs, "args": args, "observed": None, "repeats": bool(spec.repeats)}
+        ).items()
+    ]
 
 
 def _reason(error: Exception) -> str:

@@ -8,6 +8,7 @@ from mindspore._c_expression import DeviceManagerConf, dump_func_graph
 from mindspore._c_expression.amp import AmpLevel, create_amp_strategy
 from mindspore.common._register_for_tensor import tensor_operator_registry
 from mindspore.graph import api as graph_api
+from mindspore.graph._parse import parser as parser_module
 from mindspore.graph._parse import standard_method
 from mindspore.graph._parse.parser import Parser
 from mindspore.graph.api import _convert_python_data as convert_python_data
@@ -45,6 +46,7 @@ __all__ = [
     "jit_context",
     "ms_compile_cache",
     "nn_func",
+    "parser_module",
     "pynative_executor",
     "seed_state",
     "standard_method",

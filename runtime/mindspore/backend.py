@@ -20,6 +20,7 @@ from transpile.runtime.backends import Context
 from transpile.runtime.mindspore._internals import pynative_executor
 from transpile.runtime.mindspore.effects import of_callee as hidden_effects
 from transpile.runtime.mindspore.graphs import build
+from transpile.runtime.mindspore.idle import passes_through
 from transpile.runtime.mindspore.layers import IDLE, anatomy, layer, settings, sublayers, weight_key
 from transpile.runtime.mindspore.nesting import entries
 from transpile.runtime.mindspore.pinning import Pinned as pin
@@ -35,6 +36,7 @@ __all__ = [
     "entries",
     "hidden_effects",
     "layer",
+    "passes_through",
     "pin",
     "settings",
     "shared_call",

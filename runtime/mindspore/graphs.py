@@ -16,7 +16,15 @@ from transpile.runtime import build_context, modules
 from transpile.runtime.backends import GraphSpec, Input
 from transpile.runtime.errors import BuildError, TranspileError, summary
 from transpile.runtime.forms import results
-from transpile.runtime.mindspore import logs, mindir, patches, scheduling, seeds, taped_random
+from transpile.runtime.mindspore import (
+    inlining,
+    logs,
+    mindir,
+    patches,
+    scheduling,
+    seeds,
+    taped_random,
+)
 from transpile.runtime.mindspore._internals import (
     JitExecutor,
     convert_python_data,
@@ -189,7 +197,8 @@ class _Graph:
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
         with build_context.LOCK, patches.applied(not spec.pure, self.seeded), logs.held():
             _outlines.clear()
-            self.phase = self.jitted.compile("entry", *spec.inputs)
+            with inlining.applied(spec.repeats, spec.observed):
+                self.phase = self.jitted.compile("entry", *spec.inputs)
             self.outline = _outlines[-1] if _outlines else None
         if spec.context.gradient and not spec.pure:
             taped_random.check(self.jitted._graph_executor, self.phase)

@@ -39,7 +39,7 @@ def layer(value: Any) -> Layer | None:
     found.watched += ["_has_config_recompute", "_params", "_cells"]
     found.watched += [f"_lazy{name}" for name in _HOOKS]  # each is made when it is first read
     found.watched += [name for name in ("_buffers", "_params_list") if vars(value)[name]]
-    if [name for name in _HOOKS if getattr(value, name)]:
+    if has_hooks(value):
         found.effects.append(LayerEffect("python", "{} has a hook, which runs in Python"))
     found.watched += settings(value)
     if not is_library(cls):
@@ -57,6 +57,16 @@ def layer(value: Any) -> Layer | None:
     found.keys = list(value._cells) if isinstance(value, nn.CellDict) else []
     _add_behaviour(value, found)
     return found
+
+
+def has_hooks(cell: Any) -> bool:
+    return bool([name for name in _HOOKS if getattr(cell, name)])
+
+
+def own_attributes(cell: Any) -> list[tuple[str, Any]]:
+    """Return a Cell's attributes and children, without those that every Cell has."""
+    own = [(name, one) for name, one in vars(cell).items() if name not in _BOOKKEEPING]
+    return [*own, *cell._cells.items()]
 
 
 def settings(value: Any) -> list[str]:

@@ -28,6 +28,8 @@ from transpile.runtime.objects.repeated import CannotShare
 HANDED_ON = "weights__"
 """The first parameter of every lifted function."""
 
+OF_LIBRARY = "__library__"
+"""In the name of a function that was one of MindSpore's, whose source needs no fix."""
 _ABSENT = object()
 _WALKERS = ("enumerate", "zip", "reversed", "list", "tuple")
 
@@ -39,7 +41,7 @@ class Lifter:
         self,
         slots: Sequence[Any],
         concerns: Callable[[Any], bool],
-        replacement: Callable[[Any], tuple[Any, Any] | None],
+        replacement: Callable[[Any], tuple[Any, Any] | None] = lambda _: None,
     ) -> None:
         """`slots` are the weights to lift, and `concerns` says whether an object leads to one.
 
@@ -79,9 +81,10 @@ class Lifter:
         """Write a method out as a function, and give its name."""
         key = function, id(cell)
         if key not in self._names:
-            self._names[key] = name = f"{function.__name__.strip('_')}__{len(self._names)}"
-            definition = _Method(self, function, cell).lifted(name)
-            self.definitions.append(ast.unparse(definition))
+            stem = function.__name__.strip("_") + (OF_LIBRARY if is_library(function) else "__")
+            self._names[key] = name = f"{stem}{len(self._names)}"
+            node = _Method(self, function, cell).lifted(name)
+            self.definitions.append(ast.unparse(node))
         return self._names[key]
 
     def source(self, value: Any, stem: str) -> str:
@@ -128,7 +131,7 @@ def _text(code: types.CodeType) -> str:
     return "if 1:\n" * lines[0][:1].isspace() + "".join(lines)
 
 
-def _definition(function: Any) -> ast.FunctionDef:
+def definition(function: Any) -> ast.FunctionDef:
     try:
         node: Any = ast.parse(_text(function.__code__)).body[0]
     except (AttributeError, IndexError, SyntaxError):
@@ -143,7 +146,7 @@ def _definition(function: Any) -> ast.FunctionDef:
 class _Method(ast.NodeTransformer):
     def __init__(self, lifter: Lifter, function: Any, cell: Any) -> None:
         self.lifter, self.function, self.cell = lifter, function, cell
-        self.node = _definition(function)
+        self.node = definition(function)
         self.receiver = [*self.node.args.posonlyargs, *self.node.args.args][0]
         self.self_name = self.receiver.arg
         self.nodes = [one for statement in self.node.body for one in ast.walk(statement)]

@@ -72,4 +72,4 @@ def calling(data: bytes, weights: Sequence[Any], outline: Any, spec: GraphSpec) 
     )
     body = modules.load_for_build("stored", source, namespace | named).stored
     args = [Input(k) for k in range(len(inputs))]
-    return replace(spec, body=body, args=args, kwargs={}, draws=False)
+    return replace(spec, body=body, args=args, kwargs={}, draws=False, repeats=None)

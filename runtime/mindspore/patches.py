@@ -14,7 +14,7 @@ from typing import Any
 from mindspore import Parameter, nn, ops
 
 from transpile.runtime import build_context
-from transpile.runtime.mindspore import padding, seeds, source_fixes
+from transpile.runtime.mindspore import padding, positions, seeds, source_fixes
 from transpile.runtime.mindspore._internals import (
     arg_dtype_cast,
     arg_handler,
@@ -140,5 +140,10 @@ _SHORTCUTS = [
 
 def applied(writes: bool = True, seeded: bool = False) -> AbstractContextManager[None]:
     """Patch MindSpore for the compile of one of our graphs, which may update weights or draw."""
-    patches: list[Any] = [*_SHORTCUTS, *_AFTER_WRITES * writes, *_SEEDED * seeded]
+    patches: list[Any] = [
+        *_SHORTCUTS,
+        *positions.PATCHES,
+        *_AFTER_WRITES * writes,
+        *_SEEDED * seeded,
+    ]
     return build_context.patched(*patches)

@@ -20,6 +20,8 @@ from transpile.runtime.objects.functions import is_library, unwrap, wrapped
 from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
 
 _LONG_RUN = 16
+_FEW_WEIGHTS, _SMALL_MODEL = 8, 100
+"""Below these weights in a block and in all, calls would slow a step more than they save."""
 _REDRAWN = (
     "it draws random numbers, and a tape outside the graph would draw others for the gradient;"
     " take the gradient inside the decorated function"
@@ -145,14 +147,23 @@ def _shared(group: Group, repeats: RepeatedBlocks) -> Any:
                 raise CannotShare(_REDRAWN)
             if outer_graph.is_under_vmap():
                 raise CannotShare("MindSpore's vmap fails on a function that isn't inlined")
-            group.shared = _dispatcher(_lifted(model, repeats.weights(model), repeats), group)
+            weights = repeats.weights(model)
+            small = len(weights) < _FEW_WEIGHTS and len(weights) * len(group.members) < _SMALL_MODEL
+            cheap = small and repeats.optimize == "balanced"
+            lift = _lifted(model, weights, repeats)
+            group.shared = _dispatcher(lift, group, lambda: cheap and repeats.read_only)
         except CannotShare as error:
             group.refusal = str(error)
     return group.shared
 
 
-def _dispatcher(lift: Lift, group: Group) -> Callable[..., Any]:
-    """One function for each set of shapes and Python values, whatever the tensors hold."""
+def _dispatcher(
+    lift: Lift, group: Group, inlined: Callable[[], bool] = lambda: False
+) -> Callable[..., Any]:
+    """Return a call of one function for each set of shapes and Python values.
+
+    If it is `inlined`, it is still parsed and inferred only once, and a step makes no call.
+    """
     functions: dict[str, Any] = {}
 
     def choose(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
@@ -162,7 +173,8 @@ def _dispatcher(lift: Lift, group: Group) -> Callable[..., Any]:
         key = repr((args, kwargs))
         if key not in functions:
             group.compiles += 1
-            functions[key] = _not_inlined(lift(args, kwargs))
+            function = lift(args, kwargs)
+            functions[key] = function if inlined() else _not_inlined(function)
         return functions[key]
 
     return nesting.after_weights(choose)

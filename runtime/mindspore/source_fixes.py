@@ -15,11 +15,13 @@ import functools
 from collections.abc import Collection, Iterator
 from typing import Any
 
-import asttokens
 import mindspore as ms
 from mindspore import ops
 
+from transpile.runtime import build_context
+from transpile.runtime.mindspore import positions
 from transpile.runtime.mindspore._internals import Parser
+from transpile.runtime.mindspore.lifting import OF_LIBRARY
 from transpile.runtime.mindspore.values import detached, length, unpacked
 from transpile.runtime.objects.functions import is_library
 
@@ -32,24 +34,42 @@ _OPERATORS |= {ast.Mod: "%"}
 _ARITHMETIC = ("add_", "sub_", "mul_", "div_", "exp_")
 _usual = Parser.parse
 _copying: set[str] = set()
+_POSITION = ("lines", "line_offset", "col_offset")
+_parsed: dict[Any, Any] = {}
 
 
 def parse(parser: Any) -> Any:
-    """Takes the place of `Parser.parse`."""
-    tokens, tree = _usual(parser)
-    if tokens is None or is_library(parser.fn):
-        return tokens, tree
+    """Take the place of `Parser.parse`, and read a method's source once for all its instances."""
+    code = getattr(parser.fn, "__code__", None)
+    code = code and (code, code.co_filename, id(parser.fn.__globals__))
+    if code not in _parsed:
+        tokens, fixed = _parse(parser)
+        if code is None or tokens is None:
+            return tokens, tokens and tokens.tree
+        build_context.afterwards(_parsed.clear)
+        _parsed[code] = tokens, fixed, {name: getattr(parser, name) for name in _POSITION}
+    tokens, fixed, position = _parsed[code]
+    vars(parser).update(position)
+    if fixed:
+        parser.global_namespace.dicts += (
+            {_DETACHED: detached, _LENGTH: length, _UNPACKED: unpacked},
+        )
+    return tokens, tokens.tree
+
+
+def _parse(parser: Any) -> tuple[Any, bool]:
+    """Return the function's tokens, and whether its text was changed."""
+    tokens, _ = _usual(parser)
+    if tokens is None or is_library(parser.fn) or OF_LIBRARY in parser.fn.__name__:
+        return tokens, False
     text = tokens.text
     edits = sorted(_edits(tokens, parser.fn), reverse=True)
     for start, end, new in edits:
         text = text[:start] + new + text[end:]
     if edits:
-        parser.global_namespace.dicts += (
-            {_DETACHED: detached, _LENGTH: length, _UNPACKED: unpacked},
-        )
-        tokens = asttokens.ASTTokens(text, parse=True)
-        _Unblock().visit(tokens.tree)  # type: ignore[arg-type]
-    return tokens, tokens.tree
+        tokens = positions.of(text)
+        _Unblock().visit(tokens.tree)
+    return tokens, bool(edits)
 
 
 class _Unblock(ast.NodeTransformer):
@@ -111,8 +131,13 @@ def _edits(tokens: Any, function: Any) -> Iterator[Edit]:
 def _update(tokens: Any, node: Any) -> Iterator[Edit]:
     listed = isinstance(node.value, ast.List | ast.Tuple | ast.ListComp)
     if hasattr(node.target, "id") and type(node.op) in _OPERATORS and not listed:
-        sign, end = tokens.next_token(node.target.last_token), _span(tokens, node)[1]
-        yield sign.startpos, sign.endpos, f"= {node.target.id} {_OPERATORS[type(node.op)]} ("
+        after, end = _span(tokens, node.target)[1], _span(tokens, node)[1]
+        sign = tokens.text.index(_OPERATORS[type(node.op)], after)
+        yield (
+            sign,
+            tokens.text.index("=", sign) + 1,
+            f"= {node.target.id} {_OPERATORS[type(node.op)]} (",
+        )
         yield end, end, ")"
 
 

@@ -16,7 +16,7 @@ from collections.abc import (
     Sequence,
     Set,
 )
-from itertools import chain, cycle, repeat
+from itertools import chain, compress, cycle, repeat
 from typing import Any
 
 from transpile.runtime import backends
@@ -69,6 +69,16 @@ class Guards(Findings):
         """Forget all that has been found, to scan again."""
         Findings.__init__(self)
         self._unchanged = None
+
+    def drop(self, attribute: str) -> None:
+        """Stop guarding an attribute of weights, unless the user's code may read it."""
+        if self.names.isdisjoint((attribute, "getattr")):
+            kept = [steps != [f".{attribute}"] for _, steps in self.labels]
+            self.checks[:], self.labels[:] = (
+                compress(self.checks, kept),
+                compress(self.labels, kept),
+            )
+            self._unchanged = None
 
     def pin(
         self, run: Callable[..., Any], backend: Backend, observed: Observed, updates: bool

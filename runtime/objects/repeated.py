@@ -48,7 +48,7 @@ class RepeatedBlocks:
     """The repeated blocks of one graph."""
 
     def __init__(self, guards: Guards, gradient: bool, optimize: str, rewrite: Rewrite) -> None:
-        self.guards, self.structure = guards, StructuralKeys(guards.names, gradient)
+        self.guards, self.structure = guards, StructuralKeys(guards.names, gradient, guards.codes)
         self.optimize, self.rewrite = optimize, rewrite
         self.with_sites: set[Hashable] = set()
         """The keys of the layers whose own code has something to rewrite."""
@@ -59,7 +59,7 @@ class RepeatedBlocks:
         self.read_only = False
         """Whether the graph neither updates a weight nor has a gradient taken."""
         self.groups: dict[Hashable, Group] = collections.defaultdict(Group)
-        self._exposed: dict[Hashable, set[int]] = {}
+        self._globals, self._scanned, self._named = guards.alike(), 0, set[int]()
 
     def key(self, layer: Any) -> Hashable:
         """Return a layer's structural key.
@@ -69,7 +69,7 @@ class RepeatedBlocks:
         look = self.structure.of(layer)
         if not look.plain:
             return look.key
-        named = self._reached(layer)
+        named = self._reached()
         return look.key, *((k, one) for k, one in enumerate(look.plain) if one in named)
 
     def weights(self, value: Any) -> tuple[Any, ...]:
@@ -105,7 +105,7 @@ class RepeatedBlocks:
             if weights > 1:
                 level = [one for one in level if not self._is_single(one) or _grows(one)]
             for one in level:
-                if not self._is_exposed(one):
+                if not self.is_exposed(one):
                     found[self.key(one)][id(one)] = one
             # A kind that repeats only further down, as in the stages of a ResNet, is found there.
             unique = [one for one in level if not repeats(self.key(one))]
@@ -141,22 +141,18 @@ class RepeatedBlocks:
             for child in self.sublayers(layer):
                 yield from self.frontier(child)
 
-    def _is_exposed(self, layer: Any) -> bool:
+    def is_exposed(self, layer: Any) -> bool:
         """Whether a block's code can reach its weights through a global, and not through `self`."""
-        return not self._reached(layer).isdisjoint(map(id, self.weights(layer)))
+        weights = self.weights(layer)
+        return not self._reached().isdisjoint(map(id, weights))
 
-    def _reached(self, layer: Any) -> set[int]:
-        """The `id` of each object that a block's code can reach through a global."""
-        key = self.structure.of(layer).key
-        if key not in self._exposed:
-            alone, guards = (
-                StructuralKeys(self.structure.names, self.structure.gradient),
-                self.guards.alike(),
-            )
-            alone.of(layer)
-            guards.add(alone.code.values(), baked=False)
-            self._exposed[key] = set(guards.places)
-        return self._exposed[key]
+    def _reached(self) -> set[int]:
+        """The `id` of each object that the layers' code can reach through a global."""
+        code = self.structure.code
+        if len(code) > self._scanned:
+            self._globals.add(list(code.values())[self._scanned :], baked=False)
+            self._scanned, self._named = len(code), set(self._globals.places)
+        return self._named
 
 
 def _grows(layer: Any) -> bool:

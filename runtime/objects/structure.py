@@ -6,17 +6,22 @@ Whatever isn't understood is compared by identity, so a doubt keeps two layers a
 
 from __future__ import annotations
 
+import collections
+import functools
 import hashlib
+import itertools
 import types
-from collections.abc import Iterable, Set
+from collections.abc import Collection, Iterable, Set
 from typing import Any, NamedTuple
 
 from transpile.runtime import backends
 from transpile.runtime.objects import signature
-from transpile.runtime.objects.functions import is_library, unwrap
+from transpile.runtime.objects.functions import codes, is_library, unwrap
 
 _ANY_NAME = frozenset(("getattr", "hasattr", "vars", "__dict__"))
+_CLASS_TESTS = frozenset(("isinstance", "type", "__class__"))
 _DATA = frozenset((bool, int, float, str, type(None)))
+_BARE = frozenset((list, tuple, dict, set, collections.OrderedDict))
 _PLAIN = (signature.PLAIN, signature.FLOAT)
 
 
@@ -30,10 +35,17 @@ class Structure(NamedTuple):
 
 
 class StructuralKeys:
-    def __init__(self, names: Set[str], gradient: bool) -> None:
+    def __init__(
+        self, names: Set[str], gradient: bool, functions: Collection[types.CodeType] = ()
+    ) -> None:
         """Compare objects for code that has these `names`, and so can read no other attribute."""
         self.names, self.any_name = names, bool(_ANY_NAME & names)
         self.gradient = gradient
+        self.names_outside = functools.cache(
+            lambda own: {
+                n for one in functions if one not in own for c in codes(one) for n in c.co_names
+            }
+        )
         self.code: dict[int, Any] = {}
         """The user's classes and functions that were met."""
         self._structures: dict[int, tuple[Any, Structure]] = {}
@@ -137,14 +149,29 @@ class StructuralKeys:
         anatomy = backend.anatomy(value) if backend else None
         if anatomy is None and not _is_all_in_dict(value):
             return Structure((cls, id(value)))
+        if backend and (idle := backend.passes_through(value)) is not None:
+            return self._idle(value, *idle)
         every = vars(value)
         layout = _layout(value)
         if layout not in self._layouts:
             self._layouts[layout] = self._telling(value, anatomy or backends.Anatomy())
         tag, data, others = self._layouts[layout]
         read = every.__getitem__
-        look = self._joined((tag, repr([*map(read, data)])), map(read, others))
+        held = [*map(read, others)]
+        filled = [type(one) not in _BARE or bool(one) for one in held]  # most containers are empty
+        plain = repr([*map(read, data)]), bytes(filled)
+        look = self._joined((tag, *plain), itertools.compress(held, filled))
         return look if anatomy else look._replace(plain=(*look.plain, id(value)))
+
+    def _idle(self, layer: Any, settings: dict[str, Any], code: Set[types.CodeType]) -> Structure:
+        """Return the structure of a layer that hands its input back, as dropout does in eval mode.
+
+        Its `settings` count only if some function besides its own `code` may read them.
+        """
+        named = self.names_outside(code)
+        read = {name: one for name, one in settings.items() if name in named or self.any_name}
+        cls = type(layer) if named & _CLASS_TESTS else None
+        return Structure(("idle", cls, repr(read)))
 
     def _telling(self, value: Any, anatomy: backends.Anatomy) -> tuple[int, list[str], list[str]]:
         """The attributes that can change what an object computes: plain data, and the others."""

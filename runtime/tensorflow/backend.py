@@ -117,6 +117,10 @@ def _has_accumulator() -> bool:
     return bool(pywrap_tfe.TFE_Py_PackJVPs([])[0])
 
 
+def passes_through(value: Any) -> None:
+    """Return None, since a Keras layer learns its mode only when it is called."""
+
+
 def copying_methods(names: Set[str]) -> list[str]:
     return []
 

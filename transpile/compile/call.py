@@ -247,6 +247,9 @@ class CallBuilder:
         if not skipped and not any(one.cause in _OPAQUE for one in transpiled.survey.graph_effects):
             entry.guards.is_read = functools.partial(_is_read, transpiled.survey.large_reads)
         entry.guards.add([generated.function, *self.values, *attempt.reuse.roots], baked=True)
+        survey = transpiled.survey
+        if not (gradient or survey.differentiates or survey.graph_effects or survey.doubts):
+            entry.guards.drop("requires_grad")  # MindSpore takes microseconds to tell each weight's
         attempt.xla &= attempt.observed.xla
         report = Report(
             generated.source, True, self.cached.sites(attempt.sites()), notes=attempt.notes()

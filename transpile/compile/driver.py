@@ -41,6 +41,8 @@ class Attempt:
     skipped: Refusal | None = None
     """Why the function is compiled as written, if it is."""
     observed: Observed = field(default_factory=Observed)
+    inlines: bool = False
+    """Whether like layers that aren't shared blocks may still share their code."""
 
     @property
     def transpiled(self) -> Transpiled:
@@ -73,6 +75,7 @@ class Driver:
 
     def __init__(self, request: Request, xla: bool = True, constants: str = "stack") -> None:
         self.request, self.xla, self.autograph = request, xla, False
+        self.inlines = request.shares
         options = request.options
         self.plan = Plan(options.strategy, constants, request.facts.directives, options.optimize)
         self._skipped: Refusal | None = None
@@ -80,6 +83,7 @@ class Driver:
     def resume(self, earlier: Driver) -> None:
         """Take the place of a driver for the same call, whose graph has failed."""
         self.plan, self.xla, self.autograph = earlier.plan, earlier.xla, earlier.autograph
+        self.inlines = earlier.inlines
         self.attempt, self._skipped = earlier.attempt, earlier._skipped
 
     def compile(self, build: Build | None = None, failure: BuildError | None = None) -> Attempt:
@@ -117,12 +121,14 @@ class Driver:
             self._skipped or effects.CONVERT in transpiled.survey.traits
         ):
             self.autograph = transpiled.survey.suits_autograph
+        inlines = self.inlines and self._skipped is None
         return Attempt(
             generated,
             reuse,
             self.xla and transpiled.survey.xla,
             self.autograph,
             skipped=self._skipped,
+            inlines=inlines,
         )
 
     def _build(self, build: Build) -> bool:
@@ -149,6 +155,8 @@ class Driver:
         attempt = self.attempt
         if attempt.xla and error.late:
             self.xla = False
+        elif attempt.observed.inlined and attempt.observed.inlined in str(error.__cause__):
+            self.inlines = False
         elif self._skipped is not None:
             raise blame.refusal_for(attempt.generated, error)
         elif (

@@ -1,0 +1,168 @@
+"""Real models, forward and as a training step, against plain jit: `python -m bench.models`.
+
+Each first call has a fresh process, in which the framework is imported and the model is made. Later
+calls are timed in turns with plain jit's, in the process of ours. `bench.zoo` checks the results.
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import transpile
+from bench import frameworks
+from bench.isolation import Launcher
+from bench.measure import peak_mib
+from bench.outputs import to_host
+from bench.tables import number, table
+from transpile.runtime.disk import lookup
+
+CALLS = (1, 100, 10_000)
+_TURNS_S, _MOST_TURNS = 2.0, 60
+
+
+@dataclass
+class Timing:
+    first_s: float
+    peak_mib: float
+    step_s: float = 0.0
+    step_ratio: float = 0.0
+    """The median of its time over plain jit's."""
+
+
+@dataclass
+class Row:
+    framework: str
+    case: str
+    jit: Timing
+    ours: Timing
+    warm: Timing | None
+
+    def total_ratio(self, calls: int) -> float:
+        """Return our time for that many calls over plain jit's, extrapolated from the median."""
+        step = self.ours.step_s
+        ours = self.ours.first_s + (calls - 1) * step
+        return ours / (self.jit.first_s + (calls - 1) * step / self.ours.step_ratio)
+
+    def ratios(self) -> list[float]:
+        first = [self.jit.first_s / one.first_s for one in (self.ours, self.warm) if one]
+        memory = self.ours.peak_mib / self.jit.peak_mib
+        return [*first, self.ours.step_ratio, *map(self.total_ratio, CALLS[1:]), memory]
+
+
+def _module(framework: str) -> str:
+    return f"bench.workloads.{framework}_models"
+
+
+def _names(framework: str) -> Iterator[list[str]]:
+    yield import_module(_module(framework)).names()
+
+
+def _time(name: str, case: str, ours: bool, cache: str | None) -> Iterator[Timing]:
+    framework = frameworks.load(name)
+    import_module(f"transpile.runtime.{name}.backend")
+    decorate: Any = transpile.auto_graph(strict=True) if ours else framework.jit
+    transpile.configure(cache_dir=cache)
+    framework.warm_up(False)
+    function, args = import_module(_module(name)).case(case, timed=True)
+
+    def seconds(call: Any) -> float:
+        start = perf_counter()
+        to_host(framework, call(*args))
+        return perf_counter() - start
+
+    memory, start = peak_mib(), perf_counter()
+    seconds(fast := decorate(function))
+    found = Timing(perf_counter() - start, peak_mib() - memory)
+    lookup.polish()  # as a process does when it exits
+    if ours and cache is None:
+        seconds(plain := framework.jit(function))
+        pairs: list[tuple[float, float]] = []
+        while len(pairs) < 12 or (len(pairs) < _MOST_TURNS and sum(map(sum, pairs)) < _TURNS_S):
+            pairs.append((seconds(fast), seconds(plain)))
+        found.step_s = statistics.median(one for one, _ in pairs[2:])
+        found.step_ratio = statistics.median(one / other for one, other in pairs[2:])
+    yield found
+
+
+def _rows(framework: str, words: list[str] | None, warm: bool) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        with Launcher(_module(framework), Path(folder, "log")) as launcher:
+
+            def timed(case: str, ours: bool, cache: str | None = None) -> Timing:
+                outcome = launcher.run(_time, framework, case, ours, cache)
+                if outcome.value is None:
+                    raise SystemExit(f"{framework}, {case}: {outcome.error or 'no answer'}")
+                return outcome.value
+
+            for case in launcher.run(_names, framework).value or ():
+                if words is None or any(word in case for word in words):
+                    again = [timed(case, True, f"{folder}/cache") for _ in range(2 * warm)]
+                    cold = timed(case, False), timed(case, True)
+                    yield Row(framework, case, *cold, again[-1] if again else None)
+
+
+def _plot(rows: list[Row], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    names = list(dict.fromkeys(row.framework for row in rows))
+    figure, calls = Figure(figsize=(5.5 * len(names), 3.6), layout="constrained"), CALLS[-1]
+    counts = [round(calls ** (k / 40)) for k in range(41)]
+    for position, name in enumerate(names, 1):
+        axes = figure.add_subplot(1, len(names), position, xscale="log", title=name, ylim=(0, 1.4))
+        axes.axhline(1, color="black", linewidth=0.8)
+        for k, row in enumerate(row for row in rows if row.framework == name):
+            style = "--" if row.case.endswith("train") else "-"
+            ratios = [*map(row.total_ratio, counts)]
+            axes.plot(counts, ratios, style, color=f"C{k // 2}", label=row.case)
+        axes.legend(fontsize=7, ncols=2)
+    figure.supxlabel("calls (extrapolated from the first call and the median of later ones)")
+    figure.supylabel("total time, over plain jit's")
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=100)
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m bench.models", description=__doc__)
+    every = frameworks.FRAMEWORKS
+    parser.add_argument("--framework", nargs="+", choices=every, default=every)
+    parser.add_argument("--case", nargs="+", help="only those whose name has one of these words")
+    parser.add_argument(
+        "--warm", action="store_true", help="time a second process with a cache too"
+    )
+    parser.add_argument("--plot", type=Path, default=Path("bench/results/total_time.png"))
+    options = parser.parse_args(argv)
+    header = ["Case", "Plain jit, s", "Ours, s", "First call, times faster"]
+    header += ["With the cache"] * options.warm + [
+        "Later calls",
+        "100 calls",
+        "10,000 calls",
+        "Memory",
+    ]
+    done: list[Row] = []
+    for framework in options.framework:
+        rows = list(_rows(framework, options.case, options.warm))
+        lines = [
+            (row.case, *map(number, (row.jit.first_s, row.ours.first_s, *row.ratios())))
+            for row in rows
+        ]
+        means = map(statistics.geometric_mean, zip(*(row.ratios() for row in rows)))
+        print(
+            framework,
+            table(header, [*lines, ("Geometric mean", "", "", *map(number, means))]),
+            sep="\n\n",
+            flush=True,
+        )
+        done += rows
+    _plot(done, options.plot)
+
+
+if __name__ == "__main__":
+    main()

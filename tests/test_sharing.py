@@ -1,0 +1,130 @@
+"""Sharing beyond lists of like blocks: segments, idle layers, and code that is inlined."""
+
+import pytest
+
+from tests import oracle
+from transpile import auto_graph
+
+FUNCTIONAL = """
+L = keras.layers
+keras.utils.set_random_seed(0)
+x = entry = keras.Input((4,))
+taps = []
+for k in range(5):
+    h = L.Dropout(0.3)(L.BatchNormalization()(L.Dense(4, "tanh", activity_regularizer="l2")(x)))
+    x = {join}
+    taps.append(x)
+model = keras.Model(entry, {outputs})
+
+def f(x, training):
+    with tf.GradientTape() as tape:
+        outputs = tf.nest.flatten(model(x, training=training))
+        loss = tf.reduce_sum(tf.sin(tf.concat(outputs, 0))) + tf.add_n(model.losses)
+    return outputs, tape.gradient(loss, model.trainable_variables)
+"""
+
+
+def reasons(f, *args):
+    return " ".join(site.reason for site in f.explain(*args).sites if site.strategy == "reuse")
+
+
+@pytest.mark.parametrize(
+    ("join", "outputs", "shared"),
+    [
+        ("L.Add()([x, h])", "x", "`Dense...Add` is compiled once for 5 layers"),
+        ("x + h * (2.0 if k == 2 else 0.5)", "x", "once for 4 layers"),
+        ("L.Subtract()([x, h] if k else [h, x])", "x", "once for 4 layers"),
+        ("L.Add()([x, h])", "[x, taps[3]]", "once for 4 layers"),
+    ],
+)
+def test_segments_of_a_functional_model_are_shared(tf_kit, join, outputs, shared):
+    ours, eager = (tf_kit.load(FUNCTIONAL.format(join=join, outputs=outputs)) for _ in range(2))
+    f, x = auto_graph(ours.f, strict=True), tf_kit.normal(16, 4)
+    for training in (True, False, True):
+        oracle.assert_same(f(x, training), eager.f(x, training), slack=10)
+        assert shared in reasons(f, x, training)
+    oracle.assert_same(ours.model.get_weights(), eager.model.get_weights())
+    assert "_run_through_graph" not in vars(ours.model)
+
+
+def test_batch_norm_is_shared_only_in_training(tf_kit):
+    text = """
+        model = keras.Sequential([keras.layers.BatchNormalization() for _ in range(3)])
+        model.build((None, 4))
+        def f(x, training):
+            return model(x, training=training)
+    """
+    f, eager = auto_graph(tf_kit.load(text).f, strict=True), tf_kit.load(text).f
+    x = tf_kit.normal(8, 4)
+    for training in (True, False):
+        oracle.assert_same(f(x, training), eager(x, training))
+        assert ("once for 3 layers" in reasons(f, x, training)) == training
+
+
+CELLS = """
+class DropPath(nn.Cell):
+    def __init__(self, rate):
+        super().__init__()
+        self.keep, self.drop = 1.0 - rate, nn.Dropout(p=rate)
+
+    def construct(self, x):
+        if self.keep == 1.0 or not self.training:
+            return x
+        return self.drop(x)
+
+class Block(nn.Cell):
+    def __init__(self, rate):
+        super().__init__()
+        self.norm, self.dense, self.path = nn.BatchNorm1d(4), nn.Dense(4, 4), DropPath(rate)
+
+    def construct(self, x):
+        return x + self.path(ops.tanh(self.dense(self.norm(x)))) * {gain}
+
+model = nn.SequentialCell([Block(0.1 * k) for k in range(1, 5)])
+
+def f(x):
+    return model(x)
+"""
+
+
+@pytest.mark.parametrize(("gain", "shared"), [("0.5", True), ("self.path.keep", False)])
+def test_a_rate_that_eval_mode_ignores_keeps_nothing_apart(ms_kit, gain, shared):
+    f, x = auto_graph(ms_kit.load(CELLS.format(gain=gain)).f, strict=True), ms_kit.normal(8, 4)
+    ms_kit.check(f, x, gradients=True)
+    assert ("once for 4 layers" in reasons(f, x)) == shared
+
+
+def test_like_cells_in_blocks_that_differ_share_their_code(ms_kit):
+    text = CELLS.format(gain="self.path.keep").replace("self.drop(x)", "x * 2")
+    ours, eager = ms_kit.load(text), ms_kit.load(text)
+    for module in (ours, eager):
+        module.model.set_train()
+    for target, source in zip(ours.model.get_parameters(), eager.model.get_parameters()):
+        target.set_data(source.clone())
+    ms, x = ms_kit.library, ms_kit.normal(8, 4)
+
+    def step(module):
+        gradient = ms.value_and_grad(module.f, None, module.model.trainable_params())
+        return lambda x: gradient(x)
+
+    f = auto_graph(step(ours), strict=True)
+    oracle.assert_same(f(x), step(eager)(x), slack=10)
+    state = ([*map(oracle.to_numpy, m.model.get_parameters())] for m in (ours, eager))
+    oracle.assert_same(*state)
+    assert "8 Cells are inlined from code that like ones share" in f.explain(x).notes
+    assert not any("construct" in vars(cell) for _, cell in ours.model.cells_and_names())
+
+
+def test_a_short_loop_of_unknown_shapes_beside_a_model_is_not_tried(kit):
+    text = """
+        first, second = $Dense(4, 3), $Dense(4, 5)
+        def f(x):
+            maps = [$flip(first(x)), $flip(second(x))]
+            return [$sum(one) for one in maps]
+    """
+    module = kit.load(text, flip=kit.pick("ops.fliplr", "tf.experimental.numpy.fliplr"))
+    f, x = auto_graph(module.f), kit.normal(2, 4)
+    module.f(x)
+    oracle.assert_same(f(x), module.f(x))
+    (site,) = f.explain(x).sites
+    assert "unknown shapes" in site.reason and "failed" not in site.reason
