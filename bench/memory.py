@@ -16,7 +16,7 @@ import numpy as np
 from bench import contenders, frameworks
 from bench.gradient import with_gradient
 from bench.isolation import Launcher
-from bench.measure import _peak_mib
+from bench.measure import peak_mib
 from bench.outputs import Outputs, difference, to_host
 from bench.workloads.large import LOOPS
 
@@ -47,7 +47,7 @@ def measure(
     function, random = load(loop, LOOPS[loop].source(name), {}).f, np.random.default_rng(0)
     shapes = (options.rounds, *LOOPS[loop].row), LOOPS[loop].shared
     args = [backend.from_numpy(random.standard_normal(shape, np.float32)) for shape in shapes]
-    before = _peak_mib()
+    before = peak_mib()
     yield None
 
     graph: Any = framework.jit(function) if ours is None else auto_graph(function, **ours)
@@ -57,7 +57,7 @@ def measure(
         start = perf_counter()
         outputs = to_host(framework, call(*args))
         times.append(perf_counter() - start)
-    peak = _peak_mib() - before
+    peak = peak_mib() - before
     ran = "" if ours is None else _what_ran(graph, args, options.gradient)
     yield Result(peak, statistics.median(times[1:]), outputs, ran)
 

@@ -21,7 +21,7 @@ class Custom(O.Optimizer):
 
 shapes = [(3,), (2, 3), (5,), (3, 3)] * 4
 weights = [
-    keras.Variable(np.linspace(k, 2, np.prod(shape)).reshape(shape), dtype="float32", name=f"w{{k}}")
+    keras.Variable(np.linspace(k, 2, np.prod(shape), dtype="f").reshape(shape), name=f"w{{k}}")
     for k, shape in enumerate(shapes)
 ]
 optimizer = {optimizer}

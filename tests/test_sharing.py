@@ -90,7 +90,8 @@ def f(x):
 @pytest.mark.parametrize(("gain", "shared"), [("0.5", True), ("self.path.keep", False)])
 def test_a_rate_that_eval_mode_ignores_keeps_nothing_apart(ms_kit, gain, shared):
     f, x = auto_graph(ms_kit.load(CELLS.format(gain=gain)).f, strict=True), ms_kit.normal(8, 4)
-    ms_kit.check(f, x, gradients=True)
+    oracle.assert_same(f(x), f.eager(x))
+    ms_kit.check_gradients(f, f.eager, x)
     assert ("once for 4 layers" in reasons(f, x)) == shared
 
 
@@ -118,11 +119,13 @@ def test_like_cells_in_blocks_that_differ_share_their_code(ms_kit):
 def test_a_short_loop_of_unknown_shapes_beside_a_model_is_not_tried(kit):
     text = """
         first, second = $Dense(4, 3), $Dense(4, 5)
+        $rename
         def f(x):
             maps = [$flip(first(x)), $flip(second(x))]
             return [$sum(one) for one in maps]
     """
-    module = kit.load(text, flip=kit.pick("ops.fliplr", "tf.experimental.numpy.fliplr"))
+    flip = kit.pick("ops.fliplr", "tf.experimental.numpy.fliplr")
+    module = kit.load(text, flip=flip, rename=kit.pick("first.update_parameters_name('a.')", ""))
     f, x = auto_graph(module.f), kit.normal(2, 4)
     module.f(x)
     oracle.assert_same(f(x), module.f(x))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -66,6 +67,8 @@ class RepeatedBlocks:
 
         An object in it that a global also names counts by identity.
         """
+        if isinstance(layer, types.FunctionType):  # a gradient's, whose globals are no block's
+            return layer
         look = self.structure.of(layer)
         if not look.plain:
             return look.key

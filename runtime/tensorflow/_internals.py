@@ -28,7 +28,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from tensorflow.python.framework.func_graph import FuncGraph
 from tensorflow.python.framework.random_seed import _graph_to_seed_dict as graph_to_seed_dict
 from tensorflow.python.grappler import tf_optimizer
-from tensorflow.python.ops import summary_ops_v2
+from tensorflow.python.ops import handle_data_util, summary_ops_v2
 from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 from tensorflow.python.ops.control_flow_v2_func_graphs import (
     ControlFlowFuncGraph,
@@ -70,6 +70,7 @@ __all__ = [
     "execute",
     "framework_ops",
     "graph_to_seed_dict",
+    "handle_data_util",
     "kernels",
     "nest",
     "op_def_registry",

@@ -37,7 +37,7 @@ IDLE = _BOOKKEEPING | frozenset(
     stop_predicting _initial_step _initial_epoch _eval_epoch_iterator _compile_config
     _distribute_strategy _distribution_strategy _trainable_variables_indices _initial_seed
     _call_context_args _dropout_mask _recurrent_dropout_mask backend _jit_compile
-    _run_eagerly
+    _run_eagerly _exclude_from_weight_decay_cache
     """.split()
 )
 _UNBUILT = LayerEffect("python", "{} creates its weights on its first call", "unbuilt")

@@ -20,7 +20,11 @@ import tensorflow as tf
 from transpile.runtime import build_context
 from transpile.runtime.objects import signature
 from transpile.runtime.tensorflow import calling
-from transpile.runtime.tensorflow._internals import BaseResourceVariable, variable_accessed
+from transpile.runtime.tensorflow._internals import (
+    BaseResourceVariable,
+    handle_data_util,
+    variable_accessed,
+)
 from transpile.runtime.tensorflow.layers import variable, weight_key
 from transpile.runtime.tensorflow.seeds import has_seeded_random_op
 from transpile.runtime.tensorflow.tracing import OURS
@@ -183,6 +187,8 @@ def _proxy_class(base: Any, sized: bool) -> Any:
 
 def _proxy(weight: Any, handle: Any, shape: Any, sized: bool) -> Any:
     own = variable(weight)
+    described = handle_data_util.create_handle_data(tf.TensorShape(shape), own.dtype)
+    handle_data_util.set_handle_data(handle, described)  # or a read would have no rank
     made = _proxy_class(BaseResourceVariable, sized)(
         trainable=own.trainable, shape=shape, dtype=own.dtype, handle=handle, handle_name="weight"
     )
