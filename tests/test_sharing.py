@@ -116,16 +116,38 @@ def test_like_cells_in_blocks_that_differ_share_their_code(ms_kit):
     assert not any("construct" in vars(cell) for _, cell in ours.model.cells_and_names())
 
 
+def test_like_cells_whose_weights_have_one_name_compile(ms_kit):
+    text = """
+        first, second = nn.Dense(4, 4), nn.Dense(4, 4)
+        def f(x):
+            return first(x) * second(x)
+    """
+    f, x = auto_graph(ms_kit.load(text).f, strict=True), ms_kit.normal(2, 4)
+    oracle.assert_same(f(x), f.eager(x))
+
+
+@pytest.mark.parametrize("walked", ["outputs", "tf.nest.flatten(net(x))"])
+def test_a_loop_over_flattened_outputs_keeps_the_blocks_shared(tf_kit, walked):
+    text = """
+        net = keras.Sequential([keras.layers.BatchNormalization() for _ in range(3)])
+        net.build((None, 4))
+        def f(x):
+            outputs = tf.nest.flatten(net(x, training=True))
+            return tf.add_n([tf.reduce_mean(y) for y in $walked])
+    """
+    f, x = auto_graph(tf_kit.load(text, walked=walked).f), tf_kit.normal(8, 4)
+    assert "once for" in reasons(f, x) and "failed" not in str(f.explain(x))
+
+
 def test_a_short_loop_of_unknown_shapes_beside_a_model_is_not_tried(kit):
     text = """
         first, second = $Dense(4, 3), $Dense(4, 5)
-        $rename
         def f(x):
             maps = [$flip(first(x)), $flip(second(x))]
             return [$sum(one) for one in maps]
     """
     flip = kit.pick("ops.fliplr", "tf.experimental.numpy.fliplr")
-    module = kit.load(text, flip=flip, rename=kit.pick("first.update_parameters_name('a.')", ""))
+    module = kit.load(text, flip=flip)
     f, x = auto_graph(module.f), kit.normal(2, 4)
     module.f(x)
     oracle.assert_same(f(x), module.f(x))

@@ -106,7 +106,7 @@ def _is_poor_bet(job: Job, loop: Node) -> bool:
         return False
     if job.plan.forced(sites.key_of(loop)) or job.plan.optimize == "first_call":
         return False
-    own = set(tree.walk(loop))
+    own = set(tree.walk(loop.body))
     calls = [node for node in job.nodes(gast.Call) if node not in own]
     if not any(_is_layer(flow.type(node.func)) for node in calls):
         return False

@@ -152,10 +152,10 @@ class Driver:
         )
 
     def _step_down(self, error: BuildError) -> None:
-        attempt = self.attempt
+        attempt, inlined = self.attempt, self.attempt.observed.inlined
         if attempt.xla and error.late:
             self.xla = False
-        elif attempt.observed.inlined and attempt.observed.inlined in str(error.__cause__):
+        elif inlined and (inlined in str(error.__cause__) or not attempt.transpiled.choices.used):
             self.inlines = False
         elif self._skipped is not None:
             raise blame.refusal_for(attempt.generated, error)
