@@ -126,6 +126,8 @@ class GraphSpec:
     """The options of the framework's own jit that the user chose."""
     layers: Sequence[Any] = ()
     """The Keras layers whose `losses` the body may change or read."""
+    anonymous: Sequence[Any] = ()
+    """The weights that the body can reach, if it reads no weight's name."""
     twins: Sequence[int] = ()
     """For each input, the first that is the same tensor. Empty if that makes no difference."""
     runs_replicas: bool = False

@@ -122,11 +122,15 @@ def test_like_cells_whose_weights_have_one_name_compile(ms_kit):
         def f(x):
             return first(x) * second(x)
     """
-    f, x = auto_graph(ms_kit.load(text).f, strict=True), ms_kit.normal(2, 4)
+    module = ms_kit.load(text)
+    f, x = auto_graph(module.f, strict=True), ms_kit.normal(2, 4)
     oracle.assert_same(f(x), f.eager(x))
+    weights = [module.first.weight, module.second.weight]
+    oracle.assert_same(*(ms_kit.weight_gradients(one, weights, x) for one in (f, f.eager)))
+    assert [one.name for one in weights] == ["weight", "weight"]
 
 
-@pytest.mark.parametrize("walked", ["outputs", "tf.nest.flatten(net(x))"])
+@pytest.mark.parametrize("walked", ["outputs", "tf.nest.flatten(net(x, training=True))"])
 def test_a_loop_over_flattened_outputs_keeps_the_blocks_shared(tf_kit, walked):
     text = """
         net = keras.Sequential([keras.layers.BatchNormalization() for _ in range(3)])

@@ -20,6 +20,7 @@ from transpile.runtime.mindspore import (
     inlining,
     logs,
     mindir,
+    names,
     patches,
     scheduling,
     seeds,
@@ -197,7 +198,7 @@ class _Graph:
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
         with build_context.LOCK, patches.applied(not spec.pure, self.seeded), logs.held():
             _outlines.clear()
-            with inlining.applied(spec.repeats, spec.observed):
+            with inlining.applied(spec.repeats, spec.observed), names.made_unique(spec.anonymous):
                 self.phase = self.jitted.compile("entry", *spec.inputs)
             self.outline = _outlines[-1] if _outlines else None
         if spec.context.gradient and not spec.pure:

@@ -52,9 +52,6 @@ def _methods(repeats: RepeatedBlocks) -> Iterator[tuple[Any, Any]]:
     inner = {id(child) for one in cells for child in layers.sublayers(one)}
     alike: dict[Hashable, list[Any]] = collections.defaultdict(list)
     kinds = collections.Counter(map(type, cells))
-    weights = {id(one): one.name for one in repeats.guards.variables}
-    if len(set(weights.values())) < len(weights):  # the parser renames them only inside a Cell
-        return
     for cell in cells:
         if kinds[type(cell)] > 1 and _repays(cell):
             alike[repeats.key(cell)].append(cell)

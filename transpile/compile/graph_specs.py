@@ -42,6 +42,10 @@ def complete(
     spec.tests_sizes, attempt.observed = transpiled.survey.tests_sizes, spec.observed
     spec.shares = request.shares and request.options.optimize != "steps"
     spec.repeats = attempt.reuse.repeats if attempt.inlines else None
+    if "name" not in request.guards.names:
+        spec.anonymous = [
+            w for w in request.guards.variables if backends.of_class(type(w)) is backend
+        ]
     spec.records_as_tuples = attempt.skipped is None
     # What MindSpore hands to Python at run time has a gradient of zero.
     spec.strict_syntax = bool(unanalysed or attempt.skipped) and transpiled.survey.differentiates
