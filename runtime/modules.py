@@ -48,12 +48,18 @@ def scratch(data: bytes, suffix: str) -> Iterator[str]:
             os.remove(path)
 
 
-def load(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:
+def write(stem: str, source: str) -> str:
+    """Write a module into the private folder, and return its path."""
     word = "".join(c for c in stem if c.isascii() and (c.isalnum() or c == "_"))
-    name = f"transpiled_{word}_{next(_numbers)}"
-    path = os.path.join(folder(), f"{name}.py")
+    path = os.path.join(folder(), f"transpiled_{word}_{next(_numbers)}.py")
     with open(path, "w", encoding="utf-8") as file:
         file.write(source)
+    return path
+
+
+def load(stem: str, source: str, namespace: dict[str, Any]) -> types.ModuleType:
+    path = write(stem, source)
+    name = os.path.basename(path).removesuffix(".py")
     module = types.ModuleType(name)
     vars(module).update(namespace, __name__=name, __file__=path)
     sys.modules[name] = module

@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 LAYERS = {
     "passes": "tree costs sites dialects analyse target results job values blocks normalise"
-    " branches loops survey emit pipeline",
+    " branches loops regions survey emit pipeline",
     "runtime": "errors sizes backends build_context modules settings determinism configuration"
     " precision forms objects diagnostics disk call mindspore tensorflow",
     "transpile": "runtime passes options display report frontend compile export lite decorator"

@@ -11,7 +11,7 @@ from typing import Any, Literal, Never
 
 from transpile import options as settings
 from transpile.compile import declared, precompiling
-from transpile.compile.planner import Planner
+from transpile.compile.staging import Stager
 from transpile.export.method import exporting
 from transpile.runtime import backends
 from transpile.runtime.call import wrappers
@@ -194,7 +194,7 @@ def _wrap(
     starred = bool(code.co_flags & inspect.CO_VARARGS)
     names = code.co_varnames[: code.co_argcount + (starred and not code.co_kwonlyargcount)]
     shapes = declared.of_function(options, original, names)
-    planner = Planner(original, dataclasses.replace(options, shapes=shapes), place)
+    planner = Stager(original, dataclasses.replace(options, shapes=shapes), place)
 
     def extras(bound: tuple[Any, ...]) -> dict[str, Any]:
         explain = functools.partial(planner.explain, *bound)

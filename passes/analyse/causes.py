@@ -18,6 +18,8 @@ class Cause(enum.StrEnum):
     """It updates weights, or the state of a layer or a metric."""
     OUTPUT = enum.auto()
     """It is an operator that prints."""
+    CHECK = enum.auto()
+    """It is an operator that raises for some values."""
 
     HOST = enum.auto()
     """It prints, reads a clock or draws a random number, in Python."""

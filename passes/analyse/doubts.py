@@ -22,7 +22,9 @@ def soften_arms(flow: Expressions, branch: Node) -> None:
     if any(one.kind == effects.PYTHON for listed in flow.effects.values() for one in listed):
         for node in tree.walk(branch.body + branch.orelse):
             if node in flow.effects:
+                stopped = [one for one in flow.effects[node] if _is_stopped(one)]
                 flow.effects[node] = [*map(_softened, flow.effects[node])]
+                flow.effects[node] += [replace(one, kind=effects.SOFTENED) for one in stopped]
 
 
 def soften_store(flow: Expressions, target: Node, value: Type) -> None:
@@ -33,10 +35,14 @@ def soften_store(flow: Expressions, target: Node, value: Type) -> None:
         flow.effects[target] = [*map(_softened, flow.effects.get(target, ()))]
 
 
+def _is_stopped(effect: Effect) -> bool:
+    return effect.kind == effects.PYTHON and effect.cause in _STOPPED_BY_A_TRACE
+
+
 def _softened(effect: Effect) -> Effect:
     if effect.kind != effects.PYTHON:
         return effect
-    if effect.cause in _STOPPED_BY_A_TRACE:
+    if _is_stopped(effect):
         return replace(effect, kind=effects.STATE, cause=Cause.UNKNOWN)
     writes = effect.cause in (Cause.WRITE, Cause.NONLOCAL)
     return replace(effect, cause=Cause.MAYBE_WRITE) if writes else effect

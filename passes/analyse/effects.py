@@ -14,6 +14,8 @@ PYTHON = "python"
 
 Its `Cause` says whether the code can be compiled.
 """
+SOFTENED = "softened"
+"""A Python effect in an arm that may not be taken, which only a trace can tell."""
 RANDOM = "random"
 STATE = "state"
 """The kinds of effect that an operator has.
@@ -53,6 +55,11 @@ CONVERT = "convert"
 
 IMPURE = frozenset((PYTHON, RANDOM, STATE))
 ANY = IMPURE | {PARTIAL, COSTLY, FOREIGN}
+
+OPAQUE = (Cause.UNKNOWN, Cause.CALLBACK, Cause.CHECK)
+"""The causes of operators that may fail, or run the user's Python."""
+MORE_MUTATORS = frozenset("add discard appendleft popleft rotate move_to_end".split())
+"""The methods that change a set, a deque or an ordered dict."""
 
 ABOUT_TENSORS = frozenset("is_tensor is_floating_point rank size numel dim ndimension".split())
 
@@ -150,7 +157,9 @@ def of_library_call(name: str) -> Effect | None:
     if is_listed("in_place", name):
         return Effect(PYTHON, "{} changes a tensor in place", cause=Cause.IN_PLACE)
     if _CHECKS.fullmatch(leaf) or ".debugging." in name:
-        return Effect(STATE, "{} must run, in order, even if nothing uses its result")
+        return Effect(
+            STATE, "{} must run, in order, even if nothing uses its result", cause=Cause.CHECK
+        )
     if _PARTIAL.fullmatch(leaf):
         return Effect(PARTIAL, "{} fails for some values")
     return None

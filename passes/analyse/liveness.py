@@ -40,6 +40,9 @@ class Liveness:
             return self._loop(node, live, self._block(node.orelse, live, at_break, at_continue))
         if isinstance(node, gast.Break | gast.Continue):
             return at_break if isinstance(node, gast.Break) else at_continue
+        if type(node) is gast.With:
+            live = self._block(node.body, live, at_break, at_continue)
+            return live.difference(tree.stores(node.items)) | tree.reads(node.items)
         used, bound = self._digests[node].reads, self._digests[node].stores
         if isinstance(node, gast.Return | gast.Raise):
             return used

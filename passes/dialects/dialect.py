@@ -47,6 +47,8 @@ class Names:
     """The element-wise random operators, by how they are told the size of their result."""
     uncatalogued: str = ""
     """The functions that have a catalogued operator's name, and take other arguments."""
+    eager_loops: str = ""
+    """The functions that run a test and a body in turns, which in eager code is a Python loop."""
     layer_library: str = ""
     """A library of layers such as Keras, whose calls take `training` and have other defaults."""
 

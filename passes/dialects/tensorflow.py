@@ -48,6 +48,7 @@ _NAMES = Names(
     r"|keras\.(src\.)?(saving|callbacks)\..*",
     stateless=r"tensorflow\.scatter_nd",
     tensor_sizes=r"tensorflow\..*",
+    eager_loops=r"tensorflow\.while_loop|keras\.ops\.while_loop",
     layer_library=r"(tensorflow\.)?keras(_hub)?\..*",
 )
 

@@ -32,7 +32,7 @@ def once(job: Job) -> bool:
             and _calls_several(job, loop)
             and not job.is_kept(loop)
         ):
-            iterations = [_bindings(job, loop.target, loop.iter, k) for k in range(count)]
+            iterations = [bindings(job, loop.target, loop.iter, k) for k in range(count)]
             if all(iterations) and not tree.contains(loop.body, (gast.Break, gast.Continue)):
                 job.report(loop, "L202", "kept", "it walks layers, each of which is rewritten")
                 unrolled = [one for start in iterations for one in (*start, *tree.clone(loop.body))]
@@ -50,7 +50,7 @@ def _calls_several(job: Job, loop: Node) -> bool:
     return False
 
 
-def _bindings(job: Job, target: Node, source: Node, position: int) -> Block:
+def bindings(job: Job, target: Node, source: Node, position: int) -> Block:
     """The assignments that start one iteration, or none if the source can't be indexed."""
     kind, k = job.flow.type(source), tree.literal(position, source)
     if isinstance(kind, Known) and type(kind.value) is range:
@@ -60,13 +60,13 @@ def _bindings(job: Job, target: Node, source: Node, position: int) -> Block:
     callee = job.flow.type(getattr(source, "func", None))
     parts = getattr(target, "elts", [])
     if callee == Api("builtins.enumerate") and len(parts) == 2 and len(source.args) == 1:
-        rest = _bindings(job, parts[1], source.args[0], position)
+        rest = bindings(job, parts[1], source.args[0], position)
         return (
             [tree.assign(tree.clone(parts[0]), k, source), *rest]
             if rest and not source.keywords
             else []
         )
     if callee == Api("builtins.zip") and len(parts) == len(source.args):
-        each = [_bindings(job, *pair, position) for pair in zip(parts, source.args)]
+        each = [bindings(job, *pair, position) for pair in zip(parts, source.args)]
         return [one for some in each for one in some] if all(each) else []
     return []

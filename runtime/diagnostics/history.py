@@ -109,6 +109,10 @@ def _modes(old: Context, new: Context) -> list[Change]:
     return [Change(_MODES[mode][getattr(new, mode)], changes.MODE) for mode in flipped]
 
 
+class Diverted(BaseException):
+    """Ends the search for a graph, since the call is to go another way."""
+
+
 class Entry(Protocol):
     """What explains a miss, of an entry at the call boundary."""
 

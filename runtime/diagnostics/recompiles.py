@@ -52,7 +52,7 @@ def cause(change: Change) -> tuple[str, str]:
 
 class RecompileCounter:
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self.function = function
         self._calls: dict[tuple[str, str], list[int]] = defaultdict(list)
         """For each cause, the numbers of the calls that it made compile."""
         self._warned = False
@@ -76,9 +76,9 @@ class RecompileCounter:
                 return self._warn(change, len(calls) + 1, call)
 
     def _warn(self, change: Change, compiles: int, calls: int) -> None:
-        code = self._function.__code__
+        code = self.function.__code__
         text = (
-            f"`{self._function.__name__}` is compiling again, {compiles} times in {calls} calls "
+            f"`{self.function.__name__}` is compiling again, {compiles} times in {calls} calls "
             f"for the same cause: {change.text}"
         )
         problem = Problem(code.co_filename, code.co_firstlineno, "", text, cure(change))

@@ -174,3 +174,11 @@ def read_by_library(cls: Any) -> frozenset[str]:
     own = (code for name, one in members if name not in LIFECYCLE for code in _codes_of(one))
     inherited = map(read_by_library, cls.__bases__)
     return frozenset(name for code in own for name in code.co_names).union(*inherited)
+
+
+@functools.lru_cache(maxsize=4096)
+def stored_names(code: types.CodeType) -> frozenset[str]:
+    """The attributes, globals and closure variables that a function's code sets."""
+    setters = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF")
+    steps = (step for one in codes(code) for step in dis.get_instructions(one))
+    return frozenset(step.argval for step in steps if step.opname in setters)

@@ -402,7 +402,8 @@ class Scan:
         added = [name for name in inherited if not _is_built_in(vars(builtins)[name])]
         self._slots(IfSet, vars(builtins), added, _GLOBAL)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-            self.check(_cell, cell, _CLOSURE, [name])
+            if name in self.found.live.get(code, (name,)) or name == "__class__":
+                self.check(_cell, cell, _CLOSURE, [name])
         for module in filter(_is_module, (*map(space.get, defined), *closed_over(function))):
             if is_library(module):
                 self._library_module(module, names)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import types
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -60,6 +61,7 @@ class Decorated(Protocol):
     options: Options
     precision: Precision
     first_builds: FirstBuilds
+    inlined: Collection[types.CodeType]
 
     def remark(self, problem: Problem) -> None: ...
     def warn(self, problem: Problem | None, refuse: bool = True) -> None: ...
@@ -92,6 +94,7 @@ class CallBuilder:
         training = any(context.training for context in contexts.values())
         self.facts = facts = LiveFacts(planner.function, training)
         facts.dynamic_slots, facts.trusts_unbuilt = slots, planner.first_builds.has_run(values)
+        facts.deferred.update(planner.inlined)
         arguments = {
             name: facts.describe(placeholders.get(position, value), argument=True)
             for position, (name, value) in enumerate(zip(planner.names, values))

@@ -55,13 +55,13 @@ class Generated:
 def survey_names(function: types.FunctionType, arguments: Env, facts: LiveFacts) -> None:
     """Analyse the function only so that the facts learn which of its code can run."""
     facts.shared_calls = None
-    with contextlib.suppress(Refusal), _within_limits(function):
-        node, _ = _definition(function, facts, keep_signature=False)
+    with contextlib.suppress(Refusal), within_limits(function):
+        node, _ = definition(function, facts, keep_signature=False)
         Flow(node, arguments, facts.scope, facts)
 
 
 @contextlib.contextmanager
-def _within_limits(function: types.FunctionType) -> Iterator[None]:
+def within_limits(function: types.FunctionType) -> Iterator[None]:
     line = sources.line(function.__code__)
     try:
         yield
@@ -77,8 +77,8 @@ def as_written(
 ) -> Generated:
     """The function itself, if plain jit gives eager's result for it."""
     try:
-        with _within_limits(function):
-            node, _ = _definition(function, facts, keep_signature=False)
+        with within_limits(function):
+            node, _ = definition(function, facts, keep_signature=False)
             job = Job(node, dict(arguments), facts.scope, facts, target, plan)
             pipeline.check_as_written(job)
     except Refusal as refusal:
@@ -93,8 +93,10 @@ def as_written(
         cause = "MindSpore would skip its decorator"
         raise Refusal("F304", job.function.lineno, cause, "put `auto_graph` under the decorator")
     lines = sources.text(function)
-    first = sources.line(function.__code__)
-    origins = list(range(first, first + len(lines)))
+    code = function.__code__
+    origins = [
+        sources.line_in(code.co_filename, code.co_firstlineno + k) for k in range(len(lines))
+    ]
     return Generated(job.result(), textwrap.dedent("".join(lines)), origins, None, function)
 
 
@@ -114,14 +116,14 @@ def generate(
     function: types.FunctionType, arguments: Env, facts: LiveFacts, target: Target, plan: Plan
 ) -> Generated:
     """The rewritten function. Raises `Refusal` if there can be none."""
-    with _within_limits(function):
+    with within_limits(function):
         return _generate(function, arguments, facts, target, plan)
 
 
 def _generate(
     function: types.FunctionType, arguments: Env, facts: LiveFacts, target: Target, plan: Plan
 ) -> Generated:
-    node, defaults = _definition(function, facts, keep_signature=not target.boundary)
+    node, defaults = definition(function, facts, keep_signature=not target.boundary)
     transpiled = pipeline.transpile(node, arguments, facts.scope, facts, target, plan)
     printed = printer.Printed()
     for name, dotted in sorted(transpiled.preamble.imports.items()):
@@ -146,7 +148,7 @@ def _generate(
     )
 
 
-def _definition(
+def definition(
     function: types.FunctionType, facts: LiveFacts, keep_signature: bool
 ) -> tuple[Node, dict[str, Any]]:
     """The function as a bare `def`, and the values that its defaults now name.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from transpile.compile.generate import survey_names
 from transpile.compile.request import Request
 from transpile.passes.sites import Refusal
@@ -18,12 +20,13 @@ def guard(request: Request) -> None:
     if request.outer is not None or guards.checks:
         return
     guards.most_functions = FEW_FUNCTIONS
-    try:
-        guards.add([request.function, *request.values], baked=False)
-    except TooMuchCode:
-        survey_names(request.function, request.arguments, request.facts)
-        guard_live_code(request)
-    guards.most_functions = MOST_FUNCTIONS
+    if not request.facts.deferred:
+        with contextlib.suppress(TooMuchCode):
+            guards.add([request.function, *request.values], baked=False)
+            guards.most_functions = MOST_FUNCTIONS
+            return
+    survey_names(request.function, request.arguments, request.facts)
+    guard_live_code(request)
 
 
 def guard_live_code(request: Request) -> None:

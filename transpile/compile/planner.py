@@ -51,6 +51,8 @@ class Planner(Boundary):
         declared.check_names(options.shapes, self.names, function)
         self._variation = Variation(self.names)
         self._changed: set[Slot] = set()
+        self.inlined: Collection[types.CodeType] = ()
+        """The code that the function has copies of, without their effects."""
 
     def eager(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function: Any = self.function
@@ -196,6 +198,8 @@ class Planner(Boundary):
             )
         except Refusal as error:
             passing = self.first_builds.allows(error.obstacle, values)
+            if not passing and (error.code == "F301" or not (placeholders or slots)):
+                self.refused(error, entry, values)
             if (placeholders or slots) and not passing:
                 numbers = {self.names[position] for position, _ in pattern.numbers} | {*slots}
                 blamed = numbers if declared_axes and error.spares_plain_jit else ()
@@ -205,7 +209,14 @@ class Planner(Boundary):
             entry.details = Details(report, obstacle=error.obstacle)
         else:
             self.first_builds.note_graph(values)
+            self.built(entry, values)
         return entry
+
+    def refused(self, error: Refusal, entry: Entry, values: list[Any]) -> None:
+        """Called when there can be no graph for a call, before it runs eagerly."""
+
+    def built(self, entry: Entry, values: list[Any]) -> None:
+        """Called when an entry has been made, before it is used."""
 
     def note_first_build(self, entry: Entry) -> None:
         self.first_builds.use(entry.details.obstacle, entry.values)

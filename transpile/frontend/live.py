@@ -11,7 +11,7 @@ import operator
 import re
 import sys
 import types
-from collections.abc import Collection, Set
+from collections.abc import Collection, Container, Set
 from typing import Any
 
 from transpile.frontend import probes, sources
@@ -55,7 +55,7 @@ from transpile.runtime.objects.guards import Slot
 from transpile.runtime.objects.patterns import AnyList, AnyNumber, Placeholder
 
 MISSING = object()
-_MUTATORS = tree.MUTATORS | {"add", "discard", "appendleft", "popleft", "rotate", "move_to_end"}
+_MUTATORS = tree.MUTATORS | effects.MORE_MUTATORS
 _WATCHABLE = (
     types.FunctionType,
     type(functools.cache(len)),
@@ -114,7 +114,7 @@ class LiveFacts:
 
     def __init__(self, function: types.FunctionType, training: bool) -> None:
         self.training = training
-        self.dynamic_slots: Collection[Slot] = ()
+        self.dynamic_slots: Container[Slot] = ()
         self.frameworks: set[str] = set()
         self.comments: dict[int, Comment] = {}
         self.directives: dict[int, str] = {}

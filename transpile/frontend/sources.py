@@ -20,6 +20,8 @@ from transpile.passes.tree import Node
 from transpile.runtime.objects.functions import codes
 
 _files: dict[str, int] = {}
+_written: dict[str, tuple[Source, list[int]]] = {}
+"""For the file of each function that we have written: its tree, and the origin of each line."""
 _STARTED = time.time() - time.process_time() - 60
 
 
@@ -44,6 +46,8 @@ def place(line: int) -> tuple[str, int]:
 
 def line_in(file: str, number: int) -> int:
     """The line of a tree that stands for a line of a file."""
+    if file in _written:
+        return _written[file][1][number - 1]
     return _files.setdefault(file, len(_files) + 1) * tree.LINES_PER_FILE + number
 
 
@@ -61,8 +65,15 @@ def text(function: types.FunctionType) -> list[str]:
     return inspect.getblock(lines[function.__code__.co_firstlineno - 1 :]) if lines else []
 
 
+def register(code: types.CodeType, source: Source, origins: list[int]) -> None:
+    """Record the source of a function that we have written, with the user's lines behind it."""
+    _written[code.co_filename] = source, origins
+
+
 def of(function: types.FunctionType) -> Source:
     code = function.__code__
+    if code.co_filename in _written:
+        return _written[code.co_filename][0]
     return _read(code, code.co_filename, code.co_firstlineno, _Namespace(function.__globals__))
 
 
