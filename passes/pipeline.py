@@ -30,6 +30,7 @@ from transpile.passes.loops import (
     strategies,
 )
 from transpile.passes.normalise import (
+    closures,
     exits,
     expand,
     idioms,
@@ -66,6 +67,7 @@ PHASES: dict[str, tuple[Pass, ...]] = {
         inputs.screen,
         syntax.run,
         whole_function.framework,
+        closures.run,
         constants.hoist,
         expand.run,
         whole_function.framework,

@@ -40,6 +40,8 @@ class LoopState:
 
     rolled: set[Key] = field(default_factory=set)
     """The loops that are being rewritten."""
+    growing: set[Key] = field(default_factory=set)
+    """The rolled loops whose state may get longer in each iteration."""
     aligned: set[Node] = field(default_factory=set)
     """The loops over dynamic axes whose sources have been cut to one length."""
     copies: dict[Node, tuple[int, int]] = field(default_factory=dict)
@@ -64,6 +66,8 @@ class Interface:
     prologue: Prologue | None = None
     slots: set[Any] = field(default_factory=set)
     """The globals and attributes whose numbers only the prologue reads."""
+    loose: dict[str, Node] = field(default_factory=dict)
+    """The expression for each number that the graph holds as a tensor from its start."""
     stacked: list[str] = field(default_factory=list)
     layouts: list[list[list[int]]] = field(default_factory=list)
     """For each family of ragged lists, the positions of each group of like tensors."""
@@ -117,6 +121,8 @@ class Survey:
     """
     tests_sizes: bool = False
     """Whether it compares or returns a size that may depend on a tensor's values."""
+    varying_sizes: bool = False
+    """Whether we have made an axis dynamic, so that code which reads its size must be given one."""
     large_reads: set[Any] = field(default_factory=set)
     """The shapes of the large arrays whose values it may bake in."""
     may_fail: list[Effect] = field(default_factory=list)

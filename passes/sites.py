@@ -23,6 +23,7 @@ RULES = {
     "L104": "item assignment in a loop",
     "L105": "loop on a tensor condition",
     "L106": "loop over layers, whose repeated block is compiled once",
+    "L107": "loop whose state grows, and whose step is compiled once",
     "L200": "loop over Python values",
     "L201": "loop with a Python effect",
     "L202": "loop that can't be proved safe to rewrite",
@@ -94,6 +95,8 @@ class Obstacle(enum.Enum):
     """Only our rewrites fail."""
     CHECK = enum.auto()
     """They need a check on a tensor's value, and nothing could act on its result."""
+    GROWTH = enum.auto()
+    """It would unroll a loop whose step can be a graph of its own."""
     FAULT = enum.auto()
     """A pass has crashed."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from transpile.passes.costs import Table
@@ -22,6 +23,10 @@ class Target:
     """False for a function in a file that has a decorator, such as the framework's own jit."""
     replays: bool = False
     """Whether a call can run again eagerly, should the graph's checks fail."""
+    steps: bool = False
+    """Whether Python can run a loop whose state grows, around a graph of one iteration."""
+    loose: frozenset[Hashable] = frozenset()
+    """The arguments and slots whose numbers keep changing, and are to be tensors throughout."""
     prologue: bool = True
     """Whether Python may compute, from the sizes of dynamic axes, inputs for each call."""
     tables: bool = True

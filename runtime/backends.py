@@ -144,6 +144,8 @@ class GraphSpec:
     """The `RepeatedBlocks` that compares the layers which the body can reach, if it may share."""
     tests_sizes: bool = False
     """Whether the body compares or returns a size that may depend on a tensor's values."""
+    varying_sizes: bool = False
+    """Whether the body may read the size of an axis that we have made dynamic."""
     observed: Observed = field(default_factory=Observed)
     """The build fills this in."""
 

@@ -219,7 +219,7 @@ class Calls(Unanalysed):
         result: Type | None = None
         if module == "form":
             result = forms.call_form(name, kinds) or self._catalogued(node, callee, args, keywords)
-            if name == "put_where":
+            if name in ("put_where", "as_size"):
                 self.note(node, effects.FOREIGN, "the work of {} depends on a tensor")
             if name == "assign":
                 self.note(

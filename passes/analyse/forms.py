@@ -10,6 +10,7 @@ from transpile.passes.analyse.types import (
     Known,
     Number,
     Seq,
+    Size,
     Tensor,
     Type,
     data,
@@ -37,6 +38,8 @@ def call_form(name: str, args: list[Type]) -> Type | None:
         return _take(first, args[1], data(args[2]) if len(args) > 2 else 0)
     if name == "length":
         return Number(int)
+    if name == "as_size":
+        return Size(number_kind(first))
     if name == "size":
         return Tensor((), "int64", "number")
     if name == "span":

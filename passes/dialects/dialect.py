@@ -47,6 +47,8 @@ class Names:
     """The element-wise random operators, by how they are told the size of their result."""
     uncatalogued: str = ""
     """The functions that have a catalogued operator's name, and take other arguments."""
+    scopes: str = ""
+    """The context managers that only act on the operators made inside them."""
     eager_loops: str = ""
     """The functions that run a test and a body in turns, which in eager code is a Python loop."""
     layer_library: str = ""
@@ -114,6 +116,8 @@ class Dialect:
     """It drops a rolled loop whose values are unused, even one that updates weights."""
     peels_ordered: bool = False
     """Its helper runs the first iteration of a loop with effects apart from the others."""
+    widens_loops: bool = False
+    """A tensor that its rolled loop carries may change in size."""
     chains_blocks: bool = False
     """A run of like blocks can be rolled into a loop over their weights."""
 

@@ -45,6 +45,7 @@ _EMITTER = Emitter(
 
 _OPS = r"mindspore\.ops\.(function\.(\w+\.)*)?"
 _NAMES = Names(
+    scopes=r"mindspore\.(.*\.)?_no_grad",
     graph_code=r"mindspore\.(ops|mint|nn|numpy|scipy|amp|common|communication|Tensor|tensor|mutable"
     r"|vmap|grad|value_and_grad|jvp|vjp|Parameter)\b.*",
     python_only=r"mindspore\.((log|dataset|profiler|runtime|hal)\..*|(\w+\.)?set_\w+)",

@@ -48,6 +48,7 @@ _NAMES = Names(
     r"|keras\.(src\.)?(saving|callbacks)\..*",
     stateless=r"tensorflow\.scatter_nd",
     tensor_sizes=r"tensorflow\..*",
+    scopes=r"(tensorflow|keras)\.(.*\.)?(GradientTape|name_scope(_v2)?|device(_v2)?)",
     eager_loops=r"tensorflow\.while_loop|keras\.ops\.while_loop",
     layer_library=r"(tensorflow\.)?keras(_hub)?\..*",
 )
@@ -75,6 +76,7 @@ DIALECT = Dialect(
     map_fn="map_fn",
     has_xla=True,
     trusts_vmap=True,
+    widens_loops=True,
     chains_blocks=True,
     none_gradients=True,
 )

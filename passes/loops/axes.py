@@ -83,7 +83,7 @@ def _refuse_unrolling(job: Job) -> None:
                 why = job.plan.kept.get(sites.key_of(loop), ("", "it runs in Python"))[1]
                 raise NeedsStaticValue(loop.lineno, f"a loop needs its trip count, since {why}")
     for node in tree.walk(job.function.body):
-        if not _is_own_read(job, node):
+        if not _is_own_read(job, node) and not job.facts.traces:  # a trace gives callees a size
             for one in flow.effects.get(node, ()):
                 if one.kind == _unsafe(job):
                     raise NeedsStaticValue(one.line, f"in a callee that isn't inlined, {one.why}")

@@ -84,6 +84,8 @@ def _counts(block: Block, name: str) -> set[int]:
             more = {1}
         elif isinstance(node, gast.If):
             more = _counts(node.body, name) | _counts(node.orelse, name)
+        elif isinstance(node, gast.With):
+            more = _counts(node.body, name)
         elif tree.mentions(node, name):
             more = {-1}
         totals = {-1 if -1 in (a, b) else a + b for a in totals for b in more}
@@ -112,12 +114,14 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
     kinds = [flow.type(item) for _, _, item in adds]
     counts, before = _counts(loop.body, name), flow.before[loop][name]
     assert isinstance(before, Seq)
+    if counts == {1} and len(adds) == 1 and _spell_out(job, *adds[0]):
+        return _collect(job, block, loop, name)
     if (
         all(isinstance(item, gast.Tuple | gast.List | gast.Dict) for _, _, item in adds)
         and counts == {1}
         and not adds[1:]
     ):
-        return _unzip(job, block, loop, name, adds[0][1])
+        return _unzip(job, block, loop, name, *adds[0][:2])
     nested = all(_is_row(kind) for kind in kinds) and counts == {1} and before.kind is list
     nested = nested and not exits.stop_flag(loop) and job.target.front_end != "file"
     for _, _, value in adds if nested else ():
@@ -180,6 +184,26 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
     return job.changed()
 
 
+def _spell_out(job: Job, block: Block, node: Node, item: Node) -> bool:
+    """Write a collected tuple or dict as a display of its parts. Returns whether it did."""
+    kind = job.flow.type(item)
+    parts = getattr(kind, "items", None)
+    if not parts or getattr(kind, "kind", tuple) is not tuple or job.target.front_end == "file":
+        return False
+    if isinstance(item, gast.Tuple | gast.Dict):
+        return False
+    holder = tree.identifier(item) or job.fresh(tree.stem(item))
+    if not tree.identifier(item):
+        block.insert(block.index(node), tree.assign(holder, tree.detach(item), node))
+    keys = range(len(parts)) if isinstance(kind, Seq) else [key for key, _ in parts]
+    values = [tree.expression("c[k]", item, c=holder, k=tree.literal(key)) for key in keys]
+    names = [tree.literal(key, item) for key in keys]
+    display = tree.pack(values, item) if isinstance(kind, Seq) else gast.Dict(names, values)
+    tree.become(item, tree.locate(display, item))
+    job.changed()
+    return True
+
+
 def _is_row(kind: Type) -> bool:
     """Whether an item is itself a list of tensors, which the loop can hold stacked."""
     return (
@@ -212,7 +236,7 @@ def _is_regular(job: Job, loop: Node, name: str, kinds: list[Type]) -> bool:
     return True
 
 
-def _unzip(job: Job, block: Block, loop: Node, name: str, node: Node) -> None:
+def _unzip(job: Job, block: Block, loop: Node, name: str, holder: Block, node: Node) -> None:
     """Fill a list of tuples or dicts as one list for each of their values."""
     before, item = job.flow.before[loop][name], (appended(node) or ("", None))[1]
     field = "values" if isinstance(item, gast.Dict) else "elts"
@@ -223,7 +247,7 @@ def _unzip(job: Job, block: Block, loop: Node, name: str, node: Node) -> None:
         )
     names = [job.fresh(f"{name}_{tree.stem(part)}") for part in parts]
     adds = [tree.statement("c.append(v)", node, c=c, v=v) for c, v in zip(names, parts)]
-    tree.splice(loop.body, node, adds)
+    tree.splice(holder, node, adds)
     values = [job.fresh(tree.stem(part)) for part in parts]
     setattr(item, field, [tree.name(value, node) for value in values])
     rebuilt = "[item for values in zip(parts)]"

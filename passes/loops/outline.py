@@ -25,7 +25,7 @@ from collections.abc import Collection
 
 import gast
 
-from transpile.passes import tree
+from transpile.passes import sites, tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.flow import appended, is_bound
 from transpile.passes.analyse.types import UNKNOWN, Tensor, is_strong
@@ -106,6 +106,7 @@ class _Outline:
             self.inputs = selects.inputs(job, node, node.body + node.orelse)
             return
         self.state, self.carried = strategies.state_of(job, node), job.live.carried(node)
+        self.grows = sites.key_of(node) in job.loop_state.growing
         # MindSpore runs an ordered loop's first iteration apart, which would repeat a seed.
         ordering = (effects.STATE, *[effects.RANDOM] * (not job.dialect.peels_ordered))
         self.ordered = bool(job.flow.effects_in(node, ordering))
@@ -194,6 +195,7 @@ class _Outline:
         names = [job.fresh("goes_on"), job.fresh("step")]
         state = tree.pack_if_many(self.state, node)
         call = tree.expression("RT.repeat(f, first)", node, f=names, first=first)
+        call.keywords = [gast.keyword("grows", tree.literal(True, node))] * self.grows
         return [
             _function(names[0], parameters, [], test, node),
             _function(names[1], parameters, node.body, tree.clone(state), node),
@@ -286,6 +288,7 @@ class _Outline:
             "stop": tree.literal(self.state.index(stop), node) if stop else None,
             "ordered": tree.literal(True, node) if self.ordered else None,
             "draws": tree.literal(True, node) if self.draws else None,
+            "grows": tree.literal(True, node) if self.grows else None,
             "unroll": tree.literal(2, node) if self.doubled else None,
         }
         call.keywords = [gast.keyword(key, value) for key, value in options.items() if value]

@@ -35,7 +35,7 @@ from transpile.passes.analyse.types import (
 )
 from transpile.passes.blocks import layers
 from transpile.passes.job import Job
-from transpile.passes.normalise import fold, idioms, inline, iterators, syntax, unroll
+from transpile.passes.normalise import fold, idioms, inline, iterators, picks, syntax, unroll
 from transpile.passes.tree import Block, Node
 
 _MOST_SWEEPS = 200
@@ -56,6 +56,7 @@ def run(job: Job) -> None:
             fold.once(job)
             or idioms.once(job)
             or iterators.once(job)
+            or picks.once(job)
             or _Expander(job).block(job.function.body, conditional=False)
         )
         if not changed and not layers.once(job) and not unroll.once(job):

@@ -15,6 +15,8 @@ becomes
 
 from __future__ import annotations
 
+import math
+
 import gast
 
 from transpile.passes import tree
@@ -25,10 +27,13 @@ from transpile.passes.analyse.types import (
     Mixed,
     Seq,
     Tensor,
+    data,
     is_number,
     is_strong,
     number_kind,
+    sizes_of,
 )
+from transpile.passes.dialects import is_listed
 from transpile.passes.job import Job
 from transpile.passes.tree import Block, Node
 
@@ -124,6 +129,8 @@ def _expressions(job: Job, root: Node) -> bool:
                 other = tree.literal(flow.type(node).value, node)  # type: ignore[attr-defined]
         elif isinstance(node, gast.Compare) and len(node.ops) > 1 and flow.tests_tensor(node):
             other = _unchained(job, node)
+        elif (sized := _known_sizes(job, node)) is not None:
+            other = sized
         elif _is_test_of_flag(job, node):
             same = flow.type(node.comparators[0]) == Known(type(node.ops[0]) is gast.Is)
             other = tree.expression("x" if same else "not x", node, x=node.left)
@@ -157,6 +164,40 @@ def _expressions(job: Job, root: Node) -> bool:
             flow.effects[node] = flow.effects.get(other, [])
             changed = True
     return changed
+
+
+def _known_sizes(job: Job, node: Node) -> Node | None:
+    """Return a condition such as `tf.size(x) > 4` with the number in it, if the shape is fixed.
+
+    The arm that isn't taken may not build for this shape.
+    """
+    if type(node) is not gast.Compare or job.target.front_end == "file":
+        return None
+    sides = [_size(job, one) for one in (node.left, *node.comparators)]
+    if None in sides or not is_strong(job.flow.type(node)):
+        return None
+    if getattr(job.parents().get(node), "test", None) is not node:
+        return None
+    left, *rest = (tree.literal(one, node) for one in sides)
+    return tree.locate(gast.Compare(left, node.ops, rest), node)
+
+
+def _size(job: Job, node: Node) -> int | None:
+    flow = job.flow
+    if type(number := data(flow.type(node))) is int:
+        return number
+    axis = data(flow.type(node.slice)) if type(node) is gast.Subscript else None
+    call = node if axis is None else node.value
+    callee = flow.type(getattr(call, "func", None))
+    if not (isinstance(callee, Api) and is_listed("tensor_sizes", callee.name)) or not call.args:
+        return None
+    sizes, name = sizes_of(flow.type(call.args[0])), callee.name.rpartition(".")[2]
+    if sizes is None or not tree.is_path(call.args[0]):
+        return None
+    if axis is None:
+        return {"size": math.prod(sizes), "rank": len(sizes)}.get(name)
+    inside = name == "shape" and type(axis) is int and -len(sizes) <= axis < len(sizes)
+    return sizes[axis] if inside else None
 
 
 def _is_test_of_flag(job: Job, node: Node) -> bool:

@@ -21,7 +21,7 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import sites, tree
-from transpile.passes.analyse import effects
+from transpile.passes.analyse import effects, growth
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Api,
@@ -41,7 +41,9 @@ from transpile.passes.analyse.types import (
     length_of,
     number_kind,
 )
+from transpile.passes.dialects import is_listed
 from transpile.passes.job import Job
+from transpile.passes.sites import Obstacle, Refusal
 from transpile.passes.tree import Block, Node
 
 Source = tuple[str, Node]
@@ -71,7 +73,11 @@ def range_literal(span: range, at: Node) -> Node:
 def choose(job: Job) -> None:
     flow = job.flow
     for _, loop in job.statements(tree.LOOPS):
-        if job.is_kept(loop) or sites.key_of(loop) in job.choices.reused:
+        if sites.key_of(loop) in job.choices.reused:
+            continue
+        grown = "" if job.target.front_end == "file" else growth.grown(flow, job.live, loop)
+        if job.is_kept(loop):
+            _refuse_unrolling(job, loop, grown)
             continue
         kinds = [flow.type(node) for node in tree.walk(loop.body) if node in flow.types]
         computes = any(isinstance(kind, Tensor | Mixed) for kind in kinds) or UNKNOWN in kinds
@@ -91,12 +97,49 @@ def choose(job: Job) -> None:
             job.keep(
                 loop, "MindSpore can't call `super()` from the function that an iteration becomes"
             )
-        elif tree.contains(loop.body, (gast.With, gast.Raise, gast.Delete)):
-            job.keep(loop, "its body holds a `with`, `raise` or `del` statement")
+        elif obstacle := _statement_obstacle(job, loop):
+            job.keep(loop, obstacle)
+        elif (
+            grown and not job.dialect.widens_loops and _has_dynamic_axis(flow.head[loop].get(grown))
+        ):
+            job.keep(loop, f"`{grown}` gets longer in each iteration")
         elif _is_poor_bet(job, loop):
             job.report(loop, "L202", "kept", _POOR_BET)
         else:
             job.loop_state.rolled.add(sites.key_of(loop))
+            if grown and job.dialect.widens_loops:
+                job.loop_state.growing.add(sites.key_of(loop))
+
+
+def _has_dynamic_axis(kind: Type | None) -> bool:
+    return isinstance(kind, Tensor) and None in (kind.shape or ())
+
+
+def _refuse_unrolling(job: Job, loop: Node, grown: str) -> None:
+    """Raise `Refusal` if a loop that can't be rolled is better off in Python, around its step."""
+    key, count = sites.key_of(loop), job.flow.trip_count(loop)
+    if not (grown and job.target.steps) or job.plan.comments.get(key[1]) == "keep":
+        return
+    short = job.plan.optimize == "steps" or (count or growth.SHORT) < growth.SHORT
+    if not job.flow.differentiates and (loop in job.flow.dynamic or not short):
+        cause = f"`{grown}` gets longer in each iteration"
+        raise Refusal("F304", loop.lineno, cause, "give it a fixed size", Obstacle.GROWTH)
+
+
+def _statement_obstacle(job: Job, loop: Node) -> str:
+    """Return why the loop's `with`, `raise` or `del` statements can't be in a function."""
+    if tree.contains(loop.body, gast.Delete) or gast.Raise in map(type, loop.body):
+        return "its body holds a `raise` or `del` statement"
+    for node in tree.walk(loop.body, into_functions=False):
+        if type(node) is gast.With and tree.contains(
+            node, (gast.Break, gast.Continue, gast.Return)
+        ):
+            return "it jumps out of a `with` statement"
+        for context in (item.context_expr for item in getattr(node, "items", ())):
+            callee = job.flow.type(getattr(context, "func", None))
+            if not (isinstance(callee, Api) and is_listed("scopes", callee.name)):
+                return f"{tree.quote(context)} may have to be entered in each iteration"
+    return ""
 
 
 def _is_poor_bet(job: Job, loop: Node) -> bool:

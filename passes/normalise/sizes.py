@@ -23,6 +23,7 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
+from transpile.passes.analyse import growth
 from transpile.passes.analyse.flow import Flow
 from transpile.passes.analyse.types import Seq, Size, Type, variety
 from transpile.passes.job import Job
@@ -31,11 +32,11 @@ from transpile.passes.tree import Node
 
 
 def run(job: Job) -> None:
-    if not job.facts.dynamic_sizes:
+    flow, tested = job.flow, _tests_in_growing_loops(job)
+    if not (job.facts.dynamic_sizes or tested):
         return
-    flow = job.flow
     for _, statement in job.statements(gast.stmt):
-        if statement.lineno in job.facts.dynamic_sizes:
+        if statement.lineno in job.facts.dynamic_sizes or statement in tested:
             own = [one for one in tree.children(statement) if isinstance(one, gast.expr)]
             for node in [one for one in tree.walk(own) if type(flow.type(one)) is Size]:
                 if type(node) is gast.Subscript and getattr(node.value, "attr", "") == "shape":
@@ -45,6 +46,19 @@ def run(job: Job) -> None:
                     tree.become(node, tree.expression("RT.size(x, 0)", node, x=node.args[0]))
     job.changed()
     expand.run(job)
+
+
+def _tests_in_growing_loops(job: Job) -> set[Node]:
+    """Return the statements that branch on a size, in the loops that are to have a dynamic axis."""
+    if job.target.front_end == "file" or not job.dialect.widens_loops:
+        return set()
+    found: set[Node] = set()
+    for _, loop in job.statements(tree.LOOPS):
+        tests = [n for _, n in tree.each_statement([loop]) if isinstance(n, gast.If | gast.While)]
+        tests = [n for n in tests if Size in map(type, map(job.flow.type, tree.walk(n.test)))]
+        if tests and not job.is_kept(loop) and growth.grown(job.flow, job.live, loop):
+            found.update(tests)
+    return found
 
 
 def are_tested(flow: Flow) -> bool:

@@ -42,6 +42,8 @@ class Host:
     """The lines whose tensor work is left outside every graph, each with the reason."""
     splits: bool = False
     """Whether a call may run more than one graph."""
+    steps: bool = False
+    """Whether it runs a loop whose state grows."""
     entries: dict[str, list[object]] = field(default_factory=dict)
     """For each name that wraps a callee with effects: the flows of what that callee leads to."""
 

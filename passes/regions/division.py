@@ -51,7 +51,7 @@ def _prepared(job: Job, blamed: int, why: str) -> Roles | None:
         return None
     syntax.run(job)
     roles = Roles(job, blamed, why)
-    if not roles.effects(job.function.body):
+    if not (why or roles.effects(job.function.body)):
         return None
     untangle.run(roles)
     return roles

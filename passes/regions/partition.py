@@ -15,6 +15,7 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
+from transpile.passes.analyse import growth
 from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.flow import is_bound
 from transpile.passes.analyse.types import (
@@ -71,6 +72,7 @@ class _Partition:
 
     def run(self) -> Host:
         self._hold_effects()
+        self._hold_growing_loops()
         parameters = set(tree.parameters(self.job.function))
         while True:
             known, self._plan = len(self.held) + len(self.private), []
@@ -114,6 +116,19 @@ class _Partition:
                 self.held[node] = (sure or found)[0].why
             if any(one.cause == Cause.CREATES for one in found) and not calls_both:
                 self.private.update(tree.stores(node))
+
+    def _hold_growing_loops(self) -> None:
+        """Hold each long loop whose state grows, so that its body is compiled once."""
+        inside: set[Node] = set()
+        for loop in () if self.flow.differentiates else self.statements:
+            if isinstance(loop, tree.LOOPS) and loop not in inside:
+                short = (self.flow.trip_count(loop) or growth.SHORT) < growth.SHORT
+                name = growth.grown(self.flow, self.live, loop)
+                if name and (loop in self.flow.dynamic or not short):
+                    self.held[loop] = why = f"`{name}` gets longer in each iteration"
+                    self.job.report(loop, "L107", "step", f"{why}, so Python runs the loop")
+                    self.host.steps = True
+                    inside.update(tree.walk(loop))
 
     def _fits(self, node: Node, returns: bool) -> bool:
         inner = [one for _, one in tree.each_statement([node])]

@@ -59,9 +59,10 @@ class Roles:
             self._suspects, self._why = self._at(blamed), why
 
     def _at(self, line: int) -> set[Node]:
-        """Return the statements on a line, or else the calls that lead to it."""
-        found = {n for _, n in self.job.statements(gast.stmt) if not tree.blocks(n)}
-        found = {n for n in found if n.lineno <= line <= (n.end_lineno or n.lineno)}
+        """Return the statements and conditions on a line, or else the calls that lead to it."""
+        statements = [node for _, node in self.job.statements(gast.stmt)]
+        own = (getattr(node, "test", getattr(node, "iter", None)) or node for node in statements)
+        found = {n for n in own if n.lineno <= line <= n.end_lineno and not tree.blocks(n)}
         return found or {
             call
             for call, flows in self.job.flow.entered.items()

@@ -10,6 +10,7 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
+from transpile.passes.analyse import growth
 from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.types import Api, Function
 from transpile.passes.dialects import is_listed
@@ -42,7 +43,7 @@ def _statement(roles: Roles, node: Node) -> Block | None:
     if field is None or isinstance(node, gast.Assert):
         return None
     value = getattr(node, field)
-    if not (roles.effects(node) or type(node) is gast.Return or _jumps(roles, node)):
+    if not (_is_hosted(roles, node) or type(node) is gast.Return or _jumps(roles, node)):
         return None
     if (loop := _eager_loop(roles, node)) is not None:
         return loop
@@ -71,13 +72,21 @@ def _statement(roles: Roles, node: Node) -> Block | None:
 
 
 def _jumps(roles: Roles, node: Node) -> bool:
-    """Whether it is a branch that leaves a loop which has a Python effect."""
-    if type(node) is not gast.If or not tree.contains(node, (gast.Break, gast.Continue)):
+    """Whether it is a branch that leaves a loop which Python is to run."""
+    if type(node) is not gast.If or not tree.contains(
+        node, (gast.Break, gast.Continue, gast.Return)
+    ):
         return False
     parents, outer = roles.job.parents(), node
     while outer is not None and not isinstance(outer, tree.LOOPS):
         outer = parents.get(outer)
-    return outer is not None and bool(roles.effects(outer))
+    return outer is not None and _is_hosted(roles, outer)
+
+
+def _is_hosted(roles: Roles, node: Node) -> bool:
+    job = roles.job
+    grows = isinstance(node, tree.LOOPS) and growth.grown(job.flow, job.live, node)
+    return bool(grows or roles.effects(node))
 
 
 def _draws(roles: Roles, node: Node) -> bool:

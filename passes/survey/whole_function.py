@@ -163,7 +163,9 @@ def graph_traits(job: Job) -> None:
     flow, body = job.flow, job.function.body
     job.survey.graph_effects = flow.effects_in(body, (effects.RANDOM, effects.STATE))
     job.survey.traits = {one.kind for node in tree.walk(body) for one in flow.effects.get(node, ())}
-    job.survey.tests_sizes = job.dialect.hides_sizes and not job.dynamic and sizes.are_tested(flow)
+    job.survey.varying_sizes |= bool(job.dynamic or job.loop_state.growing)
+    varying = job.survey.varying_sizes
+    job.survey.tests_sizes = job.dialect.hides_sizes and not varying and sizes.are_tested(flow)
     job.survey.large_reads = arrays.shapes_read(flow)
     if job.facts.traces and (job.loop_state.rolled or job.interface.checked):
         _note_trust(job)
@@ -180,7 +182,7 @@ def graph_traits(job: Job) -> None:
     job.survey.may_fail = flow.effects_in(body, (effects.PARTIAL,))
     job.survey.differentiates = flow.differentiates
     # XLA would compile again for each size of a dynamic axis, and adds in an order of its own.
-    unsuited = job.dynamic or job.target.deterministic
+    unsuited = varying or job.target.deterministic
     job.survey.xla = rolls and not (risky or unrolled or flow.differentiates or unsuited)
     computed = [n for n in tree.walk(body) if isinstance(n, gast.Call | gast.BinOp | gast.Compare)]
     operators = sum(not is_python(flow.type(node)) for node in computed)

@@ -40,6 +40,7 @@ from transpile.passes.analyse.types import (
     is_strong,
     number_kind,
     variety,
+    weaken,
 )
 from transpile.passes.job import Job
 from transpile.passes.results import Prologue
@@ -73,6 +74,8 @@ def _dynamic_arguments(job: Job) -> set[str]:
 
 def screen(job: Job) -> None:
     """Raise `NeedsStaticValue` early for numbers that are plainly a count, index or condition."""
+    if job.target.loose:
+        _loosen(job)
     names = {name for name in _dynamic_arguments(job) if isinstance(job.arguments[name], Number)}
     if not names:
         return
@@ -86,6 +89,29 @@ def screen(job: Job) -> None:
         raise NeedsStaticValue(job.function.lineno, "it steers a shape or a branch", found)
 
 
+def _loosen(job: Job) -> None:
+    """Hold as tensors, from the start, the numbers that steer something and keep changing."""
+    flow, body, loose = job.flow, job.function.body, job.interface.loose
+    names: dict[str, str] = {}
+    for name in sorted(job.arguments.keys() & job.target.loose):
+        names[name] = job.fresh(f"{name}_input")
+        loose[names[name]] = tree.name(name, job.function)
+        job.arguments[names[name]] = weaken(job.arguments[name])
+    paths: dict[Hashable, str] = {}
+    for node in list(tree.walk(body))[::-1]:
+        kind = flow.type(node)
+        if isinstance(kind, Changing) and kind.slot in job.target.loose and tree.is_path(node):
+            if tree.base_name(node) not in tree.stores(body):
+                if kind.slot not in paths:
+                    paths[kind.slot] = job.fresh(f"{tree.stem(node)}_input")
+                    loose[paths[kind.slot]] = tree.clone(node)
+                    job.arguments[paths[kind.slot]] = weaken(kind)
+                tree.become(node, tree.name(paths[kind.slot], node))
+    job.interface.slots |= paths.keys()
+    tree.rename(body, names)
+    job.changed()
+
+
 def _only_raises(node: Node) -> bool:
     raises = isinstance(node, gast.If) and [type(one) for one in node.body] == [gast.Raise]
     return raises and not node.orelse
@@ -94,7 +120,12 @@ def _only_raises(node: Node) -> bool:
 def run(job: Job) -> None:
     numbers = _dynamic_arguments(job)
     slots = job.flow.effects_in(job.function.body, (effects.CHANGING,))
-    if not (numbers or slots or (job.dynamic and job.target.replays and job.target.prologue)):
+    if not (
+        numbers
+        or slots
+        or job.interface.loose
+        or (job.dynamic and job.target.replays and job.target.prologue)
+    ):
         return
     _Hoister(job, numbers).run()
     flow, parents = job.flow, tree.parents(job.function)
@@ -109,7 +140,7 @@ def run(job: Job) -> None:
             left |= {name} if _holds_dynamic_number(flow.types.get(node, Number())) else set()
     if left:
         raise NeedsStaticValue(job.function.lineno, "the graph needs its value", left)
-    job.interface.slots = {one.subject for one in slots}
+    job.interface.slots |= {one.subject for one in slots}
 
 
 def _picks_one_part(job: Job, outer: Node, container: Node) -> bool:
@@ -144,6 +175,11 @@ class _Hoister:
         self.slots: set[str] = set()
 
     def run(self) -> None:
+        for name, source in self.job.interface.loose.items():
+            self.results[name] = self.job.arguments[name]  # type: ignore[assignment]
+            self.steps.append(tree.assign(name, source, source))
+            self.slots |= tree.reads(source) - self.local
+        self.ready -= self.results.keys()
         self._block(self.job.function.body)
         if self.results or self.essential:
             self._drop_unused([self.copied[step] for step in self._finish() if step in self.copied])
@@ -253,6 +289,8 @@ class _Hoister:
         kind, value, wanted = self.flow.type(node), node, None
         if tree.form(node) == "numbers" and isinstance(kind, Tensor) and kind.settled:
             value, wanted = node.args[0], kind
+        elif self._is_constant(node):
+            value, wanted = self.flow.calls[node].nodes["value"], kind  # type: ignore[assignment]
         elif isinstance(kind, Number) and kind.kind is not slice:
             wanted = self._meeting(node, kind)
         if wanted is None or not (self._is_python(value) and self._varies(value)):
@@ -263,6 +301,14 @@ class _Hoister:
             self.results[name] = wanted
             self.steps.append(tree.assign(name, self._adopt(value), node))
         return tree.name(self.seen[key], node)
+
+    def _is_constant(self, node: Node) -> bool:
+        """Whether it makes a tensor of a number or a list of them, and does nothing else."""
+        call, kind = self.flow.calls.get(node), self.flow.type(node)
+        if call is None or call.family != "constant" or call.nodes.get("value") is None:
+            return False
+        plain = call.types.keys() <= {"value", "dtype"} and len(node.args) <= 2
+        return plain and isinstance(kind, Tensor) and kind.settled and kind.dtype != "bfloat16"
 
     def _meeting(self, node: Node, kind: Number) -> Tensor | None:
         """The tensor that does for a number, if the number is an operand of tensor arithmetic."""
@@ -299,7 +345,8 @@ class _Hoister:
             body[-2:] = tree.statements("return x", at, x=body[-2].value)
         elif not self.results:
             body.pop()
-        roots = [name for name in (*job.arguments, *sorted(self.slots)) if name in tree.reads(body)]
+        known = [name for name in job.arguments if name not in self.results] + sorted(self.slots)
+        roots = [name for name in known if name in tree.reads(body)]
         name = job.fresh(f"{job.function.name.strip('_')}_inputs")
         function = tree.statement("def name():\n body", at, name=name, body=body)
         function.args.args = [gast.Name(one, gast.Param(), None, None) for one in roots]

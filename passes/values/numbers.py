@@ -27,12 +27,14 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.flow import Flow
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Api,
     Known,
     Method,
     Mixed,
+    Number,
     Seq,
     Tensor,
     Type,
@@ -43,6 +45,7 @@ from transpile.passes.analyse.types import (
     is_weak,
     number_kind,
     variety,
+    weaken,
 )
 from transpile.passes.job import Job
 from transpile.passes.tree import Node
@@ -84,6 +87,17 @@ def _means_another(call: Node) -> bool:
     """Whether an array's method and MindSpore's differ, on floats or for these arguments."""
     name = call.func.attr
     return name in ("any", "all") or (name == "transpose" and len(call.args) == 2)
+
+
+def _tells_apart(flow: Flow, node: Node) -> bool:
+    """Whether a callee asks of a number what only Python's can answer: its type, or its truth."""
+    callee = flow.type(getattr(node, "func", None))
+    plain = isinstance(callee, Api) and not effects.framework_of(callee.name)
+    asked = node.args if plain else [getattr(node, "test", None)]
+    floats = type(node) is gast.BinOp and is_weak(flow.type(node)) and not flow.facts.traces
+    return any(is_weak(flow.type(one)) for one in asked) or (
+        floats and number_kind(flow.type(node)) is float
+    )
 
 
 class _Fixer:
@@ -153,6 +167,8 @@ class _Fixer:
             outer = self.parents[parent]
             indexes = isinstance(outer, gast.Subscript) and outer.slice is parent
             return indexes or _is_weak(flow.type(parent))  # which is checked in its turn
+        if isinstance(parent, gast.Slice):
+            return self._bound(node, kind, parent)
         if isinstance(parent, gast.Subscript):
             if node is not parent.value:
                 return self._index(node, kind, parent)
@@ -160,7 +176,7 @@ class _Fixer:
             listed = any(isinstance(flow.type(one), Seq) for one in tree.index_parts(parent))
             return not (listed and isinstance(kind, Tensor) and not job.dialect.indexes_by_list)
         if isinstance(parent, gast.Call):
-            return self._argument(node, kind, parent)
+            return self._argument(node, kind, parent) or self._passes_size(node, parent)
         if not isinstance(kind, Tensor):
             return (
                 isinstance(parent, gast.Attribute)
@@ -197,6 +213,42 @@ class _Fixer:
                 or tree.method_call(self.parents.get(self.parents[subscript]))[1] == "assign"
             )
         return isinstance(owner, Tensor)
+
+    def _bound(self, node: Node, kind: Type, window: Node) -> bool:
+        """Whether a number can be an end of a slice, whose length is then dynamic."""
+        subscript = self.parents[window]
+        subscript = self.parents[subscript] if type(subscript) is gast.Tuple else subscript
+        if self.job.target.front_end == "file" or type(subscript.ctx) is not gast.Load:
+            return False
+        owner = self.flow.type(subscript.value)
+        if not is_strong(owner) or number_kind(kind) is not int or window.step is not None:
+            return False
+        self.job.survey.varying_sizes = True
+        self.wrap(node, "RT.as_size(_)")
+        return True
+
+    def _passes_size(self, node: Node, call: Node) -> bool:
+        """Hand a number, or those in a display, to code that takes Python's, if it can't tell."""
+        job, flow = self.job, self.flow
+        numbers = [one for one in getattr(node, "elts", [node]) if _is_weak(flow.type(one))]
+        allowed = (int, float) if job.facts.traces else (int,)
+        for kind in map(flow.type, numbers):
+            if kind != weaken(Number(number_kind(kind))) or number_kind(kind) not in allowed:
+                return False
+        callee = flow.type(call.func)
+        if job.target.front_end == "file" or node is call.func:
+            return False
+        if isinstance(callee, Api) and not effects.framework_of(callee.name):
+            return False
+        if call not in flow.entered and not isinstance(callee, Api) and call not in flow.calls:
+            return False
+        for inner in (one for first in flow.entered.get(call, ()) for one in first.with_callees()):
+            if any(_tells_apart(inner, one) for one in tree.walk(inner.function.body)):
+                return False
+        job.survey.varying_sizes = True
+        for one in numbers:
+            self.wrap(one, "RT.as_size(_)")
+        return True
 
     def _arithmetic(self, node: Node, kind: Tensor, parent: Node) -> bool:
         flow = self.flow

@@ -22,6 +22,7 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.operators import Call
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Api,
@@ -31,6 +32,7 @@ from transpile.passes.analyse.types import (
     data,
     is_number,
     is_stackable,
+    is_strong,
     number_kind,
 )
 from transpile.passes.job import Job
@@ -108,9 +110,10 @@ def _fuse(job: Job, block: Block, node: Node) -> None:
             job.keep(loop, f"the length of `{name}` depends on a tensor, and later code needs it")
         return
     if uses.needs_items and (flag := checks.flag_of(job, node)):
-        mask = earlier.value.args[1]
-        template = 'holds = RT.both(holds, RT.reduce("any", None, mask))'
-        block.insert(block.index(earlier), tree.statement(template, node, holds=flag, mask=mask))
+        some = 'RT.reduce("any", None, x)' if uses.varies else "RT.size(x, 0) > 0"
+        holes = {"holds": flag, "x": earlier.value.args[1] if uses.varies else rows}
+        check = tree.statement(f"holds = RT.both(holds, {some})", node, **holes)
+        block.insert(block.index(earlier if uses.varies else node), check)
     if tree.identifier(rows) == name:
         block.remove(node)
     else:
@@ -204,6 +207,9 @@ class _Uses:
                     return None
                 new = tree.expression("RT.cast(x, d)", parent, x=new, d=tree.literal(dtype))
             return [(parent, new)]
+        if call is not None and call.nodes.get("x") is node and self._converts(call, node):
+            self.needs_items = True
+            return [(node, tree.expression("RT.stack(x)", node, x=rows))]
         if self.varies:
             return None
         if tree.form(parent) in ("iterations", "reduce") or (
@@ -232,6 +238,13 @@ class _Uses:
                     parent, tree.expression("RT.concat(x)", node, x=joined), returnable
                 )
         return None
+
+    def _converts(self, call: Call, node: Node) -> bool:
+        """Whether an operator stacks a list itself, and only the graph knows the list's length."""
+        kind, dialect = self.flow.type(node), self.job.dialect
+        unknown = isinstance(kind, Seq) and kind.length is None and is_strong(kind.item)
+        live = self.job.target.front_end == "call" and not self.job.dynamic
+        return unknown and live and dialect.converts_arrays and call.family == "reduce"
 
     def _sliced(self, subscript: Node, rows: Node) -> Node:
         window, length = (

@@ -15,7 +15,7 @@ from transpile.runtime.forms.results import (
 from transpile.runtime.mindspore.branches import cond, select
 from transpile.runtime.mindspore.loops import batched_map as map
 from transpile.runtime.mindspore.loops import hypermap, repeat, scan
-from transpile.runtime.mindspore.sizes import aligned, length, span
+from transpile.runtime.mindspore.sizes import aligned, as_size, length, span
 from transpile.runtime.mindspore.stacks import (
     compress,
     concat,
@@ -55,6 +55,7 @@ __all__ = [
     "as_list",
     "as_number",
     "as_record",
+    "as_size",
     "as_tuple",
     "both",
     "checked",

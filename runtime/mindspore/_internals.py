@@ -19,6 +19,7 @@ from mindspore.ops import tensor_method
 from mindspore.ops._utils import arg_dtype_cast, arg_handler
 from mindspore.ops.composite.multitype_ops import _compile_utils as compile_utils
 from mindspore.ops.function import clip_func, nn_func
+from mindspore.ops.operations._sequence_ops import TensorToScalar
 from mindspore.ops.operations.nn_ops import PadV3
 from mindspore.train.amp import AMP_AUTO_BLACK_LIST
 from mindspore.train.mind_ir_pb2 import AttributeProto, ModelProto
@@ -34,6 +35,7 @@ __all__ = [
     "ModelProto",
     "PadV3",
     "Parser",
+    "TensorToScalar",
     "arg_dtype_cast",
     "arg_handler",
     "c_expression",

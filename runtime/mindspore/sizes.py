@@ -9,9 +9,11 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from transpile.runtime import build_context
+from transpile.runtime.mindspore._internals import TensorToScalar
 from transpile.runtime.mindspore.staging import Opaque, decides, is_tensor
 
 _range, _as_tensor, _gather_nd = ops.Range(), ops.ScalarToTensor(), ops.GatherNd()
+_as_scalar = TensorToScalar()
 _ONE = Tensor(1, ms.int64)
 
 
@@ -54,6 +56,13 @@ def length(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.shape[0]
     return len(value)
+
+
+def as_size(number: Any) -> Any:
+    """What stands for a Python integer, in the form in which any operator or callee takes one."""
+    if isinstance(number, Tensor):
+        return _as_scalar(number)
+    return number
 
 
 def count_of(tensor: Any, dtype: Any) -> Any:

@@ -16,7 +16,7 @@ from transpile.runtime.tensorflow.footprint import within
 from transpile.runtime.tensorflow.loops import batched_map as map
 from transpile.runtime.tensorflow.loops import map_fn, repeat, scan
 from transpile.runtime.tensorflow.shared_blocks import chain
-from transpile.runtime.tensorflow.sizes import aligned, sizes, span
+from transpile.runtime.tensorflow.sizes import aligned, as_size, sizes, span
 from transpile.runtime.tensorflow.stacks import (
     compress,
     concat,
@@ -52,6 +52,7 @@ __all__ = [
     "as_grid",
     "as_list",
     "as_number",
+    "as_size",
     "as_tuple",
     "both",
     "chain",

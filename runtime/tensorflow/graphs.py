@@ -13,7 +13,7 @@ from transpile.runtime import build_context
 from transpile.runtime.backends import GraphSpec
 from transpile.runtime.call.replicas import Inline
 from transpile.runtime.errors import BuildError, NeedsAutoGraph
-from transpile.runtime.tensorflow import calling, optimizers, trace_limits, xla
+from transpile.runtime.tensorflow import calling, optimizers, recurrent, trace_limits, xla
 from transpile.runtime.tensorflow._internals import pywrap_tfe, values_util, variable_accessed
 from transpile.runtime.tensorflow.tracing import Trace
 from transpile.runtime.tensorflow.watcher import Watcher
@@ -62,8 +62,10 @@ class _Graph:
             {"jit_compile": for_xla or None} | spec.options,
             Watcher(spec, for_xla),
         )
-        sharing = optimizers.shared(spec.observed) if spec.shares else contextlib.nullcontext()
-        with watcher.watching(), sharing:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(watcher.watching())
+            for rewrite in (optimizers.shared, recurrent.rolled) if spec.shares else ():
+                stack.enter_context(rewrite(spec.observed))
             self.trace = Trace(spec, **options)
         self.xla = spec.observed.xla = bool(options["jit_compile"])
         self.seeds = seeds = watcher.seeds

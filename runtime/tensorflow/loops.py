@@ -16,6 +16,8 @@ from transpile.runtime.tensorflow.values import in_graph, in_xla, is_tensor, ref
 
 Step = Callable[..., Any]
 
+_UNSTEADY = "the carried values change in shape or type from iteration to iteration"
+
 
 def _stacked(sources: Sequence[Any], length: int | None = None) -> tuple[list[Any], Any] | None:
     """The sources as tensors of one length, and that length. None if the plain loop must run."""
@@ -140,6 +142,45 @@ def _is_stable(state: Any, after: Any) -> bool:
     return all(isinstance(before, tf.TypeSpec) and before == later for before, later in pairs)
 
 
+def _widened(state: Any, after: Any) -> Any:
+    """Return specs that fit both, if they differ in sizes alone. Otherwise None."""
+    try:
+        before = _specs(state)
+        tf.nest.assert_same_structure(before, after)
+    except (TypeError, ValueError):
+        return None
+    pairs = list(zip(tf.nest.flatten(before), tf.nest.flatten(after)))
+    if not all(isinstance(one, tf.TensorSpec) for pair in pairs for one in pair):
+        return None
+    common = [a.most_specific_common_supertype([b]) for a, b in pairs]
+    known = all(one is not None and one.shape.rank is not None for one in common)
+    return tf.nest.pack_sequence_as(before, common) if known else None
+
+
+def _invariants(state: Any, advance: Step) -> tuple[Any, Any]:
+    """Return the shapes that a growing state keeps, and the specs of an iteration's other results.
+
+    `advance` takes a state, and gives the next one and those results.
+    """
+    after, others = rehearse(lambda: advance(state))
+    specs = _widened(state, after)
+
+    def at_any_size() -> Any:
+        blank = tf.nest.map_structure(_of_spec, state, specs)
+        return advance(blank)
+
+    while specs is not None:
+        after, others = rehearse(at_any_size)
+        wider, specs = specs, _widened(specs, after)
+        if specs == wider:
+            return tf.nest.map_structure(lambda one: one.shape, specs), others
+    raise build_context.ConditionFailed(_UNSTEADY)
+
+
+def _of_spec(tensor: Any, spec: Any) -> Any:
+    return tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=spec.shape)
+
+
 def _bound(count: Any) -> dict[str, Any]:
     """Return the option that bounds a `tf.while_loop` under XLA, which its gradient needs."""
     return {"maximum_iterations": count} if in_xla() else {}
@@ -153,7 +194,9 @@ def scan(
     outputs: int = 0,
     stop: int | None = None,
     ordered: bool = False,
+    grows: bool = False,
 ) -> Any:
+    """Run `plain.scan` as a rolled loop. If the state `grows`, its axes may be dynamic."""
     found = _stacked(sources, length)
     if found is None:
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
@@ -164,6 +207,12 @@ def scan(
         result = plain.parts(refuse_masks(step(*refuse_masks(args))), width + outputs)
         return result[:width], result[width:]
 
+    if grows and not is_tensor(count) and not in_xla():
+        state, first = advance(*state, *_first(tensors))
+        shapes, specs = _invariants(state, lambda now: advance(*now, *_first(tensors)))
+        if not _are_fixed(specs) or specs != _specs(first):
+            raise build_context.ConditionFailed("an iteration's result has no fixed shape")
+        return _rolled(advance, state, tensors, count, specs, first, stop, ordered, shapes)
     after, specs = rehearse(lambda: advance(*state, *_first(tensors)))
     given = [leaf for leaf in tf.nest.flatten((tensors, state)) if is_tensor(leaf)]
     ragged = any(isinstance(spec, tf.TensorSpec) and not _are_fixed([spec]) for spec in specs)
@@ -182,13 +231,26 @@ def scan(
         # In a graph of ours, `aligned` or the call boundary ensures that there is an iteration.
         unsure = is_tensor(count) and build_context.current() != build_context.STRICT
         if not stable or later != specs or unsure:
-            build_context.give_up(
-                "the carried values change in shape or type from iteration to iteration"
-            )
+            build_context.give_up(_UNSTEADY)
             return plain.scan(step, state, _listed(sources), length, outputs, stop)
         state, peeled = advance(*state, *_first(tensors))
     if not _are_fixed(specs) and not all(isinstance(spec, tf.TensorSpec) for spec in specs):
         raise build_context.ConditionFailed("an iteration gives something other than a tensor")
+    return _rolled(advance, state, tensors, count, specs, peeled, stop, ordered)
+
+
+def _rolled(
+    advance: Step,
+    state: Any,
+    tensors: Sequence[Any],
+    count: Any,
+    specs: Any,
+    peeled: Any,
+    stop: int | None,
+    ordered: bool,
+    shapes: Any = None,
+) -> Any:
+    """The `tf.while_loop` of a scan. `peeled` has the first iteration's outputs, if it has run."""
     arrays = [tf.TensorArray(spec.dtype, count, element_shape=spec.shape) for spec in specs]
     if peeled is not None:
         arrays = [array.write(0, item) for array, item in zip(arrays, peeled)]
@@ -205,15 +267,20 @@ def scan(
         return index + 1, state, [array.write(index, item) for array, item in zip(arrays, items)]
 
     start = (tf.constant(int(peeled is not None)), tuple(state), arrays)
+    invariants = shapes and (
+        tf.TensorShape(()),
+        tuple(shapes),
+        [tf.TensorShape(None)] * len(arrays),
+    )
     _, state, arrays = tf.while_loop(
-        goes_on, body, start, parallel_iterations=1 if ordered else 10, **_bound(count)
+        goes_on, body, start, invariants, 1 if ordered else 10, **_bound(count)
     )
     length = None if is_tensor(count) else count
     stacks = [tf.ensure_shape(a.stack(), [length, *spec.shape]) for a, spec in zip(arrays, specs)]
     return plain.whole((*state, *stacks))
 
 
-def repeat(test: Step, step: Step, state: Any) -> Any:
+def repeat(test: Step, step: Step, state: Any, grows: bool = False) -> Any:
     if tf.executing_eagerly():
         return plain.repeat(test, step, state)
 
@@ -224,20 +291,20 @@ def repeat(test: Step, step: Step, state: Any) -> Any:
         if not going:
             return plain.whole(state)
         state = advance(state)  # an iteration that is sure to run may change the state's types
-    after = rehearse(lambda: advance(state))
     if any(is_unset(value) for value in state):
         raise build_context.ConditionFailed(
             "a variable is first set in a loop that may have no iterations"
         )
-    if not _is_stable(state, after):
-        raise build_context.ConditionFailed(
-            "the carried values change in shape or type from iteration to iteration"
-        )
+    invariants = None
+    if grows and not in_xla():
+        invariants = tf.TensorShape(()), _invariants(state, lambda now: (advance(now), ()))[0]
+    elif not _is_stable(state, rehearse(lambda: advance(state))):
+        raise build_context.ConditionFailed(_UNSTEADY)
 
     def body(_: Any, state: Any) -> Any:
         state = advance(state)
         return truth(test(*state)), state
 
     # The test is a carried flag, since XLA miscounts the iterations of some tests on an integer.
-    _, state = tf.while_loop(lambda going, _: going, body, (truth(going), state))
+    _, state = tf.while_loop(lambda going, _: going, body, (truth(going), state), invariants)
     return plain.whole(state)

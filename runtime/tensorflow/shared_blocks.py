@@ -12,7 +12,7 @@ import itertools
 import threading
 import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -23,10 +23,29 @@ from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlock
 from transpile.runtime.tensorflow import layers, segments
 from transpile.runtime.tensorflow._internals import record, variable_accessed
 from transpile.runtime.tensorflow.seeds import has_seeded_random_op
+from transpile.runtime.tensorflow.sizes import Size
 from transpile.runtime.tensorflow.tracing import Trace
 
 ROWS = "transpile_rows"
 """Where a table of handles lists them, so that another process can make one of its own."""
+
+
+class _Number(NamedTuple):
+    """A `Size` on its way into a shared block."""
+
+    value: Any
+
+
+def _packed(leaf: Any) -> Any:
+    return _Number(leaf.value) if isinstance(leaf, Size) else leaf
+
+
+def _unpacked(value: Any) -> Any:
+    if isinstance(value, _Number):
+        return Size(value.value)
+    if type(value) is dict:
+        return {key: _unpacked(item) for key, item in value.items()}
+    return type(value)(map(_unpacked, value)) if type(value) in (list, tuple) else value
 
 
 class SharedCall:
@@ -55,6 +74,7 @@ class SharedCall:
     def _call(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
         repeats, group = self.repeats, self.repeats.group(layer)
         tensors: list[Any] = []
+        given, (args, kwargs) = (args, kwargs), signature.rebuild((args, kwargs), _packed)
         key = signature.flatten((args, kwargs), tensors, arrays=False), layers.call_context()
         if group is not None and group.only_in_training and not layers.training():
             self.shared, group.refusal = False, "outside training it is too small to repay a call"
@@ -71,7 +91,7 @@ class SharedCall:
         elif group is not None:
             self.shared = False
             group.refusal = "it is called with a variable or an object"
-        return _forward(layer, repeats, args, kwargs, inside=False)
+        return _forward(layer, repeats, *given, inside=False)
 
 
 def _forward(layer: Any, repeats: RepeatedBlocks, args: Any, kwargs: Any, inside: bool) -> Any:
@@ -105,7 +125,7 @@ class _Block:
         self.refusal = ""
 
         def body(*args: Any, **kwargs: Any) -> Any:
-            return _forward(layer, repeats, args, kwargs, inside=True)
+            return _forward(layer, repeats, *_unpacked((args, kwargs)), inside=True)
 
         body.__name__ = type(layer).__name__
         inlined = repeats.optimize == "steps"

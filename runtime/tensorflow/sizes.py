@@ -129,6 +129,11 @@ def sizes(tensor: Any) -> Any:
     return Shape(Size(running[k]) if size is None else size for k, size in enumerate(tensor.shape))
 
 
+def as_size(number: Any) -> Any:
+    """What stands for a Python number, in the form in which any operator or callee takes one."""
+    return Size(number) if is_tensor(number) else number
+
+
 def span(*bounds: Any) -> Any:
     """The integers of `range(*bounds)`, as a tensor."""
     if not any(isinstance(bound, Size) for bound in bounds):

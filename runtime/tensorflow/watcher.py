@@ -18,6 +18,7 @@ from transpile.runtime.objects.functions import is_library_frame
 from transpile.runtime.tensorflow import grappler, xla
 from transpile.runtime.tensorflow._internals import FuncGraph, WhileBodyFuncGraph, op_def_registry
 from transpile.runtime.tensorflow.seeds import Seeds
+from transpile.runtime.tensorflow.sizes import sizes
 from transpile.runtime.tensorflow.stacks import length
 
 _HARMLESS = frozenset(
@@ -52,6 +53,7 @@ class Watcher:
 
         patches: list[Any] = [(FuncGraph, "_create_op_internal", create)]
         patches += [(tf.Tensor, "shape", self._noting_shape())] * self.spec.tests_sizes
+        patches += [(tf.Tensor, "shape", _shape_with_sizes(thread))] * self.spec.varying_sizes
         with build_context.patched(*patches):
             yield
 
@@ -87,6 +89,19 @@ class Watcher:
             return found
 
         return property(shape)
+
+
+def _shape_with_sizes(thread: int) -> property:
+    """A `Tensor.shape` that gives the user's code a `Size` where the usual one has None."""
+    usual = tf.Tensor.shape
+
+    def shape(tensor: Any) -> Any:
+        found = usual.fget(tensor)
+        if found.is_fully_defined() or is_library_frame(sys._getframe(1)):
+            return found
+        return sizes(tensor) if threading.get_ident() == thread else found
+
+    return property(shape)
 
 
 @functools.cache

@@ -124,6 +124,24 @@ RULES = {
                 return x
         """,
     ),
+    "L107": _rule(
+        "A tensor or a cache gets longer in each iteration, so a jit unrolls the loop, and can't"
+        " stop it on a tensor. Only a call shows the sizes, so a file is not rewritten for this.",
+        "use `auto_graph`, which compiles one step with a dynamic axis",
+        """
+        def decode(ids):
+            for _ in range(64):
+                ids = tf.concat([ids, next_token(ids)], 1)
+            return ids
+        """,
+        """
+        @auto_graph
+        def decode(ids):
+            for _ in range(64):
+                ids = tf.concat([ids, next_token(ids)], 1)
+            return ids
+        """,
+    ),
     "L200": _rule(
         "The loop computes no tensor. It runs while the graph is built, and adds nothing to it.",
         "none is needed",

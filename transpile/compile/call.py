@@ -6,7 +6,7 @@ import functools
 import inspect
 import math
 import types
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -134,6 +134,11 @@ class CallBuilder:
         )
         self.request.shares, self.request.plain_jit = not self.in_replica, exact
         self.cached, self.outcome = CachedBuild(self.options, self.target), Outcome()
+
+    def allow(self, steps: bool, loose: frozenset[Hashable]) -> None:
+        """Set the fields of `Target` that have these names."""
+        steps &= self.target.replays
+        self.target = self.request.target = replace(self.target, steps=steps, loose=loose)
 
     def _framework(self) -> str | None:
         if self.options.framework is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,6 +66,12 @@ class _Family:
     slots: set[Slot] = field(default_factory=set)
     baked: set[Hashable] = field(default_factory=set)
     """The arguments and slots whose numbers, or whose length, the graph needs to know."""
+    loose: set[Hashable] = field(default_factory=set)
+    """Those that were baked and kept changing, which a graph is to hold as tensors throughout."""
+    tried: set[Hashable] = field(default_factory=set)
+    """Those that have ever been loose."""
+    growing: bool = False
+    """Whether an axis has got longer by one from call to call, as that of a cache does."""
     modest: bool = False
     """Whether `dynamic=True` is narrowed to the axes that change, because layers need the others.
     """
@@ -80,6 +87,7 @@ class _Family:
             for tensor, pair in enumerate(zip(old.shapes, new.shapes)):
                 axes = (axis for axis, (a, b) in enumerate(zip(*pair)) if a != b)
                 self.varied |= {(position, tensor, axis) for axis in axes}
+                self.growing |= any(b == a + 1 for a, b in list(zip(*pair))[1:])
 
 
 def is_bucket(shapes: Shapes, given: Mapping[str, Any]) -> bool:
@@ -103,7 +111,10 @@ class Choice:
         shapes: Shapes,
         family: _Family,
         arguments: list[_Argument],
+        restless: set[Hashable],
     ) -> None:
+        self.restless = restless
+        """The arguments and slots whose numbers have had too many values to compile for each."""
         self.names, self.shapes, self.family, self.arguments = names, shapes, family, arguments
         self.bare = list(map(signature.is_number, values))
         self.static = is_bucket(shapes, dict(zip(names, values)))
@@ -129,7 +140,9 @@ class Choice:
             axes = set() if family.modest else {0} if self.arguments[position].stack else axes
         for bucket in self.shapes.buckets.get(name, ())[:1]:
             axes |= {axis for axis, (a, b) in enumerate(zip(bucket, shape)) if a != b}
-        settled = len(family.sizes) > STATIC_SHAPES or self.asked or self.shapes.relaxed
+        settled = (
+            len(family.sizes) > STATIC_SHAPES or self.asked or self.shapes.relaxed or family.growing
+        )
         if self.shapes.dynamic in (None, True) and settled:
             axes |= {
                 axis for axis in range(len(shape)) if (position, tensor, axis) in family.varied
@@ -154,7 +167,11 @@ class Choice:
                 continue
             if one.stack:
                 each = (tuple(axis - 1 for axis in each[0] if axis),) * one.shapes[0][0]
-            if len(each) <= _MOST_DYNAMIC_TENSORS or name in self.shapes.names:
+            if (
+                len(each) <= _MOST_DYNAMIC_TENSORS
+                or name in self.shapes.names
+                or self.family.growing
+            ):
                 axes.append((position, each))
         return Pattern(tuple(axes), tuple(lengths), tuple(numbers))
 
@@ -174,8 +191,14 @@ class Choice:
 
         If it names nothing, that is the axes first, and then the numbers.
         """
-        if set(why.subjects) - self.family.baked:
-            self.family.baked |= set(why.subjects)
+        family, loose = self.family, self.family.loose
+        if fresh := set(why.subjects) & self.restless - family.tried:
+            family.loose, family.tried = loose | fresh, family.tried | fresh
+        elif set(why.subjects) - family.baked:
+            family.baked |= set(why.subjects)
+            family.loose = loose - family.baked
+        elif loose:
+            family.baked, family.loose = family.baked | loose, set()
         elif pattern.is_dynamic and self.shapes.dynamic is True and not self.family.modest:
             self.family.modest = True
         elif pattern.is_dynamic:
@@ -190,6 +213,9 @@ class Variation:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
         self._families: dict[Hashable, _Family] = {}
+        self._numbers: dict[str, set[Any]] = {}
+        """The first few values of each argument that is a number."""
+        self._slot_changes: Counter[Slot] = Counter()
 
     def choose(
         self, values: Sequence[Any], keys: Sequence[Hashable], shapes: Shapes, slots: set[Slot]
@@ -205,4 +231,16 @@ class Variation:
             del self._families[next(iter(self._families))]
         family.observe(arguments)
         family.slots |= slots
-        return Choice(self.names, values, shapes, family, arguments)
+        self._slot_changes.update(slots)
+        for name, value in zip(self.names, values):
+            if signature.is_number(value) and len(self._numbers.get(name, ())) <= STATIC_SHAPES:
+                self._numbers.setdefault(name, set()).add(value)
+        most = 1 if shapes.relaxed or family.growing else STATIC_SHAPES
+        restless: set[Hashable] = {
+            name
+            for name, value in zip(self.names, values)
+            if signature.is_number(value) and len(self._numbers[name]) > most
+        }
+        restless |= {slot for slot, count in self._slot_changes.items() if count >= most}
+        family.baked -= restless - family.tried
+        return Choice(self.names, values, shapes, family, arguments, restless)

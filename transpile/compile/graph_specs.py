@@ -40,6 +40,7 @@ def complete(
     spec.draws = bool(unanalysed or attempt.skipped or effects.RANDOM in transpiled.survey.traits)
     spec.differentiated |= transpiled.survey.differentiates
     spec.tests_sizes, attempt.observed = transpiled.survey.tests_sizes, spec.observed
+    spec.varying_sizes = transpiled.survey.varying_sizes
     spec.shares = request.shares and request.options.optimize != "steps"
     spec.repeats = attempt.reuse.repeats if attempt.inlines else None
     if "name" not in request.guards.names:

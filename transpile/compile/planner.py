@@ -24,7 +24,7 @@ from transpile.options import Options
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.causes import UNANALYSED, Cause
 from transpile.passes.results import Transpiled
-from transpile.passes.sites import NeedsStaticValue, Refusal
+from transpile.passes.sites import NeedsStaticValue, Obstacle, Refusal
 from transpile.report import Definition, Report
 from transpile.runtime import backends
 from transpile.runtime.backends import Context
@@ -37,6 +37,9 @@ from transpile.runtime.objects.patterns import EXACT, Pattern
 
 
 class Planner(Boundary):
+    steps = False
+    """Whether a loop whose state grows may be left to Python, around a graph of its step."""
+
     def __init__(
         self, function: types.FunctionType, options: Options, place: tuple[str, int] | None = None
     ) -> None:
@@ -125,7 +128,14 @@ class Planner(Boundary):
             pattern = choice.pattern()
             try:
                 entry = self._make(
-                    values, keys, contexts, pattern, choice.slots, failed, choice.asked
+                    values,
+                    keys,
+                    contexts,
+                    pattern,
+                    choice.slots,
+                    failed,
+                    choice.asked,
+                    choice.family.loose,
                 )
                 if entry.compiled is not None and pattern.is_dynamic and not choice.asked:
                     self._refuse_risk(entry)
@@ -188,17 +198,19 @@ class Planner(Boundary):
         slots: Collection[Slot],
         failed: tuple[Entry, BuildError] | None,
         declared_axes: bool,
+        loose: Collection[Hashable] = (),
     ) -> Entry:
         """Make an entry for one pattern. Raises `NeedsStaticValue` if less must be dynamic."""
         entry = Entry(Guards(), [*signature.objects(values)], pattern=pattern)
         placeholders = pattern.placeholders(values, keys)
         try:
-            CallBuilder(self, entry, values, placeholders, slots, contexts, declared_axes).run(
-                failed
-            )
+            builder = CallBuilder(self, entry, values, placeholders, slots, contexts, declared_axes)
+            builder.allow(steps=self.steps, loose=frozenset(loose))
+            builder.run(failed)
         except Refusal as error:
             passing = self.first_builds.allows(error.obstacle, values)
-            if not passing and (error.code == "F301" or not (placeholders or slots)):
+            certain = error.code == "F301" or error.obstacle is Obstacle.GROWTH
+            if not passing and (certain or not (placeholders or slots)):
                 self.refused(error, entry, values)
             if (placeholders or slots) and not passing:
                 numbers = {self.names[position] for position, _ in pattern.numbers} | {*slots}

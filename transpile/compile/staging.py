@@ -90,7 +90,7 @@ class Stager(Planner):
         """The hosts whose replay has been given up."""
         self._slots: set[Slot] = set()
         self._callees: dict[types.FunctionType, Stager] = {}
-        self.divides = True
+        self.divides = self.steps = True
         if root is not None:
             root.parts.append(self)
 
@@ -176,9 +176,13 @@ class Stager(Planner):
         found = divide(replays=tries <= _MOST_DIVISIONS)
         if found is not None and found[0].text in self._failed:
             found = divide(replays=False)
+        if error.obstacle is Obstacle.GROWTH and not (found and found[0].host.steps):
+            self.steps = False
+            raise _Divided
         if found is None:
             return
-        if self.options.strict and found[0].host.splits:
+        host = found[0].host
+        if self.options.strict and host.splits and (host.eager or not host.steps):
             error.cause += ", which ends the graph there"
             return
         self._keep(self._load(*found, error), values)
@@ -334,7 +338,9 @@ class Region(Stager):
 
     def __init__(self, parent: Stager, stage: Stage, region: calls.Region, scope: Scope) -> None:
         node = region.function
-        options = _for_part(parent.options, tree.parameters(node), region.state)
+        options = _for_part(
+            parent.options, tree.parameters(node), region.state or stage.division.host.steps
+        )
         super().__init__(scope.source(node), options, root=parent.root)
         first, last = (place_of(line, parent.place)[1] for line in region.lines)
         self.span = f"lines {first} to {last}" if first < last else f"line {first}"
@@ -343,11 +349,15 @@ class Region(Stager):
         self.place = self.precision.place = place_of(region.lines[0], parent.place)
         self.arguments, self.as_written = region.arguments, scope.python(node, self.name)
         self._recompiles.function = self.as_written
-        self._given_up = False
+        self._given_up, self._parent = False, parent
 
     def __call__(self, *values: Any) -> Any:
         if not self._given_up and self.compiles >= MOST_COMPILES and self.compiles > self.hits:
             self._given_up = True
+            stage = self._parent._stage
+            if stage is not None and stage.division.host.steps and self._parent.steps:
+                self._parent.steps = False  # later calls are better off with the loop unrolled
+                self._parent._drop(stage)
         if not self._given_up:
             return self.call(values, {})
         why = "Python gives it new values to compile for on most calls"

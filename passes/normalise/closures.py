@@ -1,0 +1,57 @@
+"""Make after a loop the closures that it only collects, since all see its variables' last values.
+
+    def f(x=ones(3)):
+        late = []
+        for k in range(1, 4):
+            late.append(lambda: ops.tanh(x) * k)
+        return ops.stack([h() for h in late])
+
+becomes
+
+    def f(x):
+        return x
+"""
+
+from __future__ import annotations
+
+import gast
+
+from transpile.passes import tree
+from transpile.passes.analyse.flow import appended, is_bound
+from transpile.passes.job import Job
+
+
+def run(job: Job) -> None:
+    if job.target.front_end == "file" or not job.nodes(gast.Lambda):
+        return
+    for block, loop in job.statements(gast.For):
+        count, body = job.flow.trip_count(loop), job.function.body
+        if block is not body or not count or tree.contains(loop, (gast.Break, gast.Continue)):
+            continue
+        later = body[body.index(loop) + 1 :]
+        for node in list(loop.body):
+            name, closure = appended(node) or ("", None)
+            if type(closure) is not gast.Lambda or tree.reads(closure.args.defaults):
+                continue
+            changing = sorted(tree.reads(closure) & set(tree.stores(loop)))
+            settled = all(is_bound(job.flow.after[loop], one) for one in changing)
+            if (
+                len(tree.mentions(loop, name)) > 1
+                or not settled
+                or tree.writes(later) & {*changing}
+            ):
+                continue
+            last = {one: job.fresh(f"last_{one}") for one in changing}
+            tree.rename(closure, last)
+            after = [tree.assign(new, old, node) for old, new in last.items()]
+            holes = {
+                "c": name,
+                "closure": closure,
+                "n": tree.literal(count),
+                "f": job.fresh("made"),
+            }
+            after += tree.statements("f = closure\nfor _ in range(n):\n c.append(f)", node, **holes)
+            after[-1].target.id, after[-1].col_offset = job.fresh("turn"), node.col_offset
+            tree.splice(loop.body, node, tree.statements("pass", node)[: len(loop.body) == 1])
+            tree.splice(block, loop, [loop, *after])
+            job.changed()
