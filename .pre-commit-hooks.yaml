@@ -1,9 +1,9 @@
 - id: transpile-check
   name: transpile check
-  description: List slow loops and the hazards of graph mode in MindSpore and TensorFlow code
+  description: List slow loops and the hazards of graph mode in MindSpore and TensorFlow code, and faults in Lite's files
   entry: transpile check --force-exclude
   language: python
-  types_or: [python, jupyter]
+  files: \.(py|ipynb|cfg|ini|config|conf)$
   require_serial: true
 
 - id: transpile

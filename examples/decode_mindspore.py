@@ -8,7 +8,7 @@ import mindspore as ms
 from mindspore import nn, ops
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from examples.gpt2 import Checkpoint, main  # noqa: E402
+from examples.gpt2 import Checkpoint, main
 
 
 def dense(checkpoint: Checkpoint, name: str) -> Any:

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from examples.gpt2 import Checkpoint, main  # noqa: E402
+from examples.gpt2 import Checkpoint, main
 
 
 def loaded(layer: Any, checkpoint: Checkpoint, name: str) -> Any:

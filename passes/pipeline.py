@@ -40,6 +40,7 @@ from transpile.passes.normalise import (
     returned,
     sizes,
     syntax,
+    totals,
     weights,
 )
 from transpile.passes.results import Transpiled
@@ -68,6 +69,7 @@ PHASES: dict[str, tuple[Pass, ...]] = {
         syntax.run,
         whole_function.framework,
         closures.run,
+        totals.run,
         constants.hoist,
         expand.run,
         whole_function.framework,

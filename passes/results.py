@@ -97,6 +97,8 @@ class Choices:
     """The loops over shared blocks, and whether each may become a `chain`."""
     unshared: dict[Key, str] = field(default_factory=dict)
     """For each other loop over layers, why its blocks aren't shared."""
+    settled_sizes: bool = False
+    """Whether a branch on a tensor's size was settled for this shape, which drops an arm."""
     may_misfit: int = 0
     """The line of a loop over a dynamic axis that may have no iterations or a short slice, on which
     the graph fails.

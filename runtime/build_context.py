@@ -24,6 +24,7 @@ ADAPTIVE = "adaptive"
 PLAIN = "plain"
 """The mode in which every helper runs the plain loop."""
 
+_SHORTEST = 3
 LOCK = threading.RLock()
 _modes = [ADAPTIVE]
 _thread = threading.local()
@@ -175,6 +176,14 @@ def thread_mode(chosen: str | None) -> Iterator[None]:
 
 def current() -> str:
     return getattr(_thread, "mode", None) or _modes[0]
+
+
+def unrolls(count: Any) -> bool:
+    """Whether an emitted loop is so short that rolling it would only make its steps slower.
+
+    The decorator has weighed that already.
+    """
+    return type(count) is int and 0 < count <= _SHORTEST and current() != STRICT
 
 
 def give_up(reason: str) -> bool:

@@ -38,6 +38,8 @@ SPELLINGS = {
     "Sequential": ("nn.SequentialCell", "keras.Sequential"),
     "Tensor": ("ms.Tensor", "tf.Tensor"),
     "Variable": ("ms.Parameter", "tf.Variable"),
+    "argmax": ("ops.argmax", "tf.argmax"),
+    "concat": ("ops.cat", "tf.concat"),
     "forward": ("construct", "call"),
     "jit": ("ms.jit", "tf.function"),
     "log": ("ops.log", "tf.math.log"),

@@ -161,7 +161,7 @@ def test_a_collective_is_an_effect_without_a_strategy_too(tf_kit):
         assert tf_kit.strategies(decorated, xs, kind=kind) == [strategy]
 
 
-def test_a_collective_that_writes_into_its_argument_stays_eager(ms_kit):
+def test_a_collective_that_writes_into_its_argument_runs_before_its_readers(ms_kit):
     text = """
     from mindspore.mint import distributed
 
@@ -171,4 +171,5 @@ def test_a_collective_that_writes_into_its_argument_stays_eager(ms_kit):
         return ops.stack([x + total for x in xs])
     """
     report = auto_graph(ms_kit.load(text).f).explain(ms_kit.normal(5, 3))
-    assert not report.compiled and "changes a tensor in place" in report.reason
+    assert "runs in Python: `distributed.all_reduce` changes a tensor in place" in str(report)
+    assert "all_reduce(total)\n    stack_value = f_region(" in report.source

@@ -1,7 +1,6 @@
 """Python effects happen on every call. Graph effects keep their order."""
 
 import random
-import re
 
 import numpy as np
 import pytest
@@ -33,18 +32,14 @@ PROGRAM = """
         return $stack(out)
 """
 
-# The statement, and a word that the warning's cause must hold.
 EFFECTS = {
-    "print": ("print('iteration')", "print"),
-    "append": ("LOG.append(1)", "LOG"),
-    "attribute": ("self.count += 1", "self"),
-    "global": ("CALLS += 1", "CALLS"),
-    "random": ("gain = random.random()", "random"),
-    "numpy.random": ("gain = float(np.random.rand())", "rand"),
-    "weight": (
-        "gain = $Variable($tensor(2.0), name='gain') * 1.0",
-        "(?i)variable|parameter|weight",
-    ),
+    "print": "print('iteration')",
+    "append": "LOG.append(1)",
+    "attribute": "self.count += 1",
+    "global": "CALLS += 1",
+    "random": "gain = random.random()",
+    "numpy.random": "gain = float(np.random.rand())",
+    "weight": "gain = $Variable($tensor(2.0), name='gain') * 1.0",
 }
 
 
@@ -56,9 +51,17 @@ def history(module, xs, capsys):
     return results, capsys.readouterr().out, module.LOG, module.CALLS, module.counter.count
 
 
-@pytest.mark.parametrize("name", EFFECTS)
-def test_python_effect_happens_on_every_call_and_warns_once(kit, capsys, name):
-    effect, word = kit.spell(EFFECTS[name][0]), EFFECTS[name][1]
+@pytest.mark.parametrize("name", [name for name in EFFECTS if name != "weight"])
+def test_python_effect_happens_on_every_call_beside_a_graph(kit, capsys, name):
+    effect = kit.spell(EFFECTS[name])
+    ours, xs = kit.through("decorator", PROGRAM, effect=effect), kit.normal(3, 2)
+    actual = history(ours, xs, capsys)
+    assert_same(actual, history(kit.load(PROGRAM, effect=effect), xs, capsys))
+    kit.assert_compiled(ours.f)
+
+
+def test_a_function_with_nothing_left_for_a_graph_warns_once(kit, capsys):
+    effect = kit.spell(EFFECTS["weight"])
     ours, xs = kit.through("decorator", PROGRAM, effect=effect), kit.normal(3, 2)
     with kit.fallbacks() as messages:
         actual = history(ours, xs, capsys)
@@ -67,7 +70,7 @@ def test_python_effect_happens_on_every_call_and_warns_once(kit, capsys, name):
     place = f"{ours.__file__}:{kit.line(ours, effect)}: "
     assert message.startswith(place)
     cause, fix = message.removeprefix(place).split("help:")
-    assert re.search(word, cause) and fix.strip()
+    assert "creates a weight" in cause and fix.strip()
     assert tuple(ours.f.cache_info()) == (0, 0, 3)
     assert not ours.f.explain(xs, ours.counter).compiled
 
@@ -75,22 +78,19 @@ def test_python_effect_happens_on_every_call_and_warns_once(kit, capsys, name):
 @pytest.mark.parametrize("name", EFFECTS)
 def test_python_effect_survives_in_an_emitted_module(kit, capsys, name):
     text = PROGRAM.replace("out = []", "xs = $stack([x * 2.0 for x in xs])\n        out = []")
-    effect, xs = kit.spell(EFFECTS[name][0]), kit.normal(3, 2)
+    effect, xs = kit.spell(EFFECTS[name]), kit.normal(3, 2)
     expected = history(kit.load(text, effect=effect), xs, capsys)
     result = transpile_source(kit.source(text, effect=effect))
     assert_same(history(load(result.code, kit.folder), xs, capsys), expected)
-    (note,) = result.notes
-    assert "help:" in note
+    assert ("@auto_graph\ndef f(" in result.code) == (name != "weight"), result
 
 
-def test_effect_in_a_callee_is_blamed_on_its_own_line(kit):
+def test_effect_in_a_callee_is_reported_on_its_own_line(kit):
     ours = kit.through("decorator", PROGRAM, effect="note(1)")
-    with kit.fallbacks() as messages:
-        for rows in (3, 3, 2):
-            ours.f(kit.normal(rows, 2), None)
+    for rows in (3, 3, 2):
+        ours.f(xs := kit.normal(rows, 2), None)
     assert ours.LOG == [1] * 8
-    (message,) = messages
-    assert f"{ours.__file__}:{kit.line(ours, 'LOG.append')}:" in message
+    assert "is replayed after the graph: `LOG.append`" in str(ours.f.explain(xs, None))
 
 
 def test_counter_on_a_model(kit):
@@ -106,14 +106,14 @@ def test_counter_on_a_model(kit):
                 return $stack([$tanh(x) * float(self.count) for x in xs])
     """)
     net, xs = module.Net(), kit.normal(3, 2)
-    with kit.fallbacks() as messages:
-        results = [net(xs) for _ in range(3)]
-    assert net.count == 3 and len(messages) == 1
+    results = [net(xs) for _ in range(3)]
+    assert net.count == 3
+    kit.assert_compiled(getattr(net, kit.spell("$forward")))
     assert_same(results[2], results[0] * 3.0)
 
 
 def test_strict_refuses_before_any_effect(kit):
-    module = kit.load(PROGRAM, effect="LOG.append(1)")
+    module = kit.load(PROGRAM, effect="LOG.append(1); gain = np.sum(x.numpy())")
     with pytest.raises(TranspileError, match="LOG"):
         auto_graph(module.f, strict=True)(kit.normal(3, 2), None)
     assert module.LOG == []
@@ -237,9 +237,8 @@ def test_append_to_a_list_argument_reaches_the_caller(kit):
                 out.append($tanh(x))
     """)
     f, xs, actual, expected = auto_graph(module.f), kit.normal(3, 2), [], []
-    with kit.fallbacks() as messages:
-        for _ in range(2):
-            f(actual, xs)
-            module.f(expected, xs)
+    for _ in range(2):
+        f(actual, xs)
+        module.f(expected, xs)
     assert_same(actual, expected)
-    assert len(messages) == 1
+    assert f.cache_info() == (1, 1, 0)

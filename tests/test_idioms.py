@@ -98,9 +98,8 @@ def test_an_effect_behind_any_name_that_fits_is_found(kit):
     _, net, x = network(kit, NAMED.format("f'layer{i}'"))
     seen = []
     net.layer2 = lambda x: seen.append(x)
-    with kit.fallbacks() as messages:
-        auto_graph(net, optimize="first_call")(x)
-    assert "seen.append" in messages[0]
+    model = auto_graph(net, optimize="first_call")
+    assert "seen.append" in str(getattr(model, kit.spell("$forward")).explain(x))
 
 
 @pytest.mark.parametrize("name", ["is not", "in", "partial"])
@@ -108,6 +107,5 @@ def test_in_a_block_that_is_not_inlined(kit, name):
     m, _, x = network(kit, IDIOMS[name])
     model = m.Outer([m.Net() for _ in range(3)])
     eager = model(x)
-    with kit.fallbacks() as messages:
-        assert_same(auto_graph(model, optimize="first_call")(x), eager)
-    assert ["graphs may get" in one for one in messages] == kit.pick([True], [])
+    assert_same(auto_graph(model, optimize="first_call")(x), eager)
+    kit.assert_compiled(getattr(model, kit.spell("$forward")))

@@ -87,7 +87,7 @@ def test_explain_does_not_run_and_its_graph_is_reused(kit):
 
 
 def test_explain_does_not_run_a_function_that_stays_eager(kit, capsys):
-    f = decorated(kit, "def f(xs):\n    print('ran')\n    return [$tanh(x) for x in xs]\n")
+    f = decorated(kit, "def f(xs):\n    return [print(x, end='') for x in xs]\n")
     report = f.explain(kit.normal(4, 3))
     assert not report.compiled and "print" in str(report)
     assert [site.strategy for site in report.sites] == ["kept"]
@@ -131,7 +131,7 @@ def test_too_small_a_function_runs_eagerly_and_quietly_unless_strict(kit):
 
 
 def test_strict_raises_on_every_call(kit):
-    f = decorated(kit, "def f(xs):\n    print(1)\n    return [$tanh(x) for x in xs]\n", strict=True)
+    f = decorated(kit, "def f(xs):\n    return $tanh(xs) * print($tanh(xs).numpy())\n", strict=True)
     for _ in range(2):
         with pytest.raises(TranspileError, match=r"(?s)\.py:\d+: .*print.*help: "):
             f(kit.normal(4, 3))

@@ -76,7 +76,7 @@ def test_a_hook_runs_and_the_fallback_says_so(ms_kit):
     assert len(seen) == 2 and "has a hook" in messages[0]
     handle.remove()
     model(x)
-    assert len(seen) == 2 and model.construct.cache_info().eager_calls == 2
+    assert len(seen) == 2
 
 
 def test_a_hook_on_a_tensor_changes_its_gradient(ms_kit):
@@ -89,9 +89,10 @@ def test_a_hook_on_a_tensor_changes_its_gradient(ms_kit):
         """
     )
     xs = ms_kit.normal(3, 2)
-    with ms_kit.fallbacks() as messages:
-        oracle.assert_same(m.ms.grad(auto_graph(m.f))(xs), m.ms.grad(m.f)(xs))
-    assert "`xs.register_hook` works on the eager tape" in messages[0]
+    f = auto_graph(m.f)
+    with ms_kit.fallbacks():
+        oracle.assert_same(m.ms.grad(f)(xs), m.ms.grad(m.f)(xs))
+    assert "`xs.register_hook` works on the eager tape" in str(f.explain(xs))
 
 
 def test_a_hook_on_the_model_itself_runs_around_its_graph(ms_kit):

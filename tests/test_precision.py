@@ -327,7 +327,7 @@ def test_a_compiled_callee_is_cast_or_named_and_never_changed(kit, decorator, us
 
 
 def test_a_fallback_says_that_the_precision_is_lost(kit):
-    module = kit.load("def f(x, w):\n    print(end='')\n    return $matmul(x, w)")
+    module = kit.load("def f(x, w):\n    return print(end='') or $matmul(x, w)")
     f = auto_graph(module.f, precision="fp16")
     with kit.fallbacks() as messages:
         assert_all([f(fine(kit, 4, 4), eye(kit)) for _ in range(2)], FINE)

@@ -69,7 +69,13 @@ SCRIPT = """
     @auto_graph
     def noisy(x):
         print("noise")
-        return [row * 2.0 for row in x]
+        return x * 2.0
+
+    @auto_graph
+    def logged(x):
+        y = [row * 2.0 for row in x]
+        print(end="")
+        return y
 
     fast = auto_graph(model.encode)
     for lr in (0.1, 0.05, 0.025, 0.0125):
@@ -80,6 +86,7 @@ SCRIPT = """
         fast(ones(rows, 3))
         emitted.encode(ones(rows, 3))
     noisy(ones(2, 3))
+    logged(ones(2, 3))
     nets = [Net(), Net()]
     for net in nets:
         net.$forward(ones(3))
@@ -156,6 +163,8 @@ def test_a_script_with_every_compiler(kit, python, tmp_path):
     assert f"{loop} became broadcast" in found["encode", "auto_graph"]
     assert "compiles 0 in" in found["noisy", "auto_graph"]
     assert "1 eager call" in found["noisy", "auto_graph"]
+    assert "1 divided call" in found["logged", "auto_graph"]
+    assert "runs in Python: `print`" in found["logged", "auto_graph"]
     method = found[kit.spell("Net.$forward"), jit]
     assert "`self` is another Net" in method
 

@@ -392,7 +392,7 @@ def test_the_decorator_of_an_unused_nested_function_still_runs(kit):
 
             return [twice(x) for x in xs]
     """)
-    with kit.fallbacks() as messages:
-        for _ in range(2):
-            module.f(kit.normal(4, 3))
-    assert len(module.SEEN) == 2 and len(messages) == 1
+    for _ in range(2):
+        module.f(kit.normal(4, 3))
+    assert [one.__qualname__ for one in module.SEEN] == ["f.<locals>.unused"] * 2
+    kit.assert_compiled(module.f)

@@ -66,7 +66,7 @@ def test_a_function_that_runs_eagerly(tf_kit):
         @auto_graph
         def f(xs):
             print("<b>")
-            return [x * 2.0 for x in xs]
+            return xs * 2.0
     """
     shown = Page(tf_kit.load(text).f.explain(tf_kit.normal(4, 3))._repr_html_()).text
     assert 'print("<b>")' in shown and "help: move it out of the function" in shown

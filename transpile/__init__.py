@@ -34,6 +34,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "devices":  # `devices.folder()` is where the user's cost tables are
+        return importlib.import_module(f"{__name__}.compile.devices")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

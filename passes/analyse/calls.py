@@ -442,7 +442,7 @@ class Calls(Unanalysed):
             return self._refuse(node, "{} reads a tensor's value into Python", Cause.VALUE)
         changes = name.endswith("_") or name in ("set_data", "set_dtype")
         if changes or (name in tree.MUTATORS and x.weak):
-            return self._refuse(node, "{} changes an object in Python", Cause.WRITE)
+            return self._refuse(node, "{} changes an object in Python", Cause.OVERWRITE)
         if name in _CASTS and not args:
             return Tensor(x.shape, _CASTS[name])
         if name in ("value", "read_value") and x.variable:

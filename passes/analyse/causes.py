@@ -31,6 +31,10 @@ class Cause(enum.StrEnum):
     """It calls a layer or an optimizer that has yet to create its weights."""
     WRITE = enum.auto()
     """It changes an object that outlives the call."""
+    OVERWRITE = enum.auto()
+    """It gives a tensor or an array new values, from Python."""
+    ITERATOR = enum.auto()
+    """It advances a Python iterator."""
     NONLOCAL = enum.auto()
     """It sets a variable of an enclosing function."""
 
@@ -60,7 +64,7 @@ UNANALYSED = frozenset((Cause.FRAMEWORK, Cause.UNKNOWN, Cause.CALLBACK, Cause.RE
 
 The decorator lets such code into the graph, and an emitted file leaves it unjitted.
 """
-WRITES = frozenset((Cause.WRITE, Cause.MAYBE_WRITE, Cause.ALIAS, Cause.IN_PLACE))
+WRITES = frozenset((Cause.WRITE, Cause.OVERWRITE, Cause.MAYBE_WRITE, Cause.ALIAS, Cause.IN_PLACE))
 DOUBTS = frozenset((Cause.MAYBE_WRITE, Cause.ALIAS, Cause.SYNTAX, Cause.IDENTITY, Cause.IN_PLACE))
 """The causes that may or may not be Python effects.
 

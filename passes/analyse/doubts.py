@@ -44,7 +44,7 @@ def _softened(effect: Effect) -> Effect:
         return effect
     if _is_stopped(effect):
         return replace(effect, kind=effects.STATE, cause=Cause.UNKNOWN)
-    writes = effect.cause in (Cause.WRITE, Cause.NONLOCAL)
+    writes = effect.cause in (Cause.WRITE, Cause.OVERWRITE, Cause.NONLOCAL)
     return replace(effect, cause=Cause.MAYBE_WRITE) if writes else effect
 
 

@@ -147,7 +147,7 @@ def of_library_call(name: str) -> Effect | None:
     if not is_listed("graph_code", name) or _READS_OR_WRITES.fullmatch(leaf):
         return Effect(PYTHON, "{} may have effects", cause=Cause.FRAMEWORK)
     if is_listed("writing_collectives", name):
-        return Effect(PYTHON, "{} changes a tensor in place")
+        return Effect(PYTHON, "{} changes a tensor in place", cause=Cause.OVERWRITE)
     if _RANDOM.fullmatch(leaf) or re.search(r"\.random(_ops)?\.(?!stateless)", name):
         return Effect(RANDOM, "{} draws random numbers")
     if re.search(r"\.(communication|comm_ops|distributed?|optim|optimizers|metrics)\.", name) or (

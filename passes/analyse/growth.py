@@ -12,9 +12,10 @@ import gast
 from transpile.passes import tree
 from transpile.passes.analyse.flow import Flow, appended
 from transpile.passes.analyse.liveness import Liveness
-from transpile.passes.analyse.types import OneOf, Seq, sizes_of
+from transpile.passes.analyse.types import Known, OneOf, Seq, sizes_of
 from transpile.passes.tree import Block, Node
 
+_JOINS = ("concat", "cat", "concatenate")
 SHORT = 8
 """A loop with fewer iterations is unrolled in less time than its step takes to compile thrice."""
 
@@ -41,7 +42,20 @@ def grown(flow: Flow, live: Liveness, loop: Node) -> str:
                 kept = [one.attr for one in tree.walk(target) if type(one) is gast.Attribute]
                 if kept and any(_gives_joined(inner, one) for one in _sources(inner, node.value)):
                     return kept[0]
-    return ""
+    return next((name for name in sorted(tree.reads(loop.body)) if _is_new_cache(flow, name)), "")
+
+
+def _is_new_cache(flow: Flow, name: str) -> bool:
+    """Whether the function makes an object whose methods concatenate to what it holds."""
+    made = (node.value for node in flow.before if tree.assigned_name(node) == name)
+    for cls in (flow.type(one.func) for one in made if type(one) is gast.Call):
+        if isinstance(cls, Known) and isinstance(cls.value, type) and flow.facts.sees_values:
+            for method in (flow.facts.attribute(cls, one) for one in vars(cls.value)):
+                code = getattr(method, "node", [])
+                joins = any(tree.stem(n) in _JOINS for n in tree.walk(code) if type(n) is gast.Call)
+                if joins and getattr(code, "name", "") not in ("call", "construct"):
+                    return True
+    return False
 
 
 def _walks_layers(flow: Flow, loop: Node) -> bool:
@@ -122,9 +136,10 @@ def _gives_joined(flow: Flow, value: Node, depth: int = 8) -> bool:
     """Whether a value is a concatenation that starts or ends with a whole tensor, or holds one."""
     if type(value) is not gast.Call:
         return False
-    if tree.stem(value) in ("concat", "cat", "concatenate") and value not in flow.entered:
+    if tree.stem(value) in _JOINS and value not in flow.entered:
         parts = getattr(value.args[0], "elts", []) if value.args else []
-        return not any(_is_window(one) for one in parts)
+        cut = [any(type(one) is gast.Subscript for one in _sources(flow, part)) for part in parts]
+        return not any(map(_is_window, parts)) and not (cut[2:] and cut[0] and cut[-1])
     for inner in flow.entered.get(value, ()) if depth else ():
         body = inner.function.body
         returns = (n.value for n in tree.walk(body) if type(n) is gast.Return and n.value)

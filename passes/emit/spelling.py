@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import warnings
 
-import astor
+with warnings.catch_warnings():  # astor names classes of `ast` that Python has deprecated
+    warnings.simplefilter("ignore", DeprecationWarning)
+    import astor
 
 
 class _Generator(astor.SourceGenerator):

@@ -137,8 +137,8 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
     item = job.fresh(f"{name}_item")
     if counts == {1} and not stop and len(adds) == 1:
         holder, node, value = adds[0]
-        later = loop.body[loop.body.index(node) + 1 :]
-        if tree.identifier(value) and value.id not in tree.writes(later):
+        last = holder is loop.body and tree.identifier(value)
+        if last and value.id not in tree.writes(holder[holder.index(node) + 1 :]):
             holder.remove(node)
             item = value.id
         else:

@@ -125,7 +125,10 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
     tree.splice(block, loop, [*before, loop])
     job.choices.outlined[loop] = strategy
     carried = job.live.carried(loop)
-    names = ", ".join(f"`{one}`" for one in [n for n in state if n in carried] or state)
+    shown = [name for name in state if name in carried] or state
+    own = [name for name in shown if name in tree.writes(job.original.body)]
+    generated = job.target.front_end == "file" or bool(own)
+    names = ", ".join(f"`{one}`" for one in (own if generated else shown)) or "a value"
     code = "L105" if isinstance(loop, gast.While) else "L102"
     job.use(loop, code, strategy, f"it carries {names}{remark}")
     return job.changed()

@@ -9,7 +9,14 @@
 becomes
 
     def f(x):
-        return x
+        late = []
+        for k in range(1, 4):
+            pass
+        last_k = 3
+        made = lambda : ops.tanh(x) * last_k
+        for turn in range(3):
+            late.append(made)
+        return ops.stack([h() for h in late])
 """
 
 from __future__ import annotations
@@ -18,6 +25,7 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse.flow import appended, is_bound
+from transpile.passes.analyse.types import data
 from transpile.passes.job import Job
 
 
@@ -43,7 +51,7 @@ def run(job: Job) -> None:
                 continue
             last = {one: job.fresh(f"last_{one}") for one in changing}
             tree.rename(closure, last)
-            after = [tree.assign(new, old, node) for old, new in last.items()]
+            after = [tree.assign(new, _last(job, loop, old), node) for old, new in last.items()]
             holes = {
                 "c": name,
                 "closure": closure,
@@ -55,3 +63,10 @@ def run(job: Job) -> None:
             tree.splice(loop.body, node, tree.statements("pass", node)[: len(loop.body) == 1])
             tree.splice(block, loop, [loop, *after])
             job.changed()
+
+
+def _last(job: Job, loop: tree.Node, name: str) -> tree.Node:
+    """Return a variable's value after the loop. MindSpore won't let code there read a counter."""
+    walked = data(job.flow.type(loop.iter))
+    counts = name == tree.identifier(loop.target) and name not in tree.stores(loop.body)
+    return tree.literal(walked[-1], loop) if counts and type(walked) is range else tree.name(name)

@@ -130,7 +130,7 @@ def _expressions(job: Job, root: Node) -> bool:
         elif isinstance(node, gast.Compare) and len(node.ops) > 1 and flow.tests_tensor(node):
             other = _unchained(job, node)
         elif (sized := _known_sizes(job, node)) is not None:
-            other = sized
+            other, job.choices.settled_sizes = sized, True
         elif _is_test_of_flag(job, node):
             same = flow.type(node.comparators[0]) == Known(type(node.ops[0]) is gast.Is)
             other = tree.expression("x" if same else "not x", node, x=node.left)

@@ -35,7 +35,8 @@ def can_inline(job: Job, call: Node, *, conditional: bool) -> bool:
     if callee is None or callee.via in ("opaque", "property") or not isinstance(call, gast.Call):
         return False
     if callee.scope is None:
-        if callee.enclosing is not job.flow:
+        helper = job.target.front_end == "file" and not isinstance(callee.node, gast.Lambda)
+        if helper or callee.enclosing is not job.flow:  # a file keeps its named helpers
             return False
     elif job.target.front_end == "file" or tree.contains(callee.node.body, gast.Nonlocal):
         return False

@@ -8,8 +8,14 @@
 becomes
 
     def f(x, which):
-        index = RT.item(which, "int64")
-        holds = True
+        index = int(which)
+        assert RT.both(RT.truth(-2 <= index), RT.truth(index < 2))
+        index = index % 2
+        if index == 0:
+            chosen = heads[0](x)
+        else:
+            chosen = heads[1](x)
+        return chosen
 """
 
 from __future__ import annotations

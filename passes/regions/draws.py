@@ -34,7 +34,10 @@ def _is_draw(roles: Roles, node: Node) -> bool:
     flow = roles.job.flow
     called = [flow.type(one.func) for one in tree.walk(node) if type(one) is gast.Call]
     times = any(isinstance(one, Api) and one.name.startswith("time.") for one in called)
-    inert = all(one.cause in (Cause.HOST, Cause.OTHER) for one in found)
+    inert = all(one.cause in (Cause.HOST, Cause.ITERATOR) for one in found)
+    inert &= not any(
+        hasattr(flow.type(n), "item") for one in tree.walk(node) for n in roles.exposed(one)
+    )
     readers = (n for _, n in roles.job.statements(gast.stmt) if name in tree.reads(header(n)))
     return inert and (not times or any(map(roles.work, readers)))
 
@@ -58,6 +61,12 @@ def _advance(roles: Roles, block: Block, draw: Node) -> bool:
     if not _is_draw(roles, draw):
         return False
     job, position = roles.job, block.index(draw)
+    name = tree.assigned_name(draw) or ""
+    if name in job.arguments or tree.stores(job.function.body).count(name) > 1:
+        drawn = tree.assign(job.fresh("drawn"), draw.value, draw)
+        draw.value = tree.name(drawn.targets[0].id, draw)
+        block.insert(position, drawn)
+        return True
     start = position
     while start and _can_pass(roles, draw, [block[start - 1]]):
         start -= 1

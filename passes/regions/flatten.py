@@ -22,15 +22,26 @@ _MOST_SWEEPS, _MOST_ITERATIONS = 40, 128
 def run(roles: Roles) -> None:
     job = roles.job
     for _ in range(_MOST_SWEEPS):
+        roles.state = _attributes_set(roles)
         untangle.run(roles)
         if not (_forward_aliases(roles) or _inline(roles) or _unroll(roles)):
             break
         syntax.desugar(job.function, "", job.fresh, outside_class=True)
         job.changed()
+    roles.state = set()
     for block, node in job.statements(gast.FunctionDef):
         if node.name not in tree.reads(job.function.body) and not node.decorator_list:
             tree.splice(block, node, tree.statements("pass", node)[: len(block) == 1])
             job.changed()
+
+
+def _attributes_set(roles: Roles) -> set[str]:
+    """Return the attributes that the function itself sets, or sets an item of."""
+    stored = (
+        n for n in tree.walk(roles.job.function.body) if type(getattr(n, "ctx", 0)) is gast.Store
+    )
+    owners = (one.value if type(one) is gast.Subscript else one for one in stored)
+    return {one.attr for one in owners if type(one) is gast.Attribute}
 
 
 def _has_both(roles: Roles, call: Node) -> bool:

@@ -112,7 +112,8 @@ class _Partition:
             feeds = node in feeding and not calls_both
             feeds &= bool(tree.blocks(node) or tree.stores(node))
             sure = [one for one in found if one.cause in (Cause.CREATES, Cause.SYNTAX)]
-            if sure or (found and (feeds or not self.defers)):
+            waits = self.defers and (calls_both or roles.can_wait(header(node)))
+            if sure or (found and (feeds or not waits)):
                 self.held[node] = (sure or found)[0].why
             if any(one.cause == Cause.CREATES for one in found) and not calls_both:
                 self.private.update(tree.stores(node))

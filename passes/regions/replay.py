@@ -25,7 +25,7 @@ from transpile.passes.analyse.types import UNKNOWN, Api, Method, Tensor, is_obje
 from transpile.passes.normalise import exits
 from transpile.passes.regions import calls, flatten, state, untangle
 from transpile.passes.regions.calls import Host
-from transpile.passes.regions.roles import HANDFUL, Roles, changed_in_place, header
+from transpile.passes.regions.roles import HANDFUL, Roles, header
 from transpile.passes.tree import Block, Node
 
 _JUMPS = (gast.Break, gast.Continue)
@@ -207,7 +207,13 @@ class _Slice:
     def _binds_plainly(self, node: Node) -> bool:
         if type(node) is gast.For:
             return True
+        steered = (one in self.flow.dynamic for one in self._around(node))
+        if any(steered) and tree.writes(node) & self._state_names():
+            return False  # the graph carries it through the loop anyway
         return not tree.blocks(node) and self._is_plain(node)
+
+    def _state_names(self) -> set[str]:
+        return {store.value.id for store in self.held.stores}
 
     def _can_repeat(self, node: Node) -> bool:
         if type(node) is gast.With:
@@ -240,9 +246,9 @@ class _Slice:
                 found.notes.append((node.lineno, f"is replayed after the graph: {own[0].why}"))
             for part in tree.walk(header(node)):
                 receiver = getattr(getattr(part, "func", None), "value", None)
-                path = changed_in_place(part) or (receiver if roles.own(part) else None)
-                if path is not None and part not in flow.entered and tree.is_path(path):
-                    found.containers.append(tree.clone(path))
+                paths = [*roles.exposed(part), *[receiver] * bool(roles.own(part))]
+                if part not in flow.entered:
+                    found.containers += [tree.clone(one) for one in paths if tree.is_path(one)]
         found.notes += [
             (one.lineno, f"{tree.quote(one.value)} is an input") for one in self.held.loads
         ]
@@ -255,7 +261,11 @@ class _Slice:
         return [part for one in later if one not in self.late for part in header(one)]
 
     def _check_order(self, node: Node, after: Block, exact: bool) -> None:
-        flow = self.flow
+        flow, own = self.flow, header(node)
+        exposed = [one for part in tree.walk(own) for one in self.roles.exposed(part)]
+        local = {tree.identifier(one) for one in exposed} & flow.locals
+        if self.roles.work(after) and (not self.roles.can_wait(own) or local & tree.reads(after)):
+            raise CannotReplay
         found = flow.effects_in(after, (effects.STATE, effects.PARTIAL))
         may_fail = any(one.kind == effects.PARTIAL or one.cause == Cause.CHECK for one in found)
         if (may_fail and not exact) or any(one.cause == Cause.CALLBACK for one in found):

@@ -32,6 +32,13 @@ from transpile.passes.tree import Block, Node
 HANDFUL = 4
 """No more cheap operators than this repay a graph."""
 _OPERATORS = (gast.BinOp, gast.UnaryOp, gast.Compare, gast.Subscript, gast.AugAssign)
+_WRAPPED = (gast.keyword, gast.Starred)
+_READERS = frozenset("print str repr format debug info warning warn error log write".split())
+"""The functions and methods of Python's library that only make text of their arguments."""
+_ON_OBJECTS = (
+    *(Cause.HOST, Cause.VALUE, Cause.OUTPUT, Cause.ITERATOR),
+    *(Cause.WRITE, Cause.MAYBE_WRITE, Cause.NONLOCAL, Cause.ALIAS),
+)
 _SETTERS = ("setattr", "delattr", "vars", "__dict__", "__setattr__")
 
 
@@ -55,6 +62,8 @@ class Roles:
         self.job, self.blamed = job, blamed
         self._work: dict[Flow, int] = {}
         self._suspects: set[Node] = set()
+        self.state: set[str] = set()
+        """The attributes that the function sets. A call that reads one counts as an effect."""
         if why and not self.effects(job.function.body):
             self._suspects, self._why = self._at(blamed), why
 
@@ -75,6 +84,8 @@ class Roles:
         """Return the Python effects of one node, with those of what it calls."""
         flow = self.job.flow
         found = [one for one in flow.effects.get(node, ()) if self._is_python(one)]
+        if not found and self._reads_state(node):
+            return [Effect(effects.PYTHON, "{} reads state", node.lineno, node, Cause.HOST)]
         if node in self._suspects:
             found.append(Effect(effects.PYTHON, self._why, node.lineno, node, Cause.VALUE))
         if found or not isinstance(node, gast.Attribute | gast.Subscript | gast.Call):
@@ -88,6 +99,17 @@ class Roles:
             why = "{} changes an object outside the function"
             return [Effect(effects.PYTHON, why, node.lineno, node, Cause.WRITE)]
         return []
+
+    def _reads_state(self, node: Node) -> bool:
+        if not self.state or type(node) is not gast.Call or node not in self.job.flow.entered:
+            return False
+        read = (
+            one
+            for flow in self.callees([node])
+            for one in flow.types
+            if type(one) is gast.Attribute
+        )
+        return any(one.attr in self.state for one in read)
 
     def _is_python(self, effect: Effect) -> bool:
         if effect.kind in (effects.PYTHON, effects.SOFTENED):
@@ -112,6 +134,8 @@ class Roles:
         return total
 
     def _weight(self, flow: Flow, node: Node) -> int:
+        if flow is self.job.flow and self._reads_state(node):
+            return HANDFUL + 1
         if node in flow.entered:
             inner = max(map(self.of_callee, flow.entered[node]))
             return inner or self._is_operator(node, flow) * (HANDFUL + 1)
@@ -183,10 +207,36 @@ class Roles:
                 if type(node) is gast.Attribute and type(node.ctx) is not gast.Load:
                     found.names.add(node.attr)
                 found.unknown |= (getattr(node, "attr", 0) or tree.identifier(node)) in _SETTERS
-                holder = changed_in_place(node)
-                if holder is not None and not isinstance(flow.type(holder), Tensor | Api):
+                for holder in self.exposed(node, flow):
+                    found.unknown |= flow is not self.job.flow and is_strong(flow.type(holder))
                     found.names.update(_holders(holder, flow.function))
         return found
+
+    def exposed(self, node: Node, flow: Flow | None = None) -> list[Node]:
+        """Return the containers that a node changes in place, or hands to code that may."""
+        flow = flow or self.job.flow
+        if (holder := changed_in_place(node)) is not None and node not in flow.entered:
+            if not isinstance(flow.type(holder), Api):
+                return [holder]
+        if type(node) is not gast.Call or not any(map(self._is_python, flow.effects.get(node, ()))):
+            return []
+        if tree.stem(node) in _READERS and node not in flow.entered:
+            return []
+        given = [
+            getattr(one, "value", one) if type(one) in _WRAPPED else one
+            for one in tree.children(node)[1:]
+        ]
+        return [
+            one for one in given if not is_data(flow.type(one)) and flow.type(one) is not UNKNOWN
+        ]
+
+    def can_wait(self, root: Node | Block) -> bool:
+        """Whether all that the code does is known to act on Python's objects alone."""
+        flow = self.job.flow
+        found = [one for node in tree.walk(root) for one in flow.effects.get(node, ())]
+        softened = {(one.line, one.text) for one in found if one.kind == effects.SOFTENED}
+        acting = (one for one in found if one.kind in (effects.PYTHON, effects.STATE))
+        return all(one.cause in _ON_OBJECTS or (one.line, one.text) in softened for one in acting)
 
 
 def _holders(container: Node, function: Node) -> Iterator[str]:

@@ -30,6 +30,7 @@ _FIXES = {
     Cause.UNKNOWN: "use `@auto_graph`, which sees what it is, or move the call out",
     Cause.VALUE: "keep it a tensor here, and read its value in the caller",
     Cause.CREATES: "create it once, outside the function",
+    Cause.OVERWRITE: "keep the value in a weight, and update that with an operator",
     Cause.WRITE: "return the value and store it in the caller, or keep it in a weight",
 }
 
@@ -188,7 +189,7 @@ def graph_traits(job: Job) -> None:
     operators = sum(not is_python(flow.type(node)) for node in computed)
     cheap = not flow.effects_in(body, (effects.COSTLY, effects.FOREIGN))
     quiet = all(one.code == "B200" for one in job.choices.sites.values())
-    job.survey.small = operators <= _HANDFUL and cheap and quiet
+    job.survey.small = operators <= _HANDFUL and cheap and quiet and not job.choices.settled_sizes
     for node in tree.walk(body):
         if isinstance(node, tree.COMPREHENSIONS) and sites.key_of(node) not in job.choices.sites:
             if not isinstance(getattr(flow.type(node), "item", None), Tensor):

@@ -233,7 +233,7 @@ class _Fixer:
         numbers = [one for one in getattr(node, "elts", [node]) if _is_weak(flow.type(one))]
         allowed = (int, float) if job.facts.traces else (int,)
         for kind in map(flow.type, numbers):
-            if kind != weaken(Number(number_kind(kind))) or number_kind(kind) not in allowed:
+            if number_kind(kind) not in allowed or kind != weaken(Number(number_kind(kind))):
                 return False
         callee = flow.type(call.func)
         if job.target.front_end == "file" or node is call.func:

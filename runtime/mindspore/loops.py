@@ -277,6 +277,8 @@ def scan(
 
     MindSpore takes milliseconds to compile each operator here, so the usual case goes without any.
     """
+    if _is_short(sources, length, stop):
+        return plain.scan(step, state, sources, length, outputs, stop)
     if _is_usual(state, sources, length, ordered or draws, widening.has_precision()):
         # Only the types of this call are used, so it never runs.
         model = step(*state, *_hyper_map(_first_row, sources))
@@ -286,6 +288,14 @@ def scan(
     if not _may_roll(draws):
         return plain.scan(step, state, sources, length, outputs, stop)
     return _scan(step, state, sources, length, outputs, stop, ordered)
+
+
+@decides
+def _is_short(sources: Sequence[Any], length: Any, stop: Any) -> bool:
+    sized = [one for one in sources if isinstance(one, list | tuple) or is_fixed(one) and one.shape]
+    counts = [*map(_length, sized), *([] if length is None else [length])]
+    known = len(sized) == len(sources) and all(type(one) is int for one in counts)
+    return stop is None and known and build_context.unrolls(min(counts, default=0))
 
 
 @decides

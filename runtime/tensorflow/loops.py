@@ -98,7 +98,7 @@ def _are_fixed(specs: Any) -> bool:
 
 def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
     found = _stacked(sources)
-    if found is not None:
+    if found is not None and not build_context.unrolls(found[1]):
         tensors = found[0]
         specs = rehearse(lambda: refuse_masks(function(*_first(tensors))))
         if not outputs:
@@ -198,7 +198,7 @@ def scan(
 ) -> Any:
     """Run `plain.scan` as a rolled loop. If the state `grows`, its axes may be dynamic."""
     found = _stacked(sources, length)
-    if found is None:
+    if found is None or (stop is None and build_context.unrolls(found[1])):
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
     tensors, count = found
     width = len(state)

@@ -52,7 +52,7 @@ def test_a_returned_object_holds_no_symbolic_tensors(same):
     def run(f):
         return list(f({"a": rand(3), "b": rand(3, seed=1)}))
     """
-    same(source, runs="eagerly")
+    same(source, runs="graph")
 
 
 def test_a_returned_tensor_array_can_be_read(same):

@@ -58,3 +58,15 @@ def resolve(
     for selector, wanted in sorted(steps, key=lambda step: len(step[0]) * (step[0] != "ALL")):
         (chosen.update if wanted else chosen.difference_update)(matching(selector))
     return frozenset(chosen)
+
+
+_COSTLIEST = (
+    "E9 M5 H404 H405 H403 L107 L102 L105 L104 L103 L101 L106 L2 F3 H401 C101 H406 B".split()
+)
+"""Wrong results come first, then what takes longest to compile, then what slows each step."""
+
+
+def rank(code: str) -> int:
+    """Return a code's place among findings that are listed by their cost."""
+    found = (k for k, prefix in enumerate(_COSTLIEST) if code.startswith(prefix))
+    return next(found, len(_COSTLIEST))

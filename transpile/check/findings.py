@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from transpile.check import codes, hazards
+from transpile.check.relevance import Relevance
 from transpile.check.rules import RULES
 from transpile.check.suppression import Suppressions
 from transpile.frontend.project import Project
@@ -53,12 +54,18 @@ def check(
     rules: frozenset[str] = codes.DEFAULT,
     framework: str | None = None,
     project: Project | None = None,
+    asked: frozenset[str] = frozenset(),
 ) -> list[Finding]:
-    """The findings of the chosen rules, in source order. None of the code is run."""
+    """The findings of the chosen rules, in source order. None of the code is run.
+
+    Those of rules that weren't `asked` for are left out where they are of no use.
+    """
     module = Module(text, filename, framework, project)
     found: list[Finding] = []
     if rules - codes.HAZARDS.keys() - codes.LITE.keys() - {codes.ERROR}:
-        found += (one for outcome in outcomes(module) for one in _of_outcome(module, outcome))
+        relevance = Relevance(module)
+        for outcome in outcomes(module):
+            found += _of_outcome(module, outcome, relevance, asked)
     if rules & codes.HAZARDS.keys():
         hoisted = {(one.line, one.column) for one in found if one.code == "C103" in rules}
         for node, code, message, fix in hazards.find(module):
@@ -70,7 +77,9 @@ def check(
     return sorted(shown, key=lambda one: (one.line, one.column, one.code))
 
 
-def _of_outcome(module: Module, outcome: Outcome) -> Iterator[Finding]:
+def _of_outcome(
+    module: Module, outcome: Outcome, relevance: Relevance, asked: frozenset[str]
+) -> Iterator[Finding]:
     function, problem = outcome.function.node, outcome.problem
     nodes = {}
     if outcome.sites:
@@ -79,8 +88,9 @@ def _of_outcome(module: Module, outcome: Outcome) -> Iterator[Finding]:
     for site in outcome.sites:
         if not site.code.startswith("F"):  # the function's own finding says it once
             node = nodes.get((site.line, site.column))
-            yield _of_site(module, site, node)
-    if problem is not None:
+            if site.code in asked or relevance.of_site(outcome, site, node):
+                yield _of_site(module, site, node)
+    if problem is not None and (problem.code in asked or relevance.of_problem(outcome)):
         here = problem.file == module.filename and function.lineno <= problem.line
         here = here and problem.line <= function.end_lineno
         line = problem.line if here else function.lineno
@@ -94,6 +104,7 @@ def _of_site(module: Module, site: Site, node: Node) -> Finding:
     kept = site.strategy == "kept"
     outcome = "kept as written" if kept else f"would become {site.strategy}"
     message, fix = f"{site.kind} {outcome}: {site.reason}", RULES[site.code].fix
+    message += ", if its tensors have one shape" * (site.strategy == "vmap")
     return _at(module, site.line, site.column, node, site.code, message, fix, site.strategy)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import json
 import os
+import re
 import unicodedata
 import urllib.parse
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from transpile.check.findings import Finding
 from transpile.check.rules import RULES
 from transpile.display.terminal import printable
 
+_LINK = re.compile(r"\[([^\[\]]*)\]\(")
+"""What SARIF would read as the start of a link. Other brackets need no escape."""
 _WIDEST = 160
 _BOLD, _RED, _BLUE, _CYAN = "1", "1;31", "1;34", "1;36"
 
@@ -38,12 +41,21 @@ def render(found: Sequence[Finding], form: str, colour: bool = False) -> str:
     return json.dumps(document, indent=2) + "\n"
 
 
-def statistics(found: Sequence[Finding], as_json: bool) -> str:
+def statistics(found: Sequence[Finding], form: str) -> str:
+    """Return the number of findings of each rule, in an output format."""
     counts = collections.Counter(one.code for one in found)
     rows = sorted(counts.items(), key=lambda row: (-row[1], row[0]))
-    if as_json:
-        records = [{"code": code, "name": codes.TITLES[code], "count": n} for code, n in rows]
+    records = [{"code": code, "name": codes.TITLES[code], "count": n} for code, n in rows]
+    if form == "json":
         return json.dumps(records, indent=2) + "\n"
+    if form == "sarif":
+        log = _sarif(found)
+        log["runs"][0]["properties"] = {"statistics": records}
+        return json.dumps(log, indent=2) + "\n"
+    if form == "github":
+        return "".join(
+            f"::notice title=transpile ({c})::{n} × {codes.TITLES[c]}\n" for c, n in rows
+        )
     width = len(str(rows[0][1])) if rows else 0
     return "".join(f"{n:>{width}}  {code}  {codes.TITLES[code]}\n" for code, n in rows)
 
@@ -163,8 +175,7 @@ def _result(one: Finding, rule: int) -> dict[str, Any]:
         region |= {"startColumn": one.column, "endColumn": one.end_column}
         region["snippet"] = {"text": marked}
     text = f"{_with_cell(one)}\nhelp: {one.fix}"
-    for character in "\\[]":  # in a message, SARIF reads `[text](target)` as a link
-        text = text.replace(character, "\\" + character)
+    text = _LINK.sub(r"\\[\1\\](", text)
     return {
         "ruleId": one.code,
         "ruleIndex": rule,

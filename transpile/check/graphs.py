@@ -12,10 +12,9 @@ from collections.abc import Iterator
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse import effects
 from transpile.passes.analyse.types import Api
 from transpile.passes.tree import Node
-from transpile.source.module import FORWARD, Analysis, Definition, Module
+from transpile.source.module import Analysis, Definition, Module
 
 _JIT = re.compile(r"mindspore\.(jit|ms_function)|tensorflow\.function")
 
@@ -42,14 +41,6 @@ def jitted(module: Module) -> Iterator[tuple[Definition, Node]]:
                 found = named.get(getattr(node.args[0], "attr", None) or node.args[0].id, [])
                 if len(found) == 1 and _is_jit(found[0], node.func):
                     yield found[0], node
-
-
-def is_forward(module: Module, function: Definition) -> bool:
-    owner = function.scope.owner
-    if function.node.name not in FORWARD or owner is None:
-        return False
-    bases = module.facts.libraries_behind(owner.value)
-    return any(effects.framework_of(name) or name == "?" for name in bases)
 
 
 def sets_graph_mode(module: Module) -> bool:

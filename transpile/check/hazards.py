@@ -43,7 +43,7 @@ def find(module: Module) -> Iterator[Hazard]:
     if not (module.frameworks or module.framework):
         return
     jitted = dict(graphs.jitted(module))
-    forward = [one for one in module.functions if graphs.is_forward(module, one)]
+    forward = [one for one in module.functions if module.is_forward(one)]
     cells = [one for one in forward if one.node.name == "construct"]
     under_jit = graphs.with_callees(module, [*jitted, *cells * graphs.sets_graph_mode(module)])
     # Keras compiles `call` in `fit` and `predict`, and has its own ways to keep state there.

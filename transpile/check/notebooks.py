@@ -19,7 +19,12 @@ _MAGIC = re.compile(r"(\s*)(?:([\w.]+(?:\s*,\s*[\w.]+)*\s*=\s*)?[%!].*|\?.*|[\w.
 
 
 def check(
-    raw: bytes, name: str, rules: frozenset[str], framework: str | None, project: Project
+    raw: bytes,
+    name: str,
+    rules: frozenset[str],
+    framework: str | None,
+    project: Project,
+    asked: frozenset[str] = frozenset(),
 ) -> list[Finding]:
     lines: list[str] = []
     places: list[tuple[int, int]] = []
@@ -28,7 +33,7 @@ def check(
         lines += code
         places += [(cell, line) for line in range(1, len(code) + 1)]
     try:
-        found = findings.check("\n".join(lines) + "\n", name, rules, framework, project)
+        found = findings.check("\n".join(lines) + "\n", name, rules, framework, project, asked)
     except TranspileError as error:
         (problem,) = error.args
         if problem.line:

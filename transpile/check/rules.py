@@ -106,7 +106,7 @@ RULES = {
     ),
     "L106": _rule(
         "A jit compiles every layer of a stack separately, though they run the same code. Which of"
-        " them are alike shows only in the live model, so a file is not rewritten for this.",
+        " them are alike shows only in the live model, so a file gets the decorator.",
         "use `auto_graph` on the model, which compiles the repeated block once",
         """
         class Stack(keras.Model):
@@ -126,7 +126,7 @@ RULES = {
     ),
     "L107": _rule(
         "A tensor or a cache gets longer in each iteration, so a jit unrolls the loop, and can't"
-        " stop it on a tensor. Only a call shows the sizes, so a file is not rewritten for this.",
+        " stop it on a tensor. Only a call shows the sizes, so a file gets the decorator.",
         "use `auto_graph`, which compiles one step with a dynamic axis",
         """
         def decode(ids):

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from transpile.check import findings, formats, notebooks
+from transpile.check import codes, findings, formats, notebooks
 from transpile.check.findings import Finding
 from transpile.cli import documents, workers
 from transpile.cli.discovery import CONFIGURATIONS, Source
@@ -22,14 +22,14 @@ def _check(source: Source) -> list[Finding]:
     rules = settings.rules_for(Path(os.path.abspath(source.name)))
     project = workers.project_at(settings.roots)
     if source.name.lower().endswith(".ipynb"):
-        return notebooks.check(raw, source.name, rules, settings.framework, project)
+        return notebooks.check(raw, source.name, rules, settings.framework, project, settings.asked)
     if not source.name.lower().endswith(".py"):
         from transpile.check import configurations
 
         if source.name.lower().endswith(CONFIGURATIONS) or configurations.opens_as_one(raw):
             return configurations.check(raw, source.name, rules)
     text = documents.decode(source.name, raw).text
-    return findings.check(text, source.name, rules, settings.framework, project)
+    return findings.check(text, source.name, rules, settings.framework, project, settings.asked)
 
 
 def run(
@@ -41,12 +41,14 @@ def run(
             problems.append(result)
         else:
             found += result
+    if not any(source.settings.asked for source in sources):
+        found.sort(key=lambda one: codes.rank(one.code))
     for_people = form in ("text", "concise")
     if not for_people:  # a program that reads only the output must hear of them too
         found += map(findings.of_error, problems)
     colour = terminal.has_colour(sys.stdout) and options.output_file is None
     if options.statistics:
-        text = formats.statistics(found, as_json=form == "json")
+        text = formats.statistics(found, form)
     else:
         text = formats.render(found, form, colour)
     if options.output_file:

@@ -6,14 +6,12 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from transpile.cli import ignored
 from transpile.cli.documents import STDIN
 from transpile.cli.settings import Resolver, Settings
 from transpile.runtime.errors import Problem
 
-_Ignores = tuple[tuple[Path, Any], ...]
-"""Each .gitignore in force, outermost first, with its folder."""
 CONFIGURATIONS = (".cfg", ".ini", ".config", ".conf")
 """Suffixes that many programs use, so that in a folder only Lite's files are taken."""
 
@@ -45,10 +43,11 @@ def discover(paths: Sequence[str], suffixes: tuple[str, ...], resolver: Resolver
         path = Path(os.path.abspath(given))
         if os.path.isdir(given):
             walker = _Walker(suffixes, resolver, found.problems)
-            names = list(walker.walk(given, path, walker.inherited(path)))
+            names = list(walker.walk(given, path, None))
         else:
             settings = resolver.at(path.parent)
-            names = [] if settings.force_exclude and settings.excludes(path) else [given]
+            excluded = settings.excludes(path) or _is_another_programs(path) and path.exists()
+            names = [] if settings.force_exclude and excluded else [given]
         for name in names:
             if (real := os.path.realpath(name)) not in seen or name == STDIN:
                 seen.add(real)
@@ -61,23 +60,11 @@ class _Walker:
     def __init__(self, suffixes: tuple[str, ...], resolver: Resolver, problems: list[Problem]):
         self.suffixes, self.resolver, self.problems = suffixes, resolver, problems
 
-    def inherited(self, folder: Path) -> _Ignores:
-        """What the folders above say, up to the root of the repository."""
-        above = [folder, *folder.parents]
-        top = next((k for k, one in enumerate(above) if os.path.exists(one / ".git")), None)
-        if top is None:
-            return ()
-        files = [
-            (above[top], ".git/info/exclude"),
-            *((one, ".gitignore") for one in above[top:0:-1]),
-        ]
-        found = tuple(pair for base, name in files for pair in _read_ignores(base, name))
-        # A folder that is named is walked, even if git ignores the whole of it.
-        return () if _is_ignored(found, folder, True) else found
-
-    def walk(self, shown: str, folder: Path, ignores: _Ignores) -> Iterator[str]:
+    def walk(self, shown: str, folder: Path, ignores: set[Path] | None) -> Iterator[str]:
+        """Yield the files in a folder. `ignores` is what git has said, if it has been asked."""
         settings = self.resolver.at(folder)
-        ignores += _read_ignores(folder, ".gitignore")
+        if settings.respect_gitignore and (ignores is None or os.path.exists(folder / ".git")):
+            ignores = ignored.under(folder)
         try:
             with os.scandir(folder) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
@@ -90,7 +77,7 @@ class _Walker:
             is_source = entry.name.lower().endswith(self.suffixes) and os.path.isfile(path)
             if not (is_folder or is_source):
                 continue
-            if settings.respect_gitignore and _is_ignored(ignores, path, is_folder):
+            if settings.respect_gitignore and path in (ignores or ()):
                 continue
             if settings.excludes(path, is_folder, walked=True):
                 continue
@@ -106,28 +93,3 @@ def _is_another_programs(path: Path) -> bool:
     from transpile.check import configurations
 
     return not configurations.is_one(path)
-
-
-def _read_ignores(folder: Path, name: str) -> _Ignores:
-    try:
-        lines = (folder / name).read_text("utf-8-sig", "surrogateescape").splitlines()
-    except OSError:
-        return ()
-    import pathspec
-
-    def is_valid(line: str) -> bool:  # git passes over a pattern that isn't
-        try:
-            pathspec.GitIgnoreSpec.from_lines([line])
-        except ValueError:
-            return False
-        return True
-
-    return ((folder, pathspec.GitIgnoreSpec.from_lines(filter(is_valid, lines))),)
-
-
-def _is_ignored(ignores: _Ignores, path: Path, is_folder: bool) -> bool:
-    for folder, spec in reversed(ignores):
-        verdict = spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
-        if verdict is not None:
-            return bool(verdict)
-    return False

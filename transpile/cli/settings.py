@@ -26,6 +26,8 @@ class Settings:
     root: Path
     """The folder that patterns and `src` are relative to."""
     rules: frozenset[str] = codes.DEFAULT
+    asked: frozenset[str] = frozenset()
+    """The rules that were selected, whose findings are shown wherever they are."""
     per_file_ignores: tuple[tuple[str, frozenset[str]], ...] = ()
     exclude: tuple[str, ...] = EXCLUDED
     force_exclude: bool = False
@@ -109,6 +111,8 @@ def _layered(settings: Settings, table: Mapping[str, Any], source: str) -> Setti
             [*table.get("select", ()), *table.get("extend-select", ())],
             table.get("ignore", ()),
         )
+        selectors = [*table.get("select", ()), *table.get("extend-select", ())]
+        asked = codes.resolve(frozenset() if "select" in table else settings.asked, selectors)
         per_file = table.get("per-file-ignores", {}).items()
         ignores = tuple((pattern, codes.resolve(frozenset(), some)) for pattern, some in per_file)
         exclude = (*table.get("exclude", settings.exclude), *table.get("extend-exclude", ()))
@@ -123,6 +127,7 @@ def _layered(settings: Settings, table: Mapping[str, Any], source: str) -> Setti
     return dataclasses.replace(
         settings,
         rules=rules,
+        asked=asked,
         per_file_ignores=settings.per_file_ignores + ignores,
         exclude=exclude,
         src=tuple(table.get("src", settings.src)),

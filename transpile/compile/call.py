@@ -61,6 +61,7 @@ class Decorated(Protocol):
     options: Options
     precision: Precision
     first_builds: FirstBuilds
+    is_step: bool
     inlined: Collection[types.CodeType]
 
     def remark(self, problem: Problem) -> None: ...
@@ -168,6 +169,7 @@ class CallBuilder:
 
     def _is_too_small(self, attempt: Attempt) -> bool:
         asked = self.options.strict or self.precision or self.options.jit_compile
+        asked = asked or self.planner.is_step
         return attempt.transpiled.survey.small and not asked and self.target.replays
 
     def _build(self, attempt: Attempt) -> bool:

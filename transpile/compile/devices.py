@@ -53,7 +53,8 @@ def folder() -> Path:
     """Where this user's tables are."""
     if given := os.environ.get(VARIABLE):
         return Path(os.path.expanduser(given))
-    home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    home = os.environ.get("XDG_CONFIG_HOME", "")
+    home = home if os.path.isabs(home) else os.path.expanduser("~/.config")
     return Path(home, "transpile", "costs")
 
 

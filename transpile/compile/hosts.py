@@ -20,7 +20,7 @@ from transpile.passes.sites import NeedsStaticValue, Plan, Refusal, Site
 from transpile.passes.target import Target
 from transpile.runtime import backends
 from transpile.runtime.objects import signature
-from transpile.runtime.objects.functions import stored_names
+from transpile.runtime.objects.functions import is_library, stored_names
 from transpile.runtime.objects.guards import Guards, Slot
 from transpile.runtime.objects.patterns import AnyNumber
 
@@ -33,6 +33,8 @@ class Division:
     sites: list[Site]
     guards: Guards | None = None
     """The guards on the callees that were inlined, and on the objects whose state is held."""
+    anonymous: set[str] = field(default_factory=set)
+    """The arguments for which any plain object of the same class will do."""
     inlined: set[types.CodeType] = field(default_factory=set)
 
 
@@ -94,6 +96,10 @@ def divide(
     if isinstance(host, Replay) and host.by_identity:
         bodies = [one for one in jobs[-1].inlined if isinstance(one, tree.FUNCTIONS)]
         found.inlined = {c for c, one in facts.analysed.items() if facts.source(one).node in bodies}
+        loops = [one.iter for one in jobs[-1].inlined if isinstance(one, tree.LOOPS)]
+        plain = {name for name, one in arguments.items() if is_plain_object(one)}
+        found.anonymous = plain - tree.reads(loops) if len(plain) == 1 else set()
+        arguments = {k: type(v) if k in found.anonymous else v for k, v in arguments.items()}
         found.guards = guards = Guards()
         guards.dynamic_slots = slots
         guards.live = dict.fromkeys(facts.analysed, facts.live_names - host.changes)
@@ -104,9 +110,21 @@ def divide(
     return found, facts
 
 
-def occasion(values: Sequence[Any], skipped: Collection[int]) -> Hashable:
-    """Return what decides whether a callee can be inlined: all of the arguments but sizes and
-    numbers.
+def is_plain_object(value: Any) -> bool:
+    """Whether it is an instance of the user's that holds only data, as a cache of tensors does."""
+    cls = type(value)
+    if signature.kind_of(value) != signature.OBJECT or backends.of_class(cls) or is_library(cls):
+        return False
+    plain = hasattr(value, "__dict__") and not callable(value)
+    return plain and not any(True for _ in signature.objects(list(vars(value).values())))
+
+
+def occasion(
+    values: Sequence[Any], skipped: Collection[int], anonymous: Collection[int]
+) -> Hashable:
+    """Return what decides whether a callee can be inlined: the arguments, less sizes and numbers.
+
+    Of a plain object at an `anonymous` position, only the class counts.
     """
 
     def erased(leaf: Any) -> Any:
@@ -115,7 +133,11 @@ def occasion(values: Sequence[Any], skipped: Collection[int]) -> Hashable:
             return str(leaf.dtype), backend.has_mask(leaf)
         return type(leaf).__name__ if signature.is_number(leaf) or signature.is_leaf(leaf) else leaf
 
-    kept = [one for position, one in enumerate(values) if position not in skipped]
+    kept = [
+        type(one) if position in anonymous and is_plain_object(one) else one
+        for position, one in enumerate(values)
+        if position not in skipped
+    ]
     modes = [backends.load(name).context().training for name in backends.imported()]
     return signature.flatten([signature.rebuild(kept, erased), modes], [])
 

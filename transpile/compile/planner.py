@@ -37,6 +37,8 @@ from transpile.runtime.objects.patterns import EXACT, Pattern
 
 
 class Planner(Boundary):
+    is_step = False
+    """Whether it is the step of a loop, and so repays a graph however small it is."""
     steps = False
     """Whether a loop whose state grows may be left to Python, around a graph of its step."""
 

@@ -42,7 +42,7 @@ class Scope:
                 one.lineno = one.end_lineno = lines[one.lineno]
                 one.col_offset = one.end_col_offset = 0
         code = _inner(compile(module, file, "exec", dont_inherit=True))
-        return self._function(code.replace(co_name=own.co_name, co_qualname=name))
+        return self._function(_renamed(code, code.co_qualname, name).replace(co_name=own.co_name))
 
     def source(self, node: Node) -> types.FunctionType:
         """Return a function to compile. It has a file of its own, which MindSpore may parse."""
@@ -70,3 +70,12 @@ def _inner(module: types.CodeType) -> types.CodeType:
     for _ in range(2):
         module = next(one for one in module.co_consts if isinstance(one, types.CodeType))
     return module
+
+
+def _renamed(code: types.CodeType, old: str, new: str) -> types.CodeType:
+    """Return a function's code with another qualified name, for the functions inside it too."""
+    parts = (
+        _renamed(one, old, new) if isinstance(one, types.CodeType) else one
+        for one in code.co_consts
+    )
+    return code.replace(co_qualname=code.co_qualname.replace(old, new, 1), co_consts=(*parts,))

@@ -61,6 +61,8 @@ class Stage:
     """A loaded host, with its regions."""
 
     division: Division
+    problem: Problem
+    """Why the function can't be one graph."""
     run: Callable[..., Any] = print
     regions: list[Region] = field(default_factory=list)
 
@@ -79,12 +81,14 @@ class Stager(Planner):
         self.root: Stager = root or self
         """The decorated function, which counts the calls and compiles of all its parts."""
         self.parts: list[Stager] = []
-        self.fallbacks = 0
+        self.fallbacks = self.builds = 0
+        """How many calls were eager for a fault, and how many so that layers could be built."""
         self._stage: Stage | None = None
         """The division that holds for any call."""
         self._stages: weakref.WeakValueDictionary[Hashable, Stage] = weakref.WeakValueDictionary()
         """The divisions that hold for one kind of call each."""
         self._skipped: set[int] = set()
+        self._anonymous: set[int] = set()
         self._divisions: dict[Hashable, int] = {}
         self._failed: set[str] = set()
         """The hosts whose replay has been given up."""
@@ -121,17 +125,23 @@ class Stager(Planner):
         try:
             result = stage.run(*values)
         finally:
-            compiles, hits, eager, fallbacks = map(int.__sub__, self._totals(), before)
+            compiles, hits, eager, fallbacks, builds = map(int.__sub__, self._totals(), before)
             self.compiles += compiles
         if fallbacks or (eager and not hits and not compiles):
             self.eager_calls += 1
+            if not (fallbacks or builds or self.compiles):
+                self.warn(stage.problem, refuse=False)
         elif not compiles:
             self.hits += 1
         return result
 
     def _totals(self) -> list[int]:
-        counts = ((one.compiles, one.hits, one.eager_calls, one.fallbacks) for one in self.parts)
-        return [*map(sum, zip((0, 0, 0, 0), *counts))]
+        counts = [(p.compiles, p.hits, p.eager_calls, p.fallbacks, p.builds) for p in self.parts]
+        return [*map(sum, zip((0,) * 5, *counts))]
+
+    def note_first_build(self, entry: Entry) -> None:
+        super().note_first_build(entry)
+        self.builds += 1
 
     def warn(self, problem: Problem | None, refuse: bool = True) -> None:
         self.fallbacks += refuse and problem is not None and not problem.passing
@@ -140,7 +150,7 @@ class Stager(Planner):
     def _staged(self, values: list[Any]) -> Stage | None:
         if self._stage is not None:
             return self._stage
-        stage = self._stages.get(hosts.occasion(values, self._skipped))
+        stage = self._stages.get(hosts.occasion(values, self._skipped, self._anonymous))
         guards = stage.division.guards if stage else None
         if stage is not None and guards is not None and not guards.holds():
             self._slots |= guards.changed_numbers()
@@ -161,7 +171,7 @@ class Stager(Planner):
         builds = error.obstacle is Obstacle.UNBUILT
         if not self.divides or error.code not in _DIVISIBLE or builds or _is_nested():
             return
-        key = hosts.occasion(values, self._skipped | _containers(values))
+        key = hosts.occasion(values, self._skipped | _containers(values), range(len(values)))
         tries = self._divisions[key] = self._divisions.get(key, 0) + 1
         divide = functools.partial(
             hosts.divide,
@@ -171,7 +181,7 @@ class Stager(Planner):
             self._slots,
             error.line,
             error.cause * (error.code != "F302"),
-            every=self.options.strict,
+            every=self.options.strict or bool(self.precision),
         )
         found = divide(replays=tries <= _MOST_DIVISIONS)
         if found is not None and found[0].text in self._failed:
@@ -194,12 +204,16 @@ class Stager(Planner):
             self._stage = stage
             return
         self._skipped |= {k for k, name in enumerate(self.names) if name in host.changes}
-        key = hosts.occasion(values, self._skipped)
+        anonymous = {self.names.index(name) for name in stage.division.anonymous}
+        if anonymous != self._anonymous:
+            self._anonymous = anonymous
+            self._stages.clear()
+        key = hosts.occasion(values, self._skipped, self._anonymous)
         owner = ownership.of_first(signature.objects(values)) or self._owner
         self._stages[key] = owner.kept.setdefault(self, {})[Stage, key] = stage
 
     def _load(self, division: Division, facts: LiveFacts, error: Refusal) -> Stage:
-        host, scope, stage = division.host, Scope(facts), Stage(division)
+        host, scope, stage = division.host, Scope(facts), Stage(division, self._problem(error))
         kind = ReplayedRegion if isinstance(host, Replay) else Region
         for region in host.regions:
             stage.regions.append(part := kind(self, stage, region, scope))
@@ -349,7 +363,7 @@ class Region(Stager):
         self.place = self.precision.place = place_of(region.lines[0], parent.place)
         self.arguments, self.as_written = region.arguments, scope.python(node, self.name)
         self._recompiles.function = self.as_written
-        self._given_up, self._parent = False, parent
+        self._given_up, self._parent, self.is_step = False, parent, stage.division.host.steps
 
     def __call__(self, *values: Any) -> Any:
         if not self._given_up and self.compiles >= MOST_COMPILES and self.compiles > self.hits:
@@ -428,7 +442,9 @@ def _is_container(value: Any) -> bool:
 
 
 def _is_nested() -> bool:
-    return any(backends.load(name).context().nested for name in backends.imported())
+    """Whether the call is part of someone else's graph, or of a replica's step."""
+    contexts = (backends.load(name).context() for name in backends.imported())
+    return any(one.nested or one.replica for one in contexts)
 
 
 def _containers(values: list[Any]) -> set[int]:

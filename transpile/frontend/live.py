@@ -62,6 +62,7 @@ _WATCHABLE = (
     operator.attrgetter,
     operator.itemgetter,
 )
+_REPORTERS = ("tqdm", "rich", "loguru")
 _MAKES_WEIGHTS = re.compile("Parameter|add_weight|SeedGenerator|Dense|Conv|Cell$|Norm$")
 
 
@@ -261,6 +262,8 @@ class LiveFacts:
             return Known(value) if hasattr(value, "element_spec") and not argument else UNKNOWN
         if value is MISSING or type(value).__name__ == "Opaque":
             return UNKNOWN
+        if isinstance(value, types.MethodType) and _reports(value):
+            return Known(value)
         if isinstance(value, types.MethodType):
             function = self.describe(value.__func__)
             if isinstance(function, Function):
@@ -423,7 +426,7 @@ class LiveFacts:
     def effect_of_use(self, value: Known) -> Effect | None:
         held, kind = value.value, signature.kind_of(value.value)
         if kind == signature.ITERATOR and backends.of_class(type(held)) is None:
-            return Effect(effects.PYTHON, "{} is a Python iterator")
+            return Effect(effects.PYTHON, "{} is a Python iterator", cause=Cause.ITERATOR)
         if kind == signature.COMPOSITE:
             return Effect(effects.CONVERT, "{} is a dataset, which the graph walks by itself")
         if backends.of_class(type(held)) and is_library(type(held)):
@@ -502,6 +505,8 @@ class LiveFacts:
 
     def callable(self, value: Known) -> Type:
         target = value.value
+        if _reports(target):
+            return Effect(effects.PYTHON, "{} runs in Python, outside any graph", cause=Cause.HOST)
         if isinstance(target, type):
             return self._record(target)
         if isinstance(target, types.MethodType | types.BuiltinFunctionType):
@@ -541,7 +546,7 @@ class LiveFacts:
         if name.startswith(("save", "load", "restore")):
             return Effect(effects.PYTHON, "{} runs in Python, outside any graph")
         if not self.traces and sets_attributes(cls, name):  # MindSpore doesn't run what it compiles
-            return Effect(effects.PYTHON, "{} changes an object in Python", cause=Cause.WRITE)
+            return Effect(effects.PYTHON, "{} changes an object in Python", cause=Cause.OVERWRITE)
         return Effect(effects.PYTHON, "{} may have effects", cause=Cause.FRAMEWORK)
 
     def _record(self, cls: Any) -> Type:
@@ -558,6 +563,11 @@ class LiveFacts:
         return Record(
             cls, tuple((k, self.describe(defaults.get(k, MISSING))) for k in signature.fields(cls))
         )
+
+
+def _reports(callee: Any) -> bool:
+    """Whether it is a method or a class of a library of progress bars or logs."""
+    return str(getattr(callee, "__module__", "")).partition(".")[0] in _REPORTERS
 
 
 def _catalogued_name(value: Any) -> str:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from transpile.compile.planner import Planner
+from transpile.compile.staging import Stage, Stager
 from transpile.profile import events
 from transpile.profile.patching import around
 from transpile.profile.recorder import Recorder, Subject
@@ -19,7 +21,7 @@ from transpile.runtime.diagnostics import history
 def install(recorder: Recorder) -> None:
     def subject(boundary: Boundary) -> Subject:
         compiler = events.DECORATOR if isinstance(boundary, Planner) else events.EMITTED
-        code = boundary.function.__code__
+        code = getattr(boundary, "as_written", boundary.function).__code__
         return recorder.subject(code.co_qualname, code, compiler, library=False)
 
     @contextlib.contextmanager
@@ -48,6 +50,18 @@ def install(recorder: Recorder) -> None:
             else:
                 span.outcome = events.STEP if boundary.hits > before.hits else events.FIRST
             return result
+
+    shown: dict[Stage, int] = weakref.WeakKeyDictionary()  # type: ignore[assignment]
+
+    @around(Stager, "run_host")
+    def run_host(original: Callable[..., Any], stager: Stager, stage: Stage, values: Any) -> Any:
+        with recorder.call(subject(stager)) as span:
+            span.outcome = events.DIVIDED
+            result = original(stager, stage, values)
+        if shown.get(stage) != stager.compiles and (report := stager.summary()) is not None:
+            shown[stage] = stager.compiles
+            _explain(recorder, subject(stager), report)
+        return result
 
 
 def _explain(recorder: Recorder, function: Subject, report: Report) -> None:

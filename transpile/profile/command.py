@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from transpile.profile import advice, events, page, process, results, text
+from transpile.profile import advice, events, page, process, results, text, trial
 from transpile.runtime.errors import Problem, TranspileError
 
 _WRITABLE = "name a place that can be written to"
@@ -17,7 +17,7 @@ _WRITABLE = "name a place that can be written to"
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="transpile profile",
-        usage="%(prog)s [--html FILE] [--save-graphs DIR] SCRIPT [ARG ...]",
+        usage="%(prog)s [--html FILE] [--save-graphs DIR] [--advise] SCRIPT [ARG ...]",
         description="Run a script as it is, and report each function's compiles and steps.",
         epilog="Options go before SCRIPT. The exit status is the script's, or 2 on an error.",
         allow_abbrev=False,
@@ -25,6 +25,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write the report as a page")
     parser.add_argument(
         "--save-graphs", type=Path, metavar="DIR", help="keep the frameworks' own graph dumps here"
+    )
+    parser.add_argument(
+        "--advise",
+        action="store_true",
+        help="run the script a second time, with auto_graph in place of plain jit, and compare",
     )
     parser.add_argument(
         "command",
@@ -77,16 +82,21 @@ def _graph_folder(path: Path) -> Path:
     return path.resolve()
 
 
-def _profile(command: list[str], html: Path | None, graphs: Path | None) -> int:
-    _check_script(command[0])
-    if html is not None:
-        _check_page(html, command[0])
-    folder = graphs and _graph_folder(graphs)
+def _run(command: list[str], graphs: Path | None, replaces: bool = False) -> results.Profile:
     with tempfile.TemporaryDirectory(prefix="transpile-profile-") as scratch:
         log = Path(scratch, "events")
         log.touch()
-        run = process.run(command, log, folder)
-        profile = results.gather(run, events.read(log))
+        return results.gather(process.run(command, log, graphs, replaces), events.read(log))
+
+
+def _profile(command: list[str], html: Path | None, graphs: Path | None, advise: bool) -> int:
+    _check_script(command[0])
+    if html is not None:
+        _check_page(html, command[0])
+    profile = _run(command, graphs and _graph_folder(graphs))
+    run = profile.run
+    if advise and run.status >= 0:
+        profile.advice = trial.advice(profile, _run(command, None, replaces=True))
     advice.add(profile)
     if graphs is not None:
         profile.notes.append(f"graphs are in {graphs}; saving them slows MindSpore's compiles")
@@ -106,7 +116,7 @@ def main(argv: list[str]) -> int:
             parser.error(f"--html needs a name, as in `--html profile.html {options.html}`")
         parser.error("name a script to run")
     try:
-        return _profile(command, options.html, options.save_graphs)
+        return _profile(command, options.html, options.save_graphs, options.advise)
     except TranspileError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

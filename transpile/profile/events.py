@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 BUILT, EAGER, FAILED, UNFINISHED = "built", "eager", "failed", "unfinished"
+DIVIDED = "divided"
 """How a compile ends."""
 STEP, FIRST, RAISED = "step", "first", "raised"
-"""What a call was, if not `EAGER`. `FIRST` is the first run of a graph."""
+"""What a call was, if not `EAGER` or `DIVIDED`. `FIRST` is the first run of a graph."""
 
 DECORATOR, EMITTED = "auto_graph", "rt.jit"
 """Our own compilers."""

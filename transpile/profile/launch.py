@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 
-from transpile.profile import boundary_probe, events
+from transpile.profile import boundary_probe, events, trial
 from transpile.profile.patching import ImportHook
 from transpile.profile.recorder import Recorder
 from transpile.runtime import backends
@@ -19,10 +19,10 @@ from transpile.runtime import backends
 def main() -> None:
     """Run the script.
 
-    The arguments are the log, the folder for graphs or "", the script and its own.
+    The arguments are the log, the folder for graphs or "", "replace" or "", the script and its own.
     """
-    log, graphs, *sys.argv = sys.argv[1:]
-    _watch(Recorder(log), graphs)
+    log, graphs, replaces, *sys.argv = sys.argv[1:]
+    _watch(Recorder(log), graphs, bool(replaces))
     script = sys.argv[0]
     sys.orig_argv = [sys.orig_argv[0], *sys.argv]
     sys.path[:1] = [] if sys.flags.safe_path else [os.path.dirname(os.path.realpath(script))]
@@ -33,7 +33,7 @@ def main() -> None:
         raise  # Python prints it, picks the exit status, joins threads and runs exit handlers
 
 
-def _watch(recorder: Recorder, graphs: str) -> None:
+def _watch(recorder: Recorder, graphs: str, replaces: bool) -> None:
     loading: list[str] = []
 
     def load(name: str, execute: Callable[[], None]) -> None:
@@ -49,6 +49,8 @@ def _watch(recorder: Recorder, graphs: str) -> None:
             with recorder.aside(f"watch the compiles of this version of {name}"):
                 probe = importlib.import_module(f"transpile.profile.{name}_probe")
                 probe.install(recorder, graphs)
+            if replaces:
+                trial.replace_jit(name)
 
     boundary_probe.install(recorder)
     sys.meta_path.insert(0, ImportHook(tuple(backends.PACKAGES), load))

@@ -51,6 +51,7 @@ def _header(profile: Profile) -> Html:
         tag("div.figures", (tag("div", tag("b", text), name) for name, text in figures.items())),
         charts.shares(profile),
         (tag("p.help", prose(f"note: {note}")) for note in profile.notes),
+        (tag("p", prose(f"measured: {line}")) for line in profile.advice),
     )
 
 

@@ -37,9 +37,11 @@ class Run:
     """Samples of the time and the resident bytes."""
 
 
-def run(command: Sequence[str], log: Path, graphs: Path | None) -> Run:
+def run(command: Sequence[str], log: Path, graphs: Path | None, replaces: bool = False) -> Run:
+    """Run a script. If it `replaces`, `auto_graph` takes the place of each plain jit."""
     root = str(Path(transpile.__file__).parent.parent)
     start_up = [sys.executable, "-c", _LOOKUP.format(root=root), str(log), str(graphs or "")]
+    start_up.append("replace" * replaces)
     start, memory = time.perf_counter(), []
     child = subprocess.Popen([*start_up, *command], env=_environment(graphs), close_fds=False)
     with _signals_left_to(child):

@@ -13,6 +13,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from transpile.profile import events
+from transpile.runtime.diagnostics import history
 from transpile.runtime.errors import summary
 from transpile.runtime.objects.changes import Change
 
@@ -117,6 +118,9 @@ class Recorder:
         self._thread.spans.append(span)
         try:
             yield span
+        except history.Diverted:
+            span.outcome = events.DIVIDED
+            raise
         except BaseException as error:
             span.outcome, span.detail = events.FAILED, span.detail or summary(error)
             raise
@@ -138,6 +142,9 @@ class Recorder:
         self._thread.spans.append(span)
         try:
             yield span
+        except history.Diverted:
+            span.outcome = events.UNFINISHED
+            raise
         except BaseException:
             span.outcome = events.RAISED
             raise

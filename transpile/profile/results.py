@@ -123,6 +123,8 @@ class Profile:
     imports: list[events.Imported] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+    """What `auto_graph` did to each plain jit, in a second run."""
 
     @property
     def seconds(self) -> float:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from transpile.passes.sites import QUIET
-from transpile.profile import wording
+from transpile.profile import events, wording
 from transpile.profile.results import Function, Profile
 from transpile.profile.wording import duration, plural
 
@@ -28,6 +28,9 @@ def render(profile: Profile) -> str:
     if not profile.functions:
         lines += ["", wording.NOTHING]
     lines += [f"note: {note}" for note in profile.notes]
+    if profile.advice:
+        lines += ["", "measured with `auto_graph` in place of plain jit:"]
+        lines += [f"  {line}" for line in profile.advice]
     return "\n".join(lines) + "\n"
 
 
@@ -59,6 +62,8 @@ def _rows(function: Function, profile: Profile) -> Iterator[tuple[str, list[str]
             notes = [line for note in function.report.notes for line in note.splitlines()]
             sites = sites + notes or ["nothing"]
         yield "sites" if ours else "would rewrite", sites
+        if function.durations(events.DIVIDED):
+            yield "regions", function.report.notes
 
 
 def _causes(function: Function) -> Iterator[str]:

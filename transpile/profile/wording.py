@@ -11,6 +11,7 @@ from transpile.profile import events
 from transpile.profile.results import Cause, Compile, Function, Profile
 
 _OUTCOMES = {
+    events.DIVIDED: "was divided into Python and regions",
     events.FAILED: "failed",
     events.UNFINISHED: "was under way when the process ended",
 }
@@ -78,6 +79,7 @@ def nodes(function: Function) -> str:
 
 def other_calls(function: Function) -> list[str]:
     nouns = {events.FIRST: "first run", events.EAGER: "eager call", events.RAISED: "failed call"}
+    nouns[events.DIVIDED] = "divided call"
     found = {noun: function.durations(kind) for kind, noun in nouns.items()}
     return [
         f"{plural(len(times), noun)} in {duration(sum(times))}"

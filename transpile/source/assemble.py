@@ -39,6 +39,11 @@ def rewritten(module: Module, outcomes: Sequence[Outcome]) -> tuple[list[Edit], 
             indent = splice.indent_of(module.lines[line])
             edits.append(Edit(line, line, (indent + _decorator(transpiled),)))
         edits += splice.edits(module, node, transpiled)
+    for node in (one.function.node for one in outcomes if one.decorated):
+        line = node.lineno - 1
+        edits.append(Edit(line, line, (splice.indent_of(module.lines[line]) + "@auto_graph",)))
+        if not module.facts.module.defines("auto_graph"):
+            imports["auto_graph"] = "transpile.auto_graph"
     edits.sort(key=lambda edit: edit.start)
     if edits:
         edits.insert(

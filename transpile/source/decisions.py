@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,19 +13,23 @@ import gast
 
 from transpile.frontend import comments, limits
 from transpile.passes import sites, tree
+from transpile.passes.analyse import effects, growth
 from transpile.passes.analyse.causes import Cause
-from transpile.passes.analyse.flow import Env
-from transpile.passes.analyse.types import Effect
+from transpile.passes.analyse.flow import Env, Flow
+from transpile.passes.analyse.liveness import Liveness
+from transpile.passes.analyse.types import Api, Effect
 from transpile.passes.sites import Plan, Refusal, Site
 from transpile.passes.tree import Node
 from transpile.runtime.errors import Problem, TranspileError
 from transpile.source import triage
-from transpile.source.module import FORWARD, Definition, Module, beyond
+from transpile.source.models import Models
+from transpile.source.module import FORWARD, Analysis, Definition, Module, beyond
 
 if TYPE_CHECKING:
     from transpile.passes.results import Transpiled
 
 _BINDERS = ("builtins.staticmethod", "builtins.classmethod")
+_OUTSIDE = re.compile(r"builtins\.print|(logging|warnings|time|(numpy\.)?random)\.\w+")
 _BARRIERS = (gast.Yield, gast.YieldFrom, gast.ClassDef)
 
 
@@ -38,20 +43,22 @@ class Outcome:
     """Why it is left alone, or isn't jitted."""
     transpiled: Transpiled | None = None
     """The rewritten function, if there is one."""
+    decorated: bool = False
+    """Whether it is to get `@auto_graph`, and otherwise stay as it is."""
     calls_out: bool = False
     """Whether this rests on other functions of the user's."""
 
 
 def outcomes(
-    module: Module, wanted: Collection[str] = (), *, named: bool = True
+    module: Module, wanted: Collection[str] = (), *, named: bool = True, decorates: bool = True
 ) -> Iterator[Outcome]:
     """Yield an outcome for each function that has a site.
 
-    `named` says that the user chose `wanted`.
+    `named` says that the user chose `wanted`. Unless it `decorates`, none gets `@auto_graph`.
     """
     if not (module.frameworks or module.framework or wanted):
         return
-    decider, done = _Decider(module), 0
+    decider, done = _Decider(module, decorates and not (wanted and named)), 0
     for function in module.functions:
         node = function.node
         chosen = function.name in wanted or (named and node.name in wanted)
@@ -60,7 +67,7 @@ def outcomes(
         if module.uses_transpile(function):
             done = node.end_lineno if module.uses_transpile(function, itself=True) else done
         elif (chosen or not wanted) and (found := decider.decide(function, chosen and named)):
-            done = node.end_lineno if found.transpiled else done
+            done = node.end_lineno if found.transpiled or found.decorated else done
             yield found
 
 
@@ -73,9 +80,21 @@ def _is_candidate(node: Node, named: bool) -> bool:
     return triage.may_have_site(node)
 
 
+def _is_replayed(flow: Flow, effect: Effect) -> bool:
+    """Whether the source shows a plain effect: a write, or a call that prints, logs or draws."""
+    name = getattr(flow.type(effect.subject), "name", "")
+    return effect.cause == Cause.WRITE or bool(_OUTSIDE.fullmatch(name))
+
+
+def _is_counted(loop: Node) -> bool:
+    return type(loop) is gast.While or tree.stem(loop.iter) == "range"
+
+
 class _Decider:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, decorates: bool) -> None:
         self.module = module
+        ours = module.facts.module.lookup("auto_graph") == Api("transpile.auto_graph")
+        self.decorates = decorates and (ours or "auto_graph" not in module.text)
         steered = "transpile:" in module.text
         self.directives = comments.read(module.text, module.filename)[1] if steered else {}
         self.imports: dict[str, str] = {}
@@ -89,7 +108,69 @@ class _Decider:
         classes = {one.scope.owner.value.node for one in module.functions if one.scope.owner}
         return {name for node in classes for name in tree.stores(node.body) if name == "rt"}
 
+    @cached_property
+    def models(self) -> Models:
+        return Models(self.module)
+
     def decide(self, function: Definition, named: bool) -> Outcome | None:
+        if self.decorates and self.models.covers(function):
+            return self._in_model(function)
+        return self._alone(function, named)
+
+    def _in_model(self, function: Definition) -> Outcome | None:
+        """Return the outcome for a function of a model that `auto_graph` compiles as a whole."""
+        module, node = self.module, function.node
+        outcome = Outcome(function, decorated=function in self.models.outermost)
+        analysis = module.analyse(function) if _is_candidate(node, False) else None
+        if isinstance(analysis, Analysis):
+            kept = triage.triage(analysis.node, analysis.flow, True).kept.items()
+            found = [(key, why) for key, (code, why) in kept if code == "L106"]
+            outcome.sites = self._placed([sites.site(k, "L106", "reuse", why) for k, why in found])
+        if outcome.decorated and function in self.models.without_loops:
+            why = "it runs containers of layers that are made in loops"
+            site = sites.site(("L", node.lineno, node.col_offset), "L106", "reuse", why)
+            outcome.sites = self._placed([site])
+        return outcome if outcome.sites or outcome.decorated else None
+
+    def _at_run_time(self, function: Definition, analysis: Analysis) -> Outcome | None:
+        """Return an outcome with `@auto_graph`, if the source shows that only that can compile it.
+
+        That is so if a loop's state grows, or the function has effects that Python is to replay.
+        """
+        flow, node = analysis.flow, analysis.node
+        found = flow.effects_in(node.body, (effects.PYTHON,))
+        steered = any(node.lineno <= line <= node.end_lineno for line in self.directives)
+        if (
+            not self.decorates
+            or node.decorator_list
+            or steered
+            or not (flow.frameworks and flow.calls)
+        ):
+            return None
+        if not all(_is_replayed(flow, one) for one in found) or "." in function.name.removeprefix(
+            f"{function.scope.class_name}."
+        ):
+            return None
+        loops = [one for _, one in tree.each_statement(node.body) if isinstance(one, tree.LOOPS)]
+        live, listed = Liveness(node), []
+        for loop in loops:
+            long = (flow.trip_count(loop) or growth.SHORT) >= growth.SHORT
+            if long and _is_counted(loop) and (name := growth.grown(flow, live, loop)):
+                if (
+                    any(call.family == "concat" for call in flow.calls.values())
+                    and not flow.differentiates
+                ):
+                    why = f"`{name}` gets longer in each iteration"
+                    listed.append(sites.site(sites.key_of(loop), "L107", "step", why))
+        verdict = triage.triage(node, flow, False)
+        acting = [key for key, (code, _) in verdict.kept.items() if code == "L201"]
+        for key in [*verdict.hopeful, *acting] if found and not listed else ():
+            if key[0] == "L":
+                why = f"`auto_graph` compiles it, and replays the effects: {found[0].why}"
+                listed.append(sites.site(key, "L201", "replay", why))
+        return Outcome(function, self._placed(listed), decorated=True) if listed else None
+
+    def _alone(self, function: Definition, named: bool) -> Outcome | None:
         module, node = self.module, function.node
         if not _is_candidate(node, named):
             return None
@@ -109,6 +190,8 @@ class _Decider:
         if len(found.hopeful) > limits.MOST_SITES:
             why = f"it has more than {limits.MOST_SITES} sites"
             return Outcome(function, problem=beyond(module.filename, node, why))
+        if (decorated := self._at_run_time(function, analysis)) is not None:
+            return decorated
         if named or (found.hopeful and not found.stuck):
             module.facts.frameworks = set(analysis.annotated)
             module.facts.usual_framework = module.framework or min(flow.frameworks, default=usual)

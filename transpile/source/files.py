@@ -82,7 +82,7 @@ class Rewritten:
             listed = module.functions if functions else []
             self.names = {name for one in listed for name in (one.name, one.node.name)}
             """The names of the module's functions, where some were asked for."""
-            code = self._settle(module, functions).text
+            code = self._settle(module, functions, decorates=not standalone).text
             self.sources_of_facts = module.sources_of_facts
         except RecursionError:
             cause, fix = "the code nests too deep", "split the longest expression"
@@ -94,18 +94,18 @@ class Rewritten:
         sites = [site for _, site in sorted(self._sites.items())]
         self.result = Result(mark + code, sites, [str(one) for one in self._problems.values()])
 
-    def _settle(self, module: Module, functions: Collection[str]) -> Module:
+    def _settle(self, module: Module, functions: Collection[str], decorates: bool) -> Module:
         """Rewrite until nothing changes.
 
         A rewritten callee is opaque, which may change its callers.
         """
-        outcomes = list(decisions.outcomes(module, functions))
+        outcomes = list(decisions.outcomes(module, functions, decorates=decorates))
         for outcome in outcomes:
             self._record(outcome, module)
-        while any(outcome.transpiled for outcome in outcomes):
+        while changing := [one for one in outcomes if one.transpiled or one.decorated]:
             from transpile.source import assemble
 
-            edits, new = assemble.rewritten(module, [one for one in outcomes if one.transpiled])
+            edits, new = assemble.rewritten(module, changing)
             if new.text == module.text:
                 break
             if len(self._history) == _MOST_PASSES:
@@ -114,9 +114,10 @@ class Rewritten:
             self._history.append(edits)
             unsure = {one.function.name for one in outcomes if one.transpiled or one.calls_out}
             module = new
-            outcomes = [] if functions else list(decisions.outcomes(new, unsure, named=False))
+            again = decisions.outcomes(new, unsure, named=False, decorates=decorates)
+            outcomes = list(again) if unsure and not functions else []
             for outcome in outcomes:
-                if outcome.transpiled:
+                if outcome.transpiled or outcome.decorated:
                     self._record(outcome, module)
         return module
 

@@ -14,6 +14,7 @@ import gast
 from transpile.frontend import limits, parsing, static
 from transpile.frontend.project import Project, frameworks_in, libraries_of
 from transpile.passes import tree
+from transpile.passes.analyse import effects
 from transpile.passes.analyse.flow import Env, Flow
 from transpile.passes.analyse.types import Api, Type
 from transpile.passes.normalise import syntax
@@ -108,6 +109,14 @@ class Module:
         path, line = self.project.place(line)
         relative = not os.path.isabs(self.filename) and path.is_relative_to(Path.cwd())
         return str(path.relative_to(Path.cwd()) if relative else path), line
+
+    def is_forward(self, function: Definition) -> bool:
+        """Whether it is the `construct` or `call` of a layer."""
+        owner = function.scope.owner
+        if function.node.name not in FORWARD or owner is None:
+            return False
+        bases = self.facts.libraries_behind(owner.value)
+        return any(effects.framework_of(name) or name == "?" for name in bases)
 
     def decorators(self, function: Definition) -> list[str]:
         """Return the dotted name of each of a function's decorators, or "?"."""

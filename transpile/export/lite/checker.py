@@ -36,7 +36,7 @@ def check(reading: Reading, opener: Opener) -> list[Fault]:
     online = sound[keys.GLOBAL] | sound[keys.SESSION] | sound[keys.GRAPH]
     found += _offline_shapes(sound, named)
     found += _online_shapes(online, named)
-    found += _context_shapes(sound[CONTEXT])
+    found += _context_shapes(sound[CONTEXT], named)
     found += _conflicts(sound, online, named)
     return sorted(dict.fromkeys(found), key=lambda one: (one.place.line, one.place.start, one.code))
 
@@ -189,9 +189,15 @@ def _buckets(listed: list[values.Input], entry: Entry) -> Iterator[Fault]:
     yield Fault(entry.at_value, "M507", cause, fix)
 
 
-def _context_shapes(context: _Section) -> Iterator[Fault]:
+def _context_shapes(context: _Section, named: set[str]) -> Iterator[Fault]:
     """Here the buckets are listed for each input in turn, as in `[1],[2];[1],[2]`."""
-    if "input_shape" not in context or not (entry := context.get("dynamic_dims")):
+    shapes, entry = context.get("input_shape"), context.get("dynamic_dims")
+    if entry and "input_shape" not in named:
+        yield _lacking(entry, "input_shape", "add it, with -1 for each size in a bucket")
+    others = {"dynamic_dims", BUCKETS, "ge.dynamicBatchSize", "ge.dynamicImageSize"}
+    if shapes and "-1" in shapes.value and not named & others:
+        yield _lacking(shapes, "dynamic_dims", "list the sizes for its -1s, as in `[1],[2]`")
+    if not (shapes and entry):
         return
     listed, groups = values.inputs(CONTEXT, context["input_shape"].value), entry.value.split(";")
     fix = "list each input's buckets as `[64,64],[96,128]`, and put `;` between inputs"
@@ -206,6 +212,14 @@ def _context_shapes(context: _Section) -> Iterator[Fault]:
         if "-1" in shape and counts != {shape.count("-1")}:
             cause = f"the buckets of `{name}` don't each have one size for each of its -1s"
             yield Fault(entry.at_value, "M507", cause, fix)
+            return
+    first, elsewhere = [size == "-1" for size in listed[0][1]], f"use `{BUCKETS}` in [{BUILD}]"
+    if len(set(filter(None, groups))) > 1:
+        cause = f"{CONVERTER} takes only the same list of buckets for every input"
+        yield Fault(entry.at_value, "M507", cause, f"make the lists equal, or {elsewhere}")
+    elif len(first) != 4 or (first[0], sum(first[1:])) not in ((True, 0), (False, 2)):
+        cause = "with `dynamic_dims`, the first input must have 4 axes, and -1 either for its batch"
+        yield Fault(shapes.at_value, "M507", f"{cause} or for two of the others", elsewhere)
 
 
 _EXCLUSIVE = [
