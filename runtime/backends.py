@@ -15,7 +15,7 @@ from transpile.runtime.errors import TranspileError
 
 NAMES = ("mindspore", "tensorflow")
 PACKAGES = {"mindspore": "mindspore"} | dict.fromkeys(
-    ("tensorflow", "keras", "keras_hub"), "tensorflow"
+    ("tensorflow", "keras", "keras_hub", "tf_keras"), "tensorflow"
 )
 
 
@@ -163,6 +163,8 @@ class Backend(Protocol):
     """The method of a layer that computes its result."""
     FUSES_LAYERS: bool
     """Whether a layer such as batch norm is one operator."""
+    STORES_GRAPHS: bool
+    """Whether this release has all that the cache on disk needs."""
     IDLE: frozenset[str]
     """The attributes of the framework's objects that say nothing about what they compute."""
 

@@ -13,7 +13,7 @@ if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
   echo "Installing MindSpore and TensorFlow into .venv (4 GB, a few minutes) ..." >&2
   "$python" -m venv .venv
   .venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt \
-    -e ".[mindspore,tensorflow,bench,dev]"
+    -e ".[mindspore,tensorflow-cpu,bench,dev]"
   echo "$stamp" > .venv/stamp
 fi
 export PATH="$PWD/.venv/bin:$PATH"

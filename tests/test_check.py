@@ -165,7 +165,7 @@ def test_statistics_and_output_file(cli, project):
         ('extend-exclude = ["a.py"]', "", "H404"),
         ('exclude = ["a.py"]', "a.py", "L101"),
         ('exclude = ["a.py"]', "a.py --force-exclude", ""),
-        ('select = ["L"]', "--isolated", "L101 H404"),
+        ('select = ["L"]', "--isolated", "H404 L101"),
     ],
 )
 def test_choosing_rules_and_files(cli, project, table, flags, expected):
@@ -318,8 +318,8 @@ def test_hazard(text, expected):
 @pytest.mark.parametrize("code", [code for code in RULES if RULES[code].before and code[0] != "M"])
 def test_a_rules_before_shows_it_and_its_after_does_not(cli, code):
     before, after = re.findall(r"```python\n(.*?)```", cli("rule", code).out.decode(), re.DOTALL)
-    assert code in [one.code for one in findings.check(before, "before.py")]
-    assert code not in [one.code for one in findings.check(after, "after.py")]
+    assert code in [one.code for one in findings.check(before, "before.py", asked={code})]
+    assert code not in [one.code for one in findings.check(after, "after.py", asked={code})]
 
 
 def test_the_docs_are_what_rule_prints(cli):

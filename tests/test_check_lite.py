@@ -37,7 +37,7 @@ def check(text):
         + "ge.exec.atomicCleanPolicy=1\n"
         + BUILD
         + "log=info",
-        CONTEXT + "input_shape=a:[-1,3];b:[2];c:[-1,9]\ndynamic_dims=[1~4],[8];;[1~4],[8]\n",
+        CONTEXT + "input_shape=a:[-1,3,8,8];b:[2];c:[-1,9]\ndynamic_dims=[1~4],[8];;[1~4],[8]\n",
         CONTEXT + 'aoe_mode="subgraph tuning, operator tuning"\nprecision_mode=enforce_fp32\n',
         CONTEXT
         + "provider=ge\n  # why\n\tplugin_custom_ops\t=\tAll\n[graph_kernel_param]\nany=1\n",

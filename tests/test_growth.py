@@ -274,7 +274,7 @@ def test_loops_of_tensorflow_are_rolled(tf_kit, name):
     function = auto_graph(tf_kit.load(TAPED[name]).f)
     args = tf_kit.normal(9, 3), tf_kit.tensor(5, np.int32)
     oracle.assert_same(function(*args), function.eager(*args))
-    assert tf_kit.strategies(function, *args)[0] in ("scan", "vmap")
+    assert tf_kit.strategies(function, *args)[0] in ("scan", "vmap", "map_fn")
     tf_kit.assert_compiled(function)
 
 

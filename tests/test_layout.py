@@ -9,8 +9,8 @@ ROOT = Path(__file__).parent.parent
 LAYERS = {
     "passes": "tree costs sites dialects analyse target results job values blocks normalise"
     " branches loops regions survey emit pipeline",
-    "runtime": "errors sizes backends build_context modules settings determinism configuration"
-    " precision forms objects diagnostics disk call mindspore tensorflow",
+    "runtime": "errors private_apis sizes backends build_context modules settings determinism"
+    " configuration precision forms objects diagnostics disk call mindspore tensorflow",
     "transpile": "runtime passes options display report frontend compile export lite decorator"
     " source check profile cli __main__",
 }
@@ -76,4 +76,7 @@ def test_only_the_dialects_name_a_framework():
 def test_a_frameworks_private_imports_are_in_one_file():
     private = re.compile(r"(mindspore|tensorflow|keras)\.(\w+\.|_)")
     users = {name for name, used in IMPORTS.items() if any(map(private.match, used))}
-    assert users == {f"transpile.runtime.{one}._internals" for one in ("mindspore", "tensorflow")}
+    assert not users
+    finders = {name for name, file in FILES.items() if "Finder(" in file.read_text()}
+    finders = {name for name in finders if "transpile.runtime.private_apis" in IMPORTS[name]}
+    assert finders == {f"transpile.runtime.{one}._internals" for one in ("mindspore", "tensorflow")}

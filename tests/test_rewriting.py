@@ -404,7 +404,7 @@ def test_our_conversion_of_a_tree_is_gasts():
 
 def test_the_corpus_run_passes_the_examples(tmp_path):
     row = corpus.measure("examples", corpus.ROOT / "examples", corpus.Command(tmp_path))
-    assert (row.rewritten, row.faults) == (4, [])
+    assert (row.rewritten, row.faults) == (6, [])
 
 
 def test_an_f_string_keeps_its_text_around_a_rewritten_part(kit, capsys):

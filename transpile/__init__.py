@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from transpile.runtime.diagnostics.recompiles import RecompileWarning
     from transpile.runtime.disk.store import CacheWarning
     from transpile.runtime.errors import FallbackWarning, TranspileError
+    from transpile.runtime.private_apis import CompatibilityWarning
     from transpile.source.files import transpile_source
 
 __all__ = [
     "CacheWarning",
+    "CompatibilityWarning",
     "FallbackWarning",
     "RecompileWarning",
     "TranspileError",
@@ -24,6 +26,7 @@ __all__ = [
 # Each is imported on first use: an emitted file needs no pass, and the command line no planner.
 _HOMES = {
     "CacheWarning": "runtime.disk.store",
+    "CompatibilityWarning": "runtime.private_apis",
     "FallbackWarning": "runtime.errors",
     "RecompileWarning": "runtime.diagnostics.recompiles",
     "TranspileError": "runtime.errors",

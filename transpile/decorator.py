@@ -105,9 +105,10 @@ def _decorate(target: Any, chosen: settings.Options) -> Any:
     if isinstance(target, staticmethod | classmethod):
         return type(target)(_decorate(target.__func__, chosen))
     backend = backends.of_class(type(target))
-    if backend is not None and backend.layer(target) and hasattr(target, backend.FORWARD):
-        _install(target, vars(target), backend.FORWARD, chosen)
-        return target
+    if backend is not None and callable(target) and hasattr(target, backend.FORWARD):
+        if backend.layer(target) or hasattr(target, "trainable_weights"):  # as in Keras 2
+            _install(target, vars(target), backend.FORWARD, chosen)
+            return target
     jitted = target.__func__ if isinstance(target, types.MethodType) else target
     chosen, inner = chosen.over(jit_options(jitted)), _python_callable(target)
     is_tf = type(target).__name__ == "Function" or bool(chosen.input_signature)

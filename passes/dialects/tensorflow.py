@@ -56,7 +56,7 @@ _NAMES = Names(
 DIALECT = Dialect(
     "tensorflow",
     _EMITTER,
-    packages=("tensorflow", "keras", "keras_hub"),
+    packages=("tensorflow", "keras", "keras_hub", "tf_keras"),
     names=_NAMES,
     functions={
         **{f"tensorflow{part}": "tf" for part in ("", ".math", ".nn", ".linalg")},

@@ -31,6 +31,7 @@ def divide(
         if roles is None or roles.work(roles.job.function.body) <= (least := HANDFUL * (not every)):
             return None
         draws.run(roles)
+        partition.sink_containers(roles.job)
         host = partition.run(roles, defers, least)
         if host.notes and (host.regions or host.entries):
             return host

@@ -32,6 +32,7 @@ from transpile.passes.analyse.types import (
     options_of,
     variety,
 )
+from transpile.passes.job import Job
 from transpile.passes.regions import calls
 from transpile.passes.regions.calls import Host
 from transpile.passes.regions.roles import HANDFUL, Roles, header
@@ -52,6 +53,23 @@ def run(roles: Roles, defers: bool, least: int) -> Host:
     with `least` operators or fewer stay in the host.
     """
     return _Partition(roles, defers, least).run()
+
+
+def sink_containers(job: Job) -> None:
+    """Make each empty list or dict just before its first use, so that one region has both."""
+    for block, node in job.statements(gast.Assign):
+        name = tree.assigned_name(node)
+        if name and isinstance(node.value, gast.List | gast.Dict) and not tree.children(node.value):
+            later = block[block.index(node) + 1 :]
+            stops = (one for one in later if tree.mentions(one, name) or _may_leave(one))
+            if name in job.flow.locals - job.live.captured and (user := next(stops, None)):
+                block.remove(node)
+                block.insert(block.index(user), node)
+    job.changed()
+
+
+def _may_leave(node: Node) -> bool:
+    return tree.contains(node, (gast.Return, gast.Raise, gast.Break, gast.Continue))
 
 
 class _Partition:

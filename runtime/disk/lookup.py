@@ -88,6 +88,10 @@ class Lookup:
         self.loaded, self.refusal, self.extra = False, "", {}
         if self._store is None:
             return backend.build(spec)
+        if not backend.STORES_GRAPHS:
+            return self.without_disk(
+                backend, spec, f"this release of {backend.NAME} can't store it"
+            )
         archive: Any = importlib.import_module(f"transpile.runtime.{backend.NAME}.archive")
         key = Key(archive, shared_calls)
         try:

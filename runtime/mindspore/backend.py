@@ -17,7 +17,7 @@ from mindspore import Tensor, ops
 from transpile.runtime import determinism
 from transpile.runtime import settings as process
 from transpile.runtime.backends import Context
-from transpile.runtime.mindspore._internals import pynative_executor
+from transpile.runtime.mindspore._internals import CACHE, find, pynative_executor
 from transpile.runtime.mindspore.effects import of_callee as hidden_effects
 from transpile.runtime.mindspore.graphs import build
 from transpile.runtime.mindspore.idle import passes_through
@@ -48,6 +48,7 @@ __all__ = [
 NAME = "mindspore"
 FORWARD = "construct"
 FUSES_LAYERS = True
+STORES_GRAPHS = find.has(CACHE)
 
 _EAGER, _DETERMINISTIC = Context(), Context(deterministic=True)
 _FEW = 16
@@ -82,7 +83,7 @@ def dtype_name(dtype: Any) -> str:
 def context() -> Context:
     if deterministic := process.current.deterministic:
         determinism.ensure(NAME)
-    if os.environ.get("MS_JIT") == "0":
+    if not find.has() or os.environ.get("MS_JIT") == "0":
         return Context(switched_off=True)
     if not pynative_executor.requires_grad():
         return _DETERMINISTIC if deterministic else _EAGER

@@ -27,11 +27,14 @@ from transpile.runtime.mindspore import (
     taped_random,
 )
 from transpile.runtime.mindspore._internals import (
+    DIRECT_RUNS,
     JitExecutor,
     convert_python_data,
+    find,
     jit_context,
     ms_compile_cache,
     pynative_executor,
+    run_arguments,
 )
 from transpile.runtime.mindspore.staging import Abstract, decides, holds
 from transpile.runtime.mindspore.values import differentiable
@@ -217,7 +220,8 @@ class _Graph:
 
     def _passed(self, inputs: tuple[Any, ...]) -> Any:
         """Return the inputs as the executor takes them, or None if it makes a constant of one."""
-        passed = self.jitted._generate_run_args(inputs, {}, self.jitted.sequence_modified)
+        more = [self.jitted.sequence_modified] if find.release > (2, 7) else []
+        passed = run_arguments(self.jitted, inputs, {}, *more)
         return passed if len(passed) == len(inputs) else None
 
     def _again(self, inputs: tuple[Any, ...]) -> Any:
@@ -263,7 +267,8 @@ class _Graph:
             raise
         self.retries = False
         if self.direct is None:
-            self.direct = not self.jitted.input_signature and self._passed(inputs) is not None
+            possible = find.has(DIRECT_RUNS) and not self.jitted.input_signature
+            self.direct = possible and self._passed(inputs) is not None
         if self.shares is False:
             return result
         tensors: list[Any] = []

@@ -16,12 +16,19 @@ from mindspore import Parameter, nn, ops
 from transpile.runtime import build_context
 from transpile.runtime.mindspore import padding, positions, seeds, source_fixes
 from transpile.runtime.mindspore._internals import (
+    SHORTCUTS,
+    ClipByGlobalNorm,
     arg_dtype_cast,
     arg_handler,
-    clip_func,
     compile_utils,
+    do_type_cast,
+    find,
+    index_by_slice,
+    index_by_tuple,
     nn_func,
+    normalize_integers,
     tensor_method,
+    tensor_transpose,
 )
 from transpile.runtime.mindspore.staging import python
 
@@ -54,16 +61,13 @@ def _cast(data: Any, wanted: Any, _operator: Any) -> Any:
     return (data,) if type(data) is int and arg_dtype_cast.is_tuple(wanted) else None
 
 
-_as_integers = _Shortcut(arg_handler._normalize_int_sequence, _integers)
-_as_type = _Shortcut(arg_dtype_cast.do_type_cast, _cast)
+_as_integers = _Shortcut(normalize_integers, _integers)
+_as_type = _Shortcut(do_type_cast, _cast)
 
 
 def _do_type_cast(data: Any, wanted: Any, operator: Any) -> Any:
     """Call the shortcut for `do_type_cast`, where the compiler insists on a function."""
     return _as_type(data, wanted, operator)
-
-
-_permute = tensor_method.deprecated_tensor_transpose
 
 
 def _transpose(x: Any, *axes: Any) -> Any:
@@ -73,10 +77,10 @@ def _transpose(x: Any, *axes: Any) -> Any:
     """
     if len(axes) == 2:
         return x.swapaxes(axes[0], axes[1])
-    return _permute(x, *axes)
+    return tensor_transpose(x, *axes)
 
 
-_clip = clip_func._ClipByGlobalNorm.construct
+_clip = ClipByGlobalNorm.construct
 
 
 def _clip_by_global_norm(self: Any, x: Any) -> Any:
@@ -84,9 +88,6 @@ def _clip_by_global_norm(self: Any, x: Any) -> Any:
     if isinstance(x, list):
         return _clip(self, tuple(x))
     return _clip(self, x)
-
-
-_by_slice, _by_tuple = compile_utils.tensor_index_by_slice, compile_utils.tensor_index_by_tuple
 
 
 def _loaded(data: Any) -> Any:
@@ -97,11 +98,11 @@ def _loaded(data: Any) -> Any:
 
 
 def _index_by_slice(data: Any, index: Any) -> Any:
-    return _by_slice(_loaded(data), index)
+    return index_by_slice(_loaded(data), index)
 
 
 def _index_by_tuple(data: Any, index: Any) -> Any:
-    return _by_tuple(_loaded(data), index)
+    return index_by_tuple(_loaded(data), index)
 
 
 _AFTER_WRITES = [
@@ -131,8 +132,10 @@ _SEEDED = [(nn.Dropout, "construct", _dropout)]
 _SHORTCUTS = [
     (arg_handler, "_normalize_int_sequence", _as_integers),
     (arg_dtype_cast, "do_type_cast", _do_type_cast),
+] * find.has(SHORTCUTS)
+_CORRECTIONS = [
     (tensor_method, "deprecated_tensor_transpose", _transpose),
-    (clip_func._ClipByGlobalNorm, "construct", _clip_by_global_norm),
+    (ClipByGlobalNorm, "construct", _clip_by_global_norm),
     (nn_func, "PadV3", padding.pad_v3),
     (source_fixes.Parser, "parse", source_fixes.parse),
 ]
@@ -142,6 +145,7 @@ def applied(writes: bool = True, seeded: bool = False) -> AbstractContextManager
     """Patch MindSpore for the compile of one of our graphs, which may update weights or draw."""
     patches: list[Any] = [
         *_SHORTCUTS,
+        *_CORRECTIONS,
         *positions.PATCHES,
         *_AFTER_WRITES * writes,
         *_SEEDED * seeded,

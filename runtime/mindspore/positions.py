@@ -10,9 +10,7 @@ import ast
 import types
 from typing import Any
 
-from transpile.runtime.mindspore._internals import parser_module
-
-_usual = parser_module.asttokens
+from transpile.runtime.mindspore._internals import POSITIONS, asttokens, find, parser_module
 
 
 class Positions:
@@ -38,10 +36,10 @@ class Positions:
 
 def of(text: str, parse: bool = True) -> Any:
     """Return the positions, or tokens where a tree's columns in UTF-8 aren't those of the text."""
-    return Positions(text) if text.isascii() else _usual.ASTTokens(text, parse=parse)
+    return Positions(text) if text.isascii() else asttokens.ASTTokens(text, parse=parse)
 
 
 PATCHES = [
     (parser_module, "asttokens", types.SimpleNamespace(ASTTokens=of)),
     (parser_module.Parser, "ast_cache", {}),  # so that nobody else's compile gets these trees
-]
+] * find.has(POSITIONS)

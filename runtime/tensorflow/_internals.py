@@ -1,91 +1,81 @@
-"""Everything that we import from TensorFlow beyond its public API. No other file may."""
+"""Everything that we take from TensorFlow beyond its public API. No other file may."""
 
 import sys
+from typing import Any
 
-from tensorflow.core.framework import attr_value_pb2
-from tensorflow.core.framework.function_pb2 import FunctionDefLibrary
-from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
-from tensorflow.python import pywrap_tfe
-from tensorflow.python.autograph.core import ag_ctx
-from tensorflow.python.autograph.impl import api as autograph
-from tensorflow.python.data.ops.iterator_ops import OwnedIterator
-from tensorflow.python.distribute import values_util
-from tensorflow.python.eager import context as eager_context
-from tensorflow.python.eager import execute, record
-from tensorflow.python.eager.polymorphic_function import (
-    concrete_function,
-    polymorphic_function,
-    tf_method_target,
-    tracing_compilation,
+import tensorflow as tf
+
+from transpile.runtime.private_apis import Finder
+
+find = Finder("tensorflow", tf.__version__, oldest=(2, 18), newest=(2, 22))
+
+OPTIMIZERS = "compiling an optimizer's update once for all weights"
+TUNING = "sparing the graph optimiser work, which shortens a first call"
+CACHE = "the cache on disk"
+_PRECISION, _PROFILE = "the option `precision`", "`transpile profile`"
+_FUNCTIONS = "python.eager.polymorphic_function"
+
+pywrap_tfe = find("python.pywrap_tfe:")
+ag_ctx = find("python.autograph.core.ag_ctx:")
+autograph = find("python.autograph.impl.api:")
+OwnedIterator = find("python.data.ops.iterator_ops:OwnedIterator")
+values_util = find("python.distribute.values_util:")
+eager_context = find("python.eager.context:")
+record = find("python.eager.record:")
+tf_config = find("python.framework.config:")
+op_def_registry = find("python.framework.op_def_registry:")
+FuncGraph = find("python.framework.func_graph:FuncGraph")
+find("python.framework.func_graph:FuncGraph._create_op_internal")
+graph_to_seed_dict = find("python.framework.random_seed:_graph_to_seed_dict")
+summary_ops_v2 = find("python.ops.summary_ops_v2:")
+GraphOrParentsInXlaContext = find("python.ops.control_flow_util:GraphOrParentsInXlaContext")
+WhileBodyFuncGraph = find("python.ops.control_flow_v2_func_graphs:WhileBodyFuncGraph")
+ResourceVariable = find("python.ops.resource_variable_ops:ResourceVariable")
+variable_accessed = find("python.ops.resource_variable_ops:variable_accessed")
+nest = find("python.util.nest:")
+tensor_types = find("python.types.core:")
+
+FunctionCallOptions = find("python.eager.context:FunctionCallOptions", needed_for=TUNING)
+
+
+def _for(feature: str, *places: str) -> list[Any]:
+    return [find(place, needed_for=feature) for place in places]
+
+
+handle_data_util, BaseResourceVariable = _for(
+    OPTIMIZERS,
+    "python.ops.handle_data_util:",
+    "python.ops.resource_variable_ops:BaseResourceVariable",
 )
-from tensorflow.python.eager.polymorphic_function.polymorphic_function import (
-    UnliftedInitializerVariable,
+FunctionDefLibrary, MetaGraphDef, tf_optimizer, UnliftedInitializerVariable = _for(
+    CACHE,
+    "core.framework.function_pb2:FunctionDefLibrary",
+    "core.protobuf.meta_graph_pb2:MetaGraphDef",
+    "python.grappler.tf_optimizer:",
+    f"{_FUNCTIONS}.polymorphic_function:UnliftedInitializerVariable",
 )
-from tensorflow.python.framework import config as tf_config
-from tensorflow.python.framework import kernels, op_def_registry
-from tensorflow.python.framework import ops as framework_ops
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-from tensorflow.python.framework.func_graph import FuncGraph
-from tensorflow.python.framework.random_seed import _graph_to_seed_dict as graph_to_seed_dict
-from tensorflow.python.grappler import tf_optimizer
-from tensorflow.python.ops import handle_data_util, summary_ops_v2
-from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
-from tensorflow.python.ops.control_flow_v2_func_graphs import (
-    ControlFlowFuncGraph,
-    WhileBodyFuncGraph,
+execute, framework_ops, pywrap_util_port = _for(
+    CACHE, "python.eager.execute:", "python.framework.ops:", "python.util._pywrap_util_port:"
 )
-from tensorflow.python.ops.resource_variable_ops import (
-    BaseResourceVariable,
-    ResourceVariable,
-    variable_accessed,
+attr_value_pb2, kernels, ControlFlowFuncGraph = _for(
+    _PRECISION,
+    "core.framework.attr_value_pb2:",
+    "python.framework.kernels:",
+    "python.ops.control_flow_v2_func_graphs:ControlFlowFuncGraph",
 )
-from tensorflow.python.saved_model import save_context
-from tensorflow.python.types import core as tensor_types
-from tensorflow.python.util import _pywrap_util_port as pywrap_util_port
-from tensorflow.python.util import nest, tf_stack
+concrete_function, polymorphic_function, tf_method_target, tracing_compilation = _for(
+    _PROFILE,
+    f"{_FUNCTIONS}.concrete_function:",
+    f"{_FUNCTIONS}.polymorphic_function:",
+    f"{_FUNCTIONS}.tf_method_target:",
+    f"{_FUNCTIONS}.tracing_compilation:",
+)
+save_context, tf_stack = _for(_PROFILE, "python.saved_model.save_context:", "python.util.tf_stack:")
+convert_variables_to_constants_v2 = find(
+    "python.framework.convert_to_constants:convert_variables_to_constants_v2", needed_for="export"
+)
 
 
 def keras_optimizer() -> type | None:
     """Return the base of Keras 3's optimizers on TensorFlow, if the program has imported it."""
     return getattr(sys.modules.get("keras.src.backend.tensorflow.optimizer"), "TFOptimizer", None)
-
-
-__all__ = [
-    "BaseResourceVariable",
-    "ControlFlowFuncGraph",
-    "FuncGraph",
-    "FunctionDefLibrary",
-    "GraphOrParentsInXlaContext",
-    "MetaGraphDef",
-    "OwnedIterator",
-    "ResourceVariable",
-    "UnliftedInitializerVariable",
-    "WhileBodyFuncGraph",
-    "ag_ctx",
-    "attr_value_pb2",
-    "autograph",
-    "concrete_function",
-    "convert_variables_to_constants_v2",
-    "eager_context",
-    "execute",
-    "framework_ops",
-    "graph_to_seed_dict",
-    "handle_data_util",
-    "kernels",
-    "nest",
-    "op_def_registry",
-    "polymorphic_function",
-    "pywrap_tfe",
-    "pywrap_util_port",
-    "record",
-    "save_context",
-    "summary_ops_v2",
-    "tensor_types",
-    "tf_config",
-    "tf_method_target",
-    "tf_optimizer",
-    "tf_stack",
-    "tracing_compilation",
-    "values_util",
-    "variable_accessed",
-]

@@ -13,8 +13,10 @@ from transpile.runtime import settings as process
 from transpile.runtime.backends import Context, LayerEffect
 from transpile.runtime.tensorflow import precision
 from transpile.runtime.tensorflow._internals import (
+    CACHE,
     ag_ctx,
     autograph,
+    find,
     pywrap_tfe,
     record,
     summary_ops_v2,
@@ -54,6 +56,7 @@ __all__ = [
 NAME = "tensorflow"
 FORWARD = "call"
 FUSES_LAYERS = False
+STORES_GRAPHS = find.has(CACHE)
 
 _EAGER, _DETERMINISTIC = Context(), Context(deterministic=True)
 _WIDEST = 256
@@ -92,6 +95,8 @@ def dtype_name(dtype: Any) -> str:
 
 
 def context() -> Context:
+    if not find.has():
+        return Context(switched_off=True)
     nested, trains = not tf.executing_eagerly(), training()
     gradient = nested or record.could_possibly_record() or is_paused()
     replica = tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context()

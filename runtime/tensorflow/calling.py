@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from transpile.runtime.tensorflow._internals import eager_context
+from transpile.runtime.tensorflow._internals import TUNING, FunctionCallOptions, eager_context, find
 
 _LARGE = 1000
 """From this many operators on, the optimiser's second pass takes long and finds next to nothing."""
@@ -16,6 +16,8 @@ _FREE = frozenset(("Placeholder", "Const", "Identity", "NoOp"))
 
 def runner(concrete: Any, taped: bool) -> Callable[..., Any]:
     """Return `concrete._call_flat`, with the optimiser's settings for it and its backward pass."""
+    if not find.has(TUNING):
+        return concrete._call_flat
     graph, config = concrete.graph, _config()
     rewrites = config.graph_options.rewrite_options
     if _is_mostly_calls(graph):
@@ -28,7 +30,7 @@ def runner(concrete: Any, taped: bool) -> Callable[..., Any]:
         rewrites.meta_optimizer_iterations = rewrites.ONE
     else:
         return concrete._call_flat
-    options = eager_context.FunctionCallOptions(config_proto=config)
+    options = FunctionCallOptions(config_proto=config)
 
     def run(function: Any, *args: Any) -> Any:
         with _using(options):
@@ -45,9 +47,11 @@ def runner(concrete: Any, taped: bool) -> Callable[..., Any]:
 
 def unoptimised() -> contextlib.AbstractContextManager[None]:
     """Return a context in which the calls that are traced leave their function as it is."""
+    if not find.has(TUNING):
+        return contextlib.nullcontext()
     config = _config()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
-    return _using(eager_context.FunctionCallOptions(config_proto=config))
+    return _using(FunctionCallOptions(config_proto=config))
 
 
 def _config() -> Any:

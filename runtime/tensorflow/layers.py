@@ -40,6 +40,10 @@ IDLE = _BOOKKEEPING | frozenset(
     _run_eagerly _exclude_from_weight_decay_cache
     """.split()
 )
+_LEGACY_BOOKKEEPING = frozenset(
+    "_thread_local _metrics_lock _inbound_nodes_value _outbound_nodes_value _build_input_shape"
+    " _saved_model_inputs_spec _obj_reference_counts_dict _updates _auto_get_config".split()
+)
 _UNBUILT = LayerEffect("python", "{} creates its weights on its first call", "unbuilt")
 _LABELS = frozenset(
     "name _path _parent_path seed _initial_seed kernel_initializer bias_initializer"
@@ -101,8 +105,15 @@ def _helper(keras: Any, value: Any) -> Layer:
     return found
 
 
+def is_legacy(value: Any) -> bool:
+    """Whether it is an object of Keras 2, which is traced as plain jit traces it."""
+    return any(base.__module__.startswith("tf_keras") for base in value.__class__.__mro__)
+
+
 def settings(value: Any) -> list[str]:
     cls = value.__class__
+    if is_legacy(value):
+        return [name for name in settings_of(value, IDLE) if name not in _LEGACY_BOOKKEEPING]
     if not any(base.__module__.startswith("keras") for base in cls.__mro__):
         return []
     if signature.kind_of(value) == signature.VARIABLE:

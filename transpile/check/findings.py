@@ -89,7 +89,7 @@ def _of_outcome(
         if not site.code.startswith("F"):  # the function's own finding says it once
             node = nodes.get((site.line, site.column))
             if site.code in asked or relevance.of_site(outcome, site, node):
-                yield _of_site(module, site, node)
+                yield _of_site(module, site, node, outcome.function.scope.owner is not None)
     if problem is not None and (problem.code in asked or relevance.of_problem(outcome)):
         here = problem.file == module.filename and function.lineno <= problem.line
         here = here and problem.line <= function.end_lineno
@@ -100,11 +100,11 @@ def _of_outcome(
         yield _at(module, line, start, None, problem.code, message, problem.fix)
 
 
-def _of_site(module: Module, site: Site, node: Node) -> Finding:
+def _of_site(module: Module, site: Site, node: Node, in_class: bool) -> Finding:
     kept = site.strategy == "kept"
     outcome = "kept as written" if kept else f"would become {site.strategy}"
     message, fix = f"{site.kind} {outcome}: {site.reason}", RULES[site.code].fix
-    message += ", if its tensors have one shape" * (site.strategy == "vmap")
+    message += ", if its tensors have one shape" * (in_class and site.strategy == "vmap")
     return _at(module, site.line, site.column, node, site.code, message, fix, site.strategy)
 
 

@@ -131,14 +131,14 @@ RULES = {
         """
         def decode(ids):
             for _ in range(64):
-                ids = tf.concat([ids, next_token(ids)], 1)
+                ids = tf.concat([ids, tf.reduce_sum(ids, 1, keepdims=True) % 9], 1)
             return ids
         """,
         """
         @auto_graph
         def decode(ids):
             for _ in range(64):
-                ids = tf.concat([ids, next_token(ids)], 1)
+                ids = tf.concat([ids, tf.reduce_sum(ids, 1, keepdims=True) % 9], 1)
             return ids
         """,
     ),
@@ -147,9 +147,9 @@ RULES = {
         "none is needed",
     ),
     "L201": _rule(
-        "The body does something that only Python can do, or calls code that can't be read. In a"
-        " graph that would happen once, and not in every iteration.",
-        "move the effect out of the loop, or use `@auto_graph` if it only can't be analysed",
+        "The body does something that only Python can do, or calls code that can't be read. Under"
+        " plain jit that would happen once, and not in every iteration.",
+        "use `@auto_graph`, which compiles the loop and replays its effects",
         """
         def squash(rows: tf.Tensor):
             out = []
@@ -159,9 +159,11 @@ RULES = {
             return tf.stack(out)
         """,
         """
+        @auto_graph
         def squash(rows: tf.Tensor):
             out = []
             for row in rows:
+                print("one more row")
                 out.append(tf.tanh(row))
             return tf.stack(out)
         """,
@@ -254,12 +256,12 @@ RULES = {
         "remove the comment to have it rewritten",
     ),
     "F301": _rule(
-        "The function does something that only Python can do. Under a jit that would happen on the"
-        " first call alone, so it gets none. In a file, so may any code that can't be analysed.",
-        "move the effect into the caller",
+        "The function does something that only Python can do, and no part of it that is left repays"
+        " a graph. In a file, any code that can't be analysed counts as such.",
+        "move the effect into the caller, or use `@auto_graph`, which sees what a call is",
         """
-        def squash(rows: tf.Tensor):
-            print("squashing")
+        def squash(rows: tf.Tensor, report):
+            report("squashing")
             return tf.stack([tf.tanh(row) for row in rows])
         """,
         """
@@ -386,7 +388,7 @@ RULES = {
     "H405": _rule(
         "Setting a global, changing an outer container and reading the clock don't happen when a"
         " graph runs. On TensorFlow, neither do printing and setting an attribute.",
-        "move it into the caller, or keep the state in a Parameter or Variable",
+        "use `@auto_graph`, which replays it, or keep the state in a Parameter or Variable",
         """
         losses = []
 
