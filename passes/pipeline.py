@@ -158,7 +158,7 @@ def transpile(
         job = Job(tree.clone(function), dict(arguments), scope, facts, target, plan)
         job.original = function
         job.names.update(taken)
-        given_up = len(plan.kept)
+        given_up = len(plan.kept) + len(plan.sliced)
         try:
             for one in itertools.chain(*PHASES.values()):
                 one(job)
@@ -166,7 +166,7 @@ def transpile(
                     break
             else:
                 return job.result()
-            if len(plan.kept) == given_up:
+            if len(plan.kept) + len(plan.sliced) == given_up:
                 (_, line, _), (_, reason) = list(plan.kept.items())[-1]
                 raise Refusal(
                     "F304", line, reason, "move this code out of the function", Obstacle.REWRITE

@@ -140,6 +140,8 @@ class Plan:
     optimize: str = "balanced"
     kept: dict[Key, tuple[str, str]] = field(default_factory=dict)
     failed: dict[Key, dict[str, str]] = field(default_factory=dict)
+    sliced: set[Key] = field(default_factory=set)
+    """The loops whose slices differ in length, and so are taken in each iteration."""
     unrolled: set[Key] = field(default_factory=set)
     """The kept loops that walk tensors, though the facts of a file may not say so."""
 

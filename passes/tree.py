@@ -27,7 +27,7 @@ MUTATORS = frozenset(
 _POSITION = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 _NEVER_NODES = frozenset(
     "ctx op ops attr type_comment arg asname module level simple conversion is_async rest"
-    " kwd_attrs tag".split()
+    " kwd_attrs tag str".split()
 )
 _ATOMS = frozenset((gast.Name, gast.Constant))
 _ATOMS_AND_FUNCTIONS = _ATOMS.union(FUNCTIONS)

@@ -386,7 +386,7 @@ class Calls(Unanalysed):
     ) -> Type:
         receiver, name = callee.receiver, callee.name
         if isinstance(receiver, Method) and isinstance(receiver.receiver, Api):
-            return self._helper_object(node, receiver, name)
+            return self._helper_object(node, receiver, name, [kind for kind, _ in args])
         if isinstance(receiver, Tensor | Mixed) or receiver is UNKNOWN:
             return self._tensor_method(node, callee, args, keywords)
         found = builtins.call_method(receiver, name, [kind for kind, _ in args])
@@ -403,11 +403,13 @@ class Calls(Unanalysed):
             self.env[variable] = found[1]
         return found[0]
 
-    def _helper_object(self, node: Node, receiver: Method, name: str) -> Type:
+    def _helper_object(self, node: Node, receiver: Method, name: str, args: list[Type]) -> Type:
         """A method of a `TensorArray` or a `GradientTape`."""
         self.note(node, effects.FOREIGN, "{} can't be batched", node.func)
         if "Tape" in getattr(receiver.receiver, "name", ""):
-            return UNKNOWN
+            sources = args[1] if name == "gradient" and args[1:] else None
+            listed = isinstance(sources, Seq) and sources.length and self.facts.sees_values
+            return Seq(sources.kind, UNKNOWN, sources.length) if listed else UNKNOWN  # type: ignore[union-attr]
         self.note(node, effects.PARTIAL, "{} may be out of range", node.func)
         return receiver if name in ("write", "unstack", "scatter", "split") else Tensor()
 

@@ -253,6 +253,11 @@ class Expressions:
             pieces.append(data(formatted or UNKNOWN))
         return PYTHON if UNKNOWN in pieces else Known("".join(pieces))
 
+    def _TemplateStr(self, node: Node) -> Type:
+        self._other(node)
+        self.note(node, effects.PYTHON, "it makes a template string", cause=Cause.VALUE)
+        return UNKNOWN
+
     def spread(self, nodes: list[Node]) -> list[tuple[Type, Node | None]] | None:
         """Evaluate a list in which stars may stand. None if its length isn't known."""
         found: list[tuple[Type, Node | None]] | None = []

@@ -31,6 +31,10 @@ class Unschedulable(Exception):
     """The loop must stay as written, for the reason given."""
 
 
+class UnevenSlices(Unschedulable):
+    """Its slices can't be taken ahead of the loop, as one tensor."""
+
+
 @dataclass
 class Column:
     """One value for each iteration."""
@@ -139,7 +143,7 @@ class Columns:
         if known and column.kind == Number(slice) and column.limit is not None:
             widths = {len(range(column.limit)[window]) for window in values}
             if len(widths) > 1:
-                raise Unschedulable(f"its slices of {tree.quote(column.base)} differ in length")
+                raise UnevenSlices(f"its slices of {tree.quote(column.base)} differ in length")
             return Seq(list, Known(slice(widths.pop())), self.count)
         return Seq(list, column.kind, self.count)
 

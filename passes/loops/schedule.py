@@ -25,8 +25,9 @@ from typing import Any
 
 import gast
 
-from transpile.passes import tree
+from transpile.passes import sites, tree
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.growth import SHORT
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Known,
@@ -47,6 +48,7 @@ from transpile.passes.job import Job
 from transpile.passes.loops.columns import (
     Column,
     Columns,
+    UnevenSlices,
     Unschedulable,
     check_bounds,
     whole_ranges,
@@ -64,6 +66,10 @@ def run(job: Job) -> None:
         try:
             _Scheduler(job, block, loop).run()
         except Unschedulable as error:
+            if isinstance(error, UnevenSlices) and _slices_as_it_runs(job, loop):
+                job.plan.sliced.add(sites.key_of(loop))
+                job.restart = True
+                return None
             return job.keep(loop, str(error))
         job.changed()
         expand.run(job)  # a condition on the iteration is now one on a tensor
@@ -71,6 +77,12 @@ def run(job: Job) -> None:
         if job.restart:
             break
     return None
+
+
+def _slices_as_it_runs(job: Job, loop: Node) -> bool:
+    """Whether a loop is long enough to repay the dynamic axis of a slice such as `keys[:t]`."""
+    fresh = sites.key_of(loop) not in job.plan.sliced and job.target.front_end == "call"
+    return fresh and job.plan.optimize != "steps" and (job.flow.trip_count(loop) or 0) >= SHORT
 
 
 class _Scheduler:
@@ -317,6 +329,8 @@ class _Scheduler:
         if self.stateful and (getattr(item, "variable", False) or item is UNKNOWN):
             return None
         window = isinstance(key, gast.Slice)
+        if window and sites.key_of(self.loop) in self.job.plan.sliced and isinstance(owner, Tensor):
+            return None
         if window and isinstance(owner, Seq):
             raise Unschedulable(f"{tree.quote(node)} is another list in each iteration")
         span = self._span(key.lower if window and self._is_single(key) else key)

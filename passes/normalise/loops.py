@@ -77,7 +77,7 @@ def choose(job: Job) -> None:
             continue
         grown = "" if job.target.front_end == "file" else growth.grown(flow, job.live, loop)
         if job.is_kept(loop):
-            _refuse_unrolling(job, loop, grown)
+            refuse_unrolling(job, loop, grown)
             continue
         kinds = [flow.type(node) for node in tree.walk(loop.body) if node in flow.types]
         computes = any(isinstance(kind, Tensor | Mixed) for kind in kinds) or UNKNOWN in kinds
@@ -115,7 +115,7 @@ def _has_dynamic_axis(kind: Type | None) -> bool:
     return isinstance(kind, Tensor) and None in (kind.shape or ())
 
 
-def _refuse_unrolling(job: Job, loop: Node, grown: str) -> None:
+def refuse_unrolling(job: Job, loop: Node, grown: str) -> None:
     """Raise `Refusal` if a loop that can't be rolled is better off in Python, around its step."""
     key, count = sites.key_of(loop), job.flow.trip_count(loop)
     if not (grown and job.target.steps) or job.plan.comments.get(key[1]) == "keep":

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse import aliases, effects
+from transpile.passes.analyse import aliases, effects, growth
 from transpile.passes.analyse.causes import DOUBTS, Cause
 from transpile.passes.analyse.flow import Flow
 from transpile.passes.analyse.liveness import Liveness
@@ -28,7 +28,7 @@ from transpile.passes.analyse.types import (
 )
 from transpile.passes.branches import selects
 from transpile.passes.job import Job
-from transpile.passes.normalise import idioms, weights
+from transpile.passes.normalise import idioms, loops, weights
 from transpile.passes.sites import NeedsStaticValue, Refusal
 from transpile.passes.survey import whole_function
 from transpile.passes.tree import Node
@@ -48,6 +48,8 @@ def check(job: Job) -> None:
         raise NeedsStaticValue(
             job.function.lineno, "as written, it reads the size of a dynamic axis"
         )
+    for _, loop in job.statements(tree.LOOPS) if job.target.steps else ():
+        loops.refuse_unrolling(job, loop, growth.grown(flow, job.live, loop))
     whole_function.check_result(job)
     if whole_function.holds(flow.result, is_weak):
         raise _refusal(job.function, "it returns a number or an array that would become a tensor")

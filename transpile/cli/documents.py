@@ -68,7 +68,9 @@ def decode(name: str, raw: bytes) -> Document:
         raise TranspileError(Problem(name, 1, "", cause, "save it as UTF-8"))
     try:
         first_lines = io.BytesIO(raw[:4096].replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
-        lines = (line.decode("utf-8", "replace").encode() for line in first_lines)
+        lines = (
+            line.decode("utf-8", "replace").encode().replace(b"\0", b"") for line in first_lines
+        )
         encoding, _ = tokenize.detect_encoding(lambda: next(lines, b""))
         return Document(name, raw, raw.decode(encoding), encoding)
     except UnicodeDecodeError as error:

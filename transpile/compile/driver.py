@@ -22,7 +22,7 @@ from transpile.frontend import sources
 from transpile.frontend.live import LiveFacts
 from transpile.passes.analyse import effects
 from transpile.passes.results import Transpiled
-from transpile.passes.sites import Plan, Refusal, Site
+from transpile.passes.sites import Obstacle, Plan, Refusal, Site
 from transpile.runtime import build_context
 from transpile.runtime.backends import Observed
 from transpile.runtime.errors import BuildError, EffectSeen, NeedsAutoGraph, summary
@@ -177,7 +177,7 @@ class Driver:
         if first is None:
             raise refusal
         refusal.sites = first.sites
-        if refusal.code == "F301":
+        if refusal.code == "F301" or refusal.obstacle is Obstacle.GROWTH:
             raise refusal
         if first.code == "F302" or refusal.code != "F302":
             raise first
