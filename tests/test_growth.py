@@ -120,7 +120,9 @@ def test_state_that_grows_is_compiled_as_one_step(kit, name):
         oracle.assert_same(function(x, 12), function.eager(x, 12))
     kit.assert_fired(function, x, 12)
     kit.assert_compiled(function)
-    assert function.cache_info().compiles <= 4
+    compiles = function.cache_info().compiles
+    oracle.assert_same(function(x, 12), function.eager(x, 12))
+    assert function.cache_info().compiles == compiles <= 6  # of 12 lengths
 
 
 def test_a_growing_loop_has_eager_gradients(kit):

@@ -186,8 +186,7 @@ def test_a_python_float_in_the_graph_is_never_rounded(kit, mode):
     """)
     with kit.fallbacks() as messages:
         assert_all(auto_graph(module.f, precision=mode)(kit.tensor(np.ones((6, 4)))), 3)
-    refused = (kit.framework, mode) == ("mindspore", "fp16")
-    assert ["Python float" in message for message in messages] == [True] * refused
+    assert not messages
 
 
 def test_updates_in_a_loop_and_in_a_branch_happen(kit):

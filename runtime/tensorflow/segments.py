@@ -92,9 +92,9 @@ def runner(model: Any) -> Callable[..., Any]:
     """Return what takes the place of the model's `_run_through_graph`, and calls its segments."""
     usual = model._run_through_graph
 
-    def run(inputs: Any, operation_fn: Any = None, **others: Any) -> Any:
-        if others or operation_fn is None:
-            return usual(inputs, *filter(None, [operation_fn]), **others)
+    def run(inputs: Any, operation_fn: Any = lambda operation: operation, **others: Any) -> Any:
+        if others:
+            return usual(inputs, operation_fn, **others)
         tensors = dict(zip(map(id, model.inputs), _tree().flatten(inputs)))
         for one in _cuts[model]:
             one.operation_fn = operation_fn

@@ -188,4 +188,4 @@ def test_a_numpy_integer_argument_stays_one(same):
     def run(f):
         return f(rand(3, 3), np.int64(3))
     """
-    same(source, runs="eagerly")
+    same(source, runs="graph")

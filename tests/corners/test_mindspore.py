@@ -149,7 +149,7 @@ def test_the_gradient_of_a_branch_whose_arms_differ_in_rank(same):
     def run(f):
         return ms.grad(lambda x, w: f(x, w).sum(), (0, 1))(rand(3), rand(3, 3))
     """
-    same(source, runs="eagerly")
+    same(source, runs="graph")
 
 
 @pytest.mark.parametrize("inlined", [True, False])

@@ -2,6 +2,9 @@
 
 import contextlib
 import inspect
+import io
+import random
+import re
 import tempfile
 import warnings
 from typing import NamedTuple
@@ -16,7 +19,7 @@ from tests.generator.ties import TieWatch
 # "dynamic" is the decorator with dynamic axes, which may give them up but not differ from eager.
 FRONT_ENDS = ("decorator", "source", "dynamic", "eager")
 
-# A gradient sums over every iteration and output, so it iterations more than a value does.
+# A gradient sums over every iteration and output, so it rounds more than a value does.
 GRADIENT_SLACK = 5
 
 
@@ -37,6 +40,7 @@ class Outcome(NamedTuple):
     error: Exception | None
     arguments: list
     effects: object
+    printed: list
 
 
 class Run:
@@ -55,18 +59,31 @@ class Run:
             exec(self.program.change, self._names(seed + 1))
         arguments, result, error = self.arguments(seed), None, None
         try:
-            result = self.function(*arguments)
-            _snapshot(result)  # MindSpore runs kernels late, and raises only when they are read
+            with _python(seed) as output:
+                result = self.function(*arguments)
+                _snapshot(result)  # MindSpore runs kernels late, and raises only when they are read
         except Exception as raised:
             error = raised
         effects = eval(self.program.effects, self._names(seed))
-        return Outcome(_snapshot(result), error, _snapshot(arguments), _snapshot(effects))
+        # A Python float may differ in its last digits, as the tensor that it came from may.
+        effects = oracle.map_leaves(lambda x: [np.float32(x)] if type(x) is float else x, effects)
+        printed = re.split(r"(-?\d+\.\d+)", output.getvalue())
+        printed[1::2] = map(np.float32, printed[1::2])
+        return Outcome(_snapshot(result), error, *map(_snapshot, (arguments, effects, printed)))
 
     def gradients(self, seed):
-        return oracle.gradients(self.program.framework, self.function, self.arguments(seed))
+        with _python(seed):
+            return oracle.gradients(self.program.framework, self.function, self.arguments(seed))
 
     def _names(self, seed):
-        return Inputs(self.program, seed).names(self.module)
+        return {"random": random, "np": np, **Inputs(self.program, seed).names(self.module)}
+
+
+def _python(seed):
+    """Seed Python's sources of values, and return a context that collects what is printed."""
+    random.seed(seed)
+    np.random.seed(seed)
+    return contextlib.redirect_stdout(io.StringIO())
 
 
 def check(program, front_end, gradients=True):
@@ -202,6 +219,7 @@ def _assert_same_outcome(actual, expected):
     oracle.assert_same(actual.result, expected.result)
     oracle.assert_same(actual.arguments, expected.arguments, "arguments")
     oracle.assert_same(actual.effects, expected.effects, "effects")
+    oracle.assert_same(actual.printed, expected.printed, "output")
 
 
 def _snapshot(value):

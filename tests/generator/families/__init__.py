@@ -7,7 +7,9 @@ from tests.generator.families import (
     carried,
     comprehensions,
     constants,
+    effects,
     exits,
+    growing,
     independent,
     indexing,
     meanings,
@@ -38,6 +40,8 @@ FAMILIES = {
         callees,
         python,
         meanings,
+        effects,
+        growing,
         near_misses,
     )
 }
