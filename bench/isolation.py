@@ -47,6 +47,13 @@ class Launcher:
         self._connection.send((task, args, limit_s))
         return self._connection.recv()
 
+    def value(self, task: Task, *args: Any) -> Any:
+        """Return what the task yields, and exit if it fails."""
+        outcome = self.run(task, *args)
+        if outcome.error or outcome.value is None:
+            raise SystemExit(f"{' '.join(map(str, args))}: {outcome.error or 'no answer'}")
+        return outcome.value
+
     def __enter__(self) -> "Launcher":
         return self
 

@@ -13,19 +13,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import transpile
 from bench import frameworks
 from bench.isolation import Launcher
 from bench.measure import peak_mib
-from bench.outputs import to_host
 from bench.tables import number, table
+from bench.turns import in_turns, seconds
 from transpile.runtime.disk import lookup
 
 CALLS = (1, 100, 10_000)
-_TURNS_S, _MOST_TURNS = 2.0, 60
 
 
 @dataclass
@@ -73,22 +71,11 @@ def _time(name: str, case: str, ours: bool, cache: str | None) -> Iterator[Timin
     framework.warm_up(False)
     function, args = import_module(_module(name)).case(case, timed=True)
 
-    def seconds(call: Any) -> float:
-        start = perf_counter()
-        to_host(framework, call(*args))
-        return perf_counter() - start
-
-    memory, start = peak_mib(), perf_counter()
-    seconds(fast := decorate(function))
-    found = Timing(perf_counter() - start, peak_mib() - memory)
+    memory = peak_mib()
+    found = Timing(seconds(framework, fast := decorate(function), args), peak_mib() - memory)
     lookup.polish()  # as a process does when it exits
     if ours and cache is None:
-        seconds(plain := framework.jit(function))
-        pairs: list[tuple[float, float]] = []
-        while len(pairs) < 12 or (len(pairs) < _MOST_TURNS and sum(map(sum, pairs)) < _TURNS_S):
-            pairs.append((seconds(fast), seconds(plain)))
-        found.step_s = statistics.median(one for one, _ in pairs[2:])
-        found.step_ratio = statistics.median(one / other for one, other in pairs[2:])
+        found.step_s, found.step_ratio = in_turns(framework, fast, framework.jit(function), args)
     yield found
 
 
@@ -97,12 +84,9 @@ def _rows(framework: str, words: list[str] | None, warm: bool) -> Iterator[Row]:
         with Launcher(_module(framework), Path(folder, "log")) as launcher:
 
             def timed(case: str, ours: bool, cache: str | None = None) -> Timing:
-                outcome = launcher.run(_time, framework, case, ours, cache)
-                if outcome.value is None:
-                    raise SystemExit(f"{framework}, {case}: {outcome.error or 'no answer'}")
-                return outcome.value
+                return launcher.value(_time, framework, case, ours, cache)
 
-            for case in launcher.run(_names, framework).value or ():
+            for case in launcher.value(_names, framework):
                 if words is None or any(word in case for word in words):
                     again = [timed(case, True, f"{folder}/cache") for _ in range(2 * warm)]
                     cold = timed(case, False), timed(case, True)

@@ -1,4 +1,4 @@
-"""Hold in variables the totals that a loop keeps in a dict, so that each has a type of its own.
+"""Hold in variables the items that a loop sets in a dict, so that each has a type of its own.
 
     def f(xs=ones(4, 3)):
         totals = {"loss": 0.0}
@@ -21,7 +21,6 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse.types import is_number
 from transpile.passes.job import Job
 from transpile.passes.tree import Block, Node
 
@@ -31,8 +30,7 @@ def run(job: Job) -> None:
     for node in [] if job.target.front_end == "file" else list(body):
         name, display = tree.assigned_name(node), getattr(node, "value", None)
         if name and type(display) is gast.Dict and name not in job.live.captured:
-            if any(is_number(job.flow.type(value)) for value in display.values):
-                _split(job, body, node, name)
+            _split(job, body, node, name)
 
 
 def _split(job: Job, body: Block, start: Node, name: str) -> None:

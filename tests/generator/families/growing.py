@@ -3,7 +3,7 @@
 from tests.generator.form import VECTORS, WIDE_FLOATS, form
 from tests.generator.render import block
 
-growing = form(dtypes=WIDE_FLOATS, shapes=VECTORS, least=5, finite=True)
+growing = form(dtypes=WIDE_FLOATS, shapes=VECTORS, least=9, finite=True)
 
 
 def _summary(d, rows):
