@@ -44,7 +44,7 @@ def _published(name: str) -> tuple[Checkpoint, Any]:
 
     stored = load_file(hf_hub_download(name, "model.safetensors"))
     weights = {key.removeprefix("transformer."): value for key, value in stored.items()}
-    tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+    tokenizer: Any = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
     blocks = sum(key.endswith("ln_1.weight") for key in weights)
     heads = weights["wte.weight"].shape[1] // 64
     return Checkpoint(weights, blocks, heads, tokenizer.token_to_id(".")), tokenizer

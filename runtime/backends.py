@@ -228,6 +228,12 @@ class Backend(Protocol):
     def converted(self, body: Callable[..., Any]) -> Callable[..., Any]:
         """The function with the framework's own conversion of branches and loops."""
 
+    def differentiating(self, gradient: Any, change: Callable[[Any], Any]) -> Any:
+        """Given a function that takes the gradient of `f`, return one that takes `change(f)`'s.
+
+        Returns None for anything else.
+        """
+
     def shared_call(self, target: Any, repeats: Any) -> Callable[..., Any]: ...
     def shared_calls(
         self, targets: Sequence[Any], repeats: Any, chained: bool

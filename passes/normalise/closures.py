@@ -38,7 +38,7 @@ def run(job: Job) -> None:
             continue
         later = body[body.index(loop) + 1 :]
         for node in list(loop.body):
-            name, closure = appended(node) or ("", None)
+            name, closure = appended(node) or ("", node)
             if type(closure) is not gast.Lambda or tree.reads(closure.args.defaults):
                 continue
             changing = sorted(tree.reads(closure) & set(tree.stores(loop)))

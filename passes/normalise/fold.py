@@ -176,10 +176,11 @@ def _known_sizes(job: Job, node: Node) -> Node | None:
     sides = [_size(job, one) for one in (node.left, *node.comparators)]
     if None in sides or not is_strong(job.flow.type(node)):
         return None
+    operators = node.ops
     if getattr(job.parents().get(node), "test", None) is not node:
         return None
     left, *rest = (tree.literal(one, node) for one in sides)
-    return tree.locate(gast.Compare(left, node.ops, rest), node)
+    return tree.locate(gast.Compare(left, operators, rest), node)
 
 
 def _size(job: Job, node: Node) -> int | None:

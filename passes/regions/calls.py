@@ -9,7 +9,7 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse.liveness import Liveness
-from transpile.passes.analyse.types import Api, Mapping, Seq, is_number
+from transpile.passes.analyse.types import Api, Mapping, Seq, is_number, is_strong
 from transpile.passes.regions.roles import Roles, is_data, shared_names
 from transpile.passes.tree import Block, Node
 
@@ -101,7 +101,8 @@ def _declarations(function: Node, statements: Block) -> Block:
 class _Passed:
     """Finds the expressions that the host is to evaluate, so that no graph depends on their parts.
 
-    Those are conditions on changing numbers, items picked by them, and state that others set.
+    Those are conditions on changing numbers, items picked by them, NumPy's work on them, and state
+    that others set.
     """
 
     def __init__(
@@ -136,6 +137,8 @@ class _Passed:
             new, self.state = self._pass(node, tree.stem(node)), True
         elif certain and self._is_pick(node):
             new = self._pass(node, f"{tree.stem(node)}_item")
+        elif certain and self._is_numpy(node):
+            new = self._pass(node, "array")
         if new is not None:
             tree.replace(parent, lambda one: new if one is node else None if one is parent else one)
             return
@@ -152,7 +155,7 @@ class _Passed:
     def _mentions(self, node: Node) -> set[str]:
         return {getattr(one, "attr", None) or tree.identifier(one) or "" for one in tree.walk(node)}
 
-    def _is_early(self, node: Node) -> bool:
+    def _is_early(self, node: Node, packages: tuple[str, ...] = ("builtins.",)) -> bool:
         """Whether it has one value throughout the region, and Python computes that."""
         names = self._mentions(node)
         if not names & self.changing or names & self.unsteady or tree.stores(node):
@@ -160,8 +163,15 @@ class _Passed:
         if any(getattr(self.flow.type(one), "variable", False) for one in tree.walk(node)):
             return False
         called = (self.flow.type(one.func) for one in tree.walk(node) if type(one) is gast.Call)
-        plain = all(isinstance(one, Api) and one.name.startswith("builtins.") for one in called)
+        plain = all(isinstance(one, Api) and one.name.startswith(packages) for one in called)
         return plain and not self.roles.work(node) and not self.roles.effects(node)
+
+    def _is_numpy(self, node: Node) -> bool:
+        """Whether NumPy computes it from Python's values, which a graph would have to bake in."""
+        if not isinstance(node, gast.Call | gast.BinOp | gast.Subscript):
+            return False
+        early = self._is_early(node, ("builtins.", "numpy.")) and not self._is_early(node)
+        return early and not any(is_strong(self.flow.type(one)) for one in tree.walk(node))
 
     def _is_condition(self, test: Node, certain: bool) -> bool:
         return self._is_early(test) and (certain or self._cannot_fail(test))

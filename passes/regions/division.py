@@ -9,7 +9,7 @@ import gast
 from transpile.passes import tree
 from transpile.passes.job import Job
 from transpile.passes.normalise import syntax
-from transpile.passes.regions import draws, partition, replay, untangle
+from transpile.passes.regions import containers, draws, partition, replay, untangle
 from transpile.passes.regions.calls import Host
 from transpile.passes.regions.roles import HANDFUL, Roles
 from transpile.passes.sites import Refusal
@@ -31,7 +31,7 @@ def divide(
         if roles is None or roles.work(roles.job.function.body) <= (least := HANDFUL * (not every)):
             return None
         draws.run(roles)
-        partition.sink_containers(roles.job)
+        containers.run(roles)
         host = partition.run(roles, defers, least)
         if host.notes and (host.regions or host.entries):
             return host

@@ -32,7 +32,6 @@ from transpile.passes.analyse.types import (
     options_of,
     variety,
 )
-from transpile.passes.job import Job
 from transpile.passes.regions import calls
 from transpile.passes.regions.calls import Host
 from transpile.passes.regions.roles import HANDFUL, Roles, header
@@ -53,23 +52,6 @@ def run(roles: Roles, defers: bool, least: int) -> Host:
     with `least` operators or fewer stay in the host.
     """
     return _Partition(roles, defers, least).run()
-
-
-def sink_containers(job: Job) -> None:
-    """Make each empty list or dict just before its first use, so that one region has both."""
-    for block, node in job.statements(gast.Assign):
-        name = tree.assigned_name(node)
-        if name and isinstance(node.value, gast.List | gast.Dict) and not tree.children(node.value):
-            later = block[block.index(node) + 1 :]
-            stops = (one for one in later if tree.mentions(one, name) or _may_leave(one))
-            if name in job.flow.locals - job.live.captured and (user := next(stops, None)):
-                block.remove(node)
-                block.insert(block.index(user), node)
-    job.changed()
-
-
-def _may_leave(node: Node) -> bool:
-    return tree.contains(node, (gast.Return, gast.Raise, gast.Break, gast.Continue))
 
 
 class _Partition:
@@ -273,8 +255,14 @@ class _Partition:
             why = self.held.get(node) or (found[0].why if found else "")
             if why and node in self.flow.before:
                 self.host.notes.append((node.lineno, f"runs in Python: {why}"))
-                if roles.work(own) > HANDFUL and not self._entered(own):
+                if roles.work(own) > HANDFUL and not (self._entered(own) or self._asks_tape(node)):
                     self.host.eager.append((node.lineno, why))
+
+    def _asks_tape(self, node: Node) -> bool:
+        """Whether it only asks a `with` variable, such as a tape that runs the regions' graphs."""
+        call = getattr(node, "value", None)
+        given = tree.children(call)[1:] if type(call) is gast.Call else []
+        return tree.method_call(call)[0] in self.roles.scopes() and not self.roles.work(given)
 
     def _entered(self, code: Block) -> list[Node]:
         """Return the calls that lead to functions with both effects and tensor work."""

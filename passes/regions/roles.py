@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse import effects
+from transpile.passes.analyse import effects, growth
 from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.flow import Flow
 from transpile.passes.analyse.types import (
@@ -119,6 +119,17 @@ class Roles:
 
     def effects(self, root: Node | Block) -> list[Effect]:
         return [one for node in tree.walk(root, into_functions=False) for one in self.own(node)]
+
+    def is_hosted(self, node: Node) -> bool:
+        """Whether Python has a part in a statement: it has effects, or is a loop that grows."""
+        job = self.job
+        grows = isinstance(node, tree.LOOPS) and growth.grown(job.flow, job.live, node)
+        return bool(grows or self.effects(node))
+
+    def scopes(self) -> set[str]:
+        """Return the variables of the `with` statements that have effects, such as a tape."""
+        hosted = (one for one in self.job.nodes(gast.With) if self.effects(one))
+        return {name for one in hosted for name in tree.stores(one.items)}
 
     def work(self, root: Node | Block) -> int:
         """Return about how many cheap operators the code amounts to."""

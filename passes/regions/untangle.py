@@ -10,7 +10,6 @@ from __future__ import annotations
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse import growth
 from transpile.passes.analyse.causes import Cause
 from transpile.passes.analyse.types import Api, Function
 from transpile.passes.dialects import is_listed
@@ -43,7 +42,8 @@ def _statement(roles: Roles, node: Node) -> Block | None:
     if field is None or isinstance(node, gast.Assert):
         return None
     value = getattr(node, field)
-    if not (_is_hosted(roles, node) or type(node) is gast.Return or _jumps(roles, node)):
+    hosted = roles.is_hosted(node) or _jumps(roles, node) or _uses_scope(roles, value)
+    if not (hosted or type(node) is gast.Return):
         return None
     if (loop := _eager_loop(roles, node)) is not None:
         return loop
@@ -80,13 +80,12 @@ def _jumps(roles: Roles, node: Node) -> bool:
     parents, outer = roles.job.parents(), node
     while outer is not None and not isinstance(outer, tree.LOOPS):
         outer = parents.get(outer)
-    return outer is not None and _is_hosted(roles, outer)
+    return outer is not None and roles.is_hosted(outer)
 
 
-def _is_hosted(roles: Roles, node: Node) -> bool:
-    job = roles.job
-    grows = isinstance(node, tree.LOOPS) and growth.grown(job.flow, job.live, node)
-    return bool(grows or roles.effects(node))
+def _uses_scope(roles: Roles, value: Node) -> bool:
+    calls = {tree.method_call(one)[0] for one in tree.walk(value) if one is not value}
+    return bool(calls - {None} and calls & roles.scopes())
 
 
 def _draws(roles: Roles, node: Node) -> bool:
@@ -117,7 +116,7 @@ def _operands(roles: Roles, node: Node, out: Block, followed: bool) -> None:
     parts = tree.children(node)
     if type(node) is gast.Dict:
         parts = [one for pair in zip(node.keys, node.values) for one in pair if one is not None]
-    callee = getattr(node, "func", None)
+    callee: Node = getattr(node, "func", None)
     lowered = {}
     for position, part in enumerate(parts):
         later = parts[position + 1 :]

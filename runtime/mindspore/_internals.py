@@ -41,6 +41,7 @@ c_expression = find("_c_expression:")
 tensor_operator_registry = find("common._register_for_tensor:tensor_operator_registry")
 seed_state = find("common.seed:")
 AttributeProto = find("train.mind_ir_pb2:AttributeProto", needed_for=CACHE)
+ModelProto = find("train.mind_ir_pb2:ModelProto")
 TensorToScalar = find("ops.operations._sequence_ops:TensorToScalar")
 
 # The functions that `patches.py` corrects, and the modules that hold them.

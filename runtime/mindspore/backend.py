@@ -19,6 +19,7 @@ from transpile.runtime import settings as process
 from transpile.runtime.backends import Context
 from transpile.runtime.mindspore._internals import CACHE, find, pynative_executor
 from transpile.runtime.mindspore.effects import of_callee as hidden_effects
+from transpile.runtime.mindspore.gradients import differentiating
 from transpile.runtime.mindspore.graphs import build
 from transpile.runtime.mindspore.idle import passes_through
 from transpile.runtime.mindspore.layers import IDLE, anatomy, layer, settings, sublayers, weight_key
@@ -39,6 +40,7 @@ __all__ = [
     "passes_through",
     "pin",
     "settings",
+    "differentiating",
     "shared_call",
     "shared_calls",
     "sublayers",

@@ -11,15 +11,13 @@ from typing import Any
 
 from transpile.runtime import modules
 from transpile.runtime.backends import GraphSpec, Input
-from transpile.runtime.mindspore._internals import c_expression
+from transpile.runtime.mindspore._internals import ModelProto, c_expression
 
 IN_PYTHON = ("PyExecute", "PyInterpret", "PyFunc", "Custom", "HookBackward", "CellBackwardHook")
 """The operators that call back into Python, which MindIR doesn't keep."""
 
 
 def model_of(executor: Any, phase: str) -> Any:
-    from transpile.runtime.mindspore._internals import ModelProto
-
     return ModelProto.FromString(executor.get_func_graph_proto(phase, "mind_ir", True))
 
 

@@ -15,8 +15,9 @@ from mindspore import nn
 from transpile.runtime import modules
 from transpile.runtime.mindspore import function_table, layers, nesting, outer_graph, staging
 from transpile.runtime.mindspore.function_table import FUNCTIONS
+from transpile.runtime.mindspore.gradients import differentiating
 from transpile.runtime.mindspore.lifting import HANDED_ON, Lifter, items_of
-from transpile.runtime.objects.functions import is_library, unwrap, wrapped
+from transpile.runtime.objects.functions import is_library, unwrap
 from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
 
 _LONG_RUN = 16
@@ -83,13 +84,10 @@ def _function(function: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
 
 def _gradient(function: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
     """Return a copy of what `value_and_grad` gave, which differentiates a shared call instead."""
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__))
-    inner, *others = wrapped(function)
-    if others or "fn_" not in cells:
+    found = differentiating(function, lambda inner: shared_call(unwrap(inner), repeats))
+    if found is None:
         raise CannotShare("it isn't known what this gradient calls")
-    cells["fn_"] = types.CellType(shared_call(unwrap(inner), repeats))
-    code = function.__code__
-    return types.FunctionType(code, function.__globals__, closure=tuple(cells.values()))
+    return found
 
 
 def _outer(repeats: RepeatedBlocks) -> Lifter:

@@ -126,6 +126,10 @@ def passes_through(value: Any) -> None:
     """Return None, since a Keras layer learns its mode only when it is called."""
 
 
+def differentiating(gradient: Any, change: Callable[[Any], Any]) -> None:
+    """TensorFlow takes gradients with a tape, and has no such function."""
+
+
 def copying_methods(names: Set[str]) -> list[str]:
     return []
 

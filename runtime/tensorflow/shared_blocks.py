@@ -91,7 +91,7 @@ class SharedCall:
         elif group is not None:
             self.shared = False
             group.refusal = "it is called with a variable or an object"
-        return _forward(layer, repeats, *given, inside=False)
+        return _forward(layer, repeats, given[0], given[1], inside=False)
 
 
 def _forward(layer: Any, repeats: RepeatedBlocks, args: Any, kwargs: Any, inside: bool) -> Any:

@@ -29,7 +29,7 @@ from transpile.runtime.call.shapes import Shapes
 from transpile.runtime.diagnostics import history
 from transpile.runtime.errors import Problem, TranspileError
 from transpile.runtime.objects import ownership, signature
-from transpile.runtime.objects.functions import is_library, unwrap
+from transpile.runtime.objects.functions import codes, is_library, unwrap
 from transpile.runtime.objects.guards import Slot
 
 MOST_COMPILES = 8
@@ -234,6 +234,9 @@ class Stager(Planner):
         if isinstance(function, types.FunctionType) and not is_library(function):
             bound = () if function is callee else (callee.__self__,)
             return self._compiled(function, bound) or callee
+        for backend in map(backends.load, backends.imported()):
+            if found := backend.differentiating(callee, functools.partial(self._enter, layers)):
+                return found
         is_layer = _forward(callee) is not None
         return functools.partial(
             self._through, callee, [callee] if is_layer else [one() for one in layers]
@@ -241,11 +244,17 @@ class Stager(Planner):
 
     def _compiled(self, function: types.FunctionType, bound: tuple[Any, ...]) -> Any:
         callees = self.root._callees
-        if function not in callees and len(callees) < _MOST_CALLEES:
+        if function not in callees and self._lasts(function):
             callees[function] = Stager(function, _for_part(self.options, ()), root=self.root)
         if (planner := callees.get(function)) is None:
             return None
         return lambda *args, **kwargs: planner.call((*bound, *args), kwargs)
+
+    def _lasts(self, callee: types.FunctionType) -> bool:
+        """Whether a new callee is likely to be called again, and is not made anew for each call."""
+        known, stage = [one.__code__ for one in self.root._callees], self._any_stage()
+        nested = stage is not None and callee.__code__ in codes(stage.run.__code__)
+        return not nested and len(known) < _MOST_CALLEES and known.count(callee.__code__) < 4
 
     def _through(self, callee: Any, layers: list[Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call the framework's code, and have it reach these layers' methods through a planner.
