@@ -195,7 +195,7 @@ class _Graph:
         self.jitted = JitExecutor(module.entry, time.time_ns(), _signature(spec), None, config)
         self.retries, self.gradient = spec.pure, spec.context.gradient
         self.direct: bool | None = None
-        """Whether the graph takes just the inputs, with the shapes that it was built for."""
+        """Whether the graph can be run on just the inputs, without MindSpore's look-up."""
         self.first: list[Any] | None = None
         self.shares: bool | None = None
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
@@ -267,7 +267,8 @@ class _Graph:
             raise
         self.retries = False
         if self.direct is None:
-            possible = find.has(DIRECT_RUNS) and not self.jitted.input_signature
+            # Under a tape, MindSpore has to be told of dynamic inputs on each call.
+            possible = find.has(DIRECT_RUNS) and not (self.jitted.input_signature and self.gradient)
             self.direct = possible and self._passed(inputs) is not None
         if self.shares is False:
             return result

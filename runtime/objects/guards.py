@@ -6,7 +6,6 @@ import contextlib
 import functools
 import operator
 import re
-from collections import OrderedDict
 from collections.abc import (
     Callable,
     Collection,
@@ -16,14 +15,15 @@ from collections.abc import (
     Sequence,
     Set,
 )
-from itertools import chain, compress, cycle, repeat
+from itertools import compress, cycle, repeat
 from typing import Any
 
 from transpile.runtime import backends
 from transpile.runtime.backends import Backend, Observed
 from transpile.runtime.objects import changes, signature
 from transpile.runtime.objects.changes import Change, Place
-from transpile.runtime.objects.scan import ABSENT, Findings, IfSet, Scan, items_of, step_to
+from transpile.runtime.objects.scan import ABSENT, Findings, Scan, step_to
+from transpile.runtime.objects.watch import Watch
 
 Slot = tuple[int, str]
 """A global, a closure cell or an attribute: the `id` of what holds it, and its name."""
@@ -40,7 +40,7 @@ class Guards(Findings):
     def __init__(self) -> None:
         super().__init__()
         self._conditions: list[tuple[Callable[[], bool], Change]] = []
-        self._unchanged: Callable[[], bool] | None = None
+        self._watch: Watch | None = None
         self.dynamic_slots: Collection[Slot] = ()
         """The slots whose number may change without a new compile."""
 
@@ -48,7 +48,7 @@ class Guards(Findings):
         """Guard what the roots can reach. If not `baked`, only the shapes of tensors matter."""
         if self.tensors or not baked or not self.checks:  # or else a second scan finds no more
             Scan(self, baked).run(roots)
-            self._unchanged = None
+            self._watch = None
 
     def imply(self, methods: set[str], roots: Iterable[Any]) -> None:
         """Also guard what these special methods read.
@@ -68,7 +68,7 @@ class Guards(Findings):
     def clear(self) -> None:
         """Forget all that has been found, to scan again."""
         Findings.__init__(self)
-        self._unchanged = None
+        self._watch = None
 
     def drop(self, attribute: str) -> None:
         """Stop guarding an attribute of weights, unless the user's code may read it."""
@@ -78,7 +78,7 @@ class Guards(Findings):
                 compress(self.checks, kept),
                 compress(self.labels, kept),
             )
-            self._unchanged = None
+            self._watch = None
 
     def pin(
         self, run: Callable[..., Any], backend: Backend, observed: Observed, updates: bool
@@ -95,10 +95,9 @@ class Guards(Findings):
         return pinned
 
     def holds(self) -> bool:
-        if self._unchanged is None or not self._unchanged():
-            if not self._is_equivalent():
-                return False
-            self._unchanged = _identity_test(self.checks)
+        watch = self._watch = self._watch or Watch(self.checks)
+        if not watch.holds(self._is_equivalent):
+            return False
         for condition, _ in self._conditions:
             if not condition():
                 return False
@@ -118,8 +117,9 @@ class Guards(Findings):
                         found.append(f"{step} {value!r}")
         return found
 
-    def _is_equivalent(self) -> bool:
-        for check, (_, steps) in zip(self.checks, self.labels):
+    def _is_equivalent(self, positions: Iterable[int]) -> bool:
+        for position in positions:
+            check, (_, steps) = self.checks[position], self.labels[position]
             read, holder, expected, baked = check
             try:
                 now = read(holder)
@@ -183,47 +183,6 @@ def _new_numbers(
     for k, (step, was, value) in enumerate(zip(cycle(steps or ()), check[2], now)):
         if signature.is_number(value) and type(was) is type(value) and repr(was) != repr(value):
             yield k, (id(check[1]), step.lstrip("."))
-
-
-def _identity_test(checks: list[list[Any]]) -> Callable[[], bool]:
-    """Return a test of whether every value is still the same object.
-
-    A model has thousands, so it loops in C.
-    """
-    reads: list[Callable[[Any], Any]] = []
-    holders: list[Any] = []
-    empty: list[Any] = []
-    spaces: list[Any] = []
-    unset: list[str] = []
-    for read, holder, expected, _ in checks:
-        parts: list[Any] = []
-        if isinstance(read, IfSet) and all(one is ABSENT for one in expected):
-            unset += (names := set(read.names))
-            spaces += [holder] * len(names)
-        elif read is not items_of:
-            parts = [read]
-        elif not expected:
-            empty.append(holder)
-        elif issubclass(type(holder), dict):
-            kind = OrderedDict if isinstance(holder, OrderedDict) else dict  # it has its own order
-            parts = [kind.keys, kind.values]
-        else:
-            parts = [items_of if isinstance(holder, Mapping) else tuple]
-        reads += parts
-        holders += [holder] * len(parts)
-    before = [*map(operator.call, reads, holders)]
-    sizes, values = [*map(len, before)], [*chain.from_iterable(before)]
-
-    def unchanged() -> bool:
-        if any(map(len, empty)) or any(map(operator.contains, spaces, unset)):
-            return False
-        try:
-            now = [*map(operator.call, reads, holders)]
-        except (AttributeError, KeyError):
-            return False
-        return [*map(len, now)] == sizes and all(map(operator.is_, chain(*now), values))
-
-    return unchanged
 
 
 def _failures(check: list[Any], place: Place, steps: Sequence[str] | None) -> Iterator[Change]:
