@@ -25,11 +25,13 @@ def seconds(framework: Framework, function: Function, args: Arguments = ()) -> f
     return perf_counter() - start
 
 
-def in_turns(framework: Framework, one: Any, other: Any, args: Arguments = ()) -> Turns:
-    """Call two functions in turns for about three seconds, after they have compiled."""
+def in_turns(
+    framework: Framework, one: Any, other: Any, args: Arguments = (), budget_s: float = 3
+) -> Turns:
+    """Call two functions in turns for about `budget_s`, after they have compiled."""
     pairs: list[tuple[float, float]] = []
     for _ in range(_WARM_UP):
         seconds(framework, one, args), seconds(framework, other, args)
-    while len(pairs) < _FEWEST or (len(pairs) < _MOST and sum(map(sum, pairs)) < 3):
+    while len(pairs) < _FEWEST or (len(pairs) < _MOST and sum(map(sum, pairs)) < budget_s):
         pairs.append((seconds(framework, one, args), seconds(framework, other, args)))
     return Turns(*map(statistics.median, zip(*((own, own / its) for own, its in pairs))))

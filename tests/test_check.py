@@ -237,6 +237,19 @@ def test_gitignore_and_usual_exclusions(cli, project):
     assert len(found(cli, "--no-respect-gitignore")) == 6
 
 
+@pytest.mark.parametrize("patterns", ["*\n!*/\n!*.py\n", "d/**\n!d/keep.py\n"])
+def test_a_gitignore_may_list_what_it_keeps(cli, project, patterns):
+    project({".gitignore": patterns, "d/keep.py": LOOP})
+    assert found(cli) == [(os.path.join("d", "keep.py"), "L101")]
+
+
+def test_sarif_escapes_no_bracket_outside_a_link(cli, project):
+    project({"model.cfg": "[acl_init_options]\nge.determinstic=1\n"})
+    log = json.loads(cli("check", "model.cfg", "--output-format", "sarif").out)
+    text = log["runs"][0]["results"][0]["message"]["text"]
+    assert "[acl_init_options]" in text and "\\" not in text
+
+
 def test_a_bad_file_does_not_stop_the_rest(cli, project):
     project({"a.py": "def f(:\n", "b.py": LOOP, "c.ipynb": "{", "d.py": "x = 1".encode("utf-16")})
     done = cli("check", ".", "missing.py")
@@ -339,3 +352,6 @@ def test_the_pre_commit_hooks_run(cli, project):
     check, rewrite = (shlex.split(one)[1:] for one in re.findall(r"entry: (.*)", hooks))
     project({"a.py": LOOP})
     assert [cli(*one, "a.py").status for one in (check, rewrite, check)] == [1, 0, 0]
+    project({"lite.cfg": "[acl_init_options]\nge.determinstic=1\n", "setup.cfg": "[flake8]\nx=1\n"})
+    assert re.search(re.search(r"files: (.*)", hooks)[1], "lite.cfg")
+    assert [cli(*check, name).status for name in ("lite.cfg", "setup.cfg")] == [1, 0]

@@ -277,3 +277,18 @@ def test_the_docs_show_what_is_written():
     made = names["made"]
     assert all(one in page for one in (made.files[made.offline], made.files[made.online]))
     assert made.command in page
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("input_shape=ids:[-1,128]\ndynamic_dims=[1],[2]", "must have 4 axes"),
+        ("input_shape=a:[-1,-1,-1,3]\ndynamic_dims=[1,8,8],[2,16,16]", "either for its batch"),
+        ("input_shape=a:[-1,8,8,3];b:[-1,8,8,3]\ndynamic_dims=[1],[2];[4],[8]", "the same list"),
+        ("input_shape=a:[-1,8,8,3]", "dynamic_dims"),
+        ("dynamic_dims=[1],[2]", "input_shape"),
+    ],
+)
+def test_buckets_that_the_converter_refuses_in_its_context(lines, cause):
+    (one,) = check(f"{CONTEXT}{lines}\n")
+    assert cause in one.message

@@ -194,3 +194,9 @@ def test_tune_says_at_once_when_it_cannot_save(cli, tmp_path):
     done = cli("tune", "-o", tmp_path / "file" / "costs")
     assert done.status == 2 and "can't be saved here" in done.err and "help: " in done.err
     assert cli("tune", "--repeats", "0").status == 2
+
+
+def test_a_relative_xdg_config_home_is_ignored(monkeypatch):
+    monkeypatch.delenv("TRANSPILE_COSTS_DIR", raising=False)
+    monkeypatch.setenv("XDG_CONFIG_HOME", "relative")
+    assert devices.folder().is_absolute()

@@ -324,3 +324,20 @@ def test_the_figures_of_a_log(tmp_path):
         " memory +600 MiB in compiles, peak 900 MiB",
     ]
     assert len(page.render(profile)) < 20_000
+
+
+def test_advice_comes_from_a_second_run_under_auto_graph(kit, python, tmp_path):
+    script = """
+        @$jit
+        def step(rows):
+            return $stack([$tanh(row) + 1.0 for row in rows])
+
+        for _ in range(3):
+            step($tensor(np.ones((20, 3), np.float32)))
+        print(hasattr(step, "explain"))
+    """
+    (tmp_path / "train.py").write_text(kit.source(script))
+    done = python(*PROFILE, "--advise", "train.py")
+    assert (done.returncode, done.stdout.split()) == (0, ["False", "True"]), done.stderr
+    report = " ".join(done.stderr.split())
+    assert re.search(r"step \(train.py:\d+\): .* \(compiling .* to .*, a step .* to .*\)", report)

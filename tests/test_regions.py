@@ -436,13 +436,51 @@ def test_tensor_work_that_stays_outside_every_graph_is_said(tf_kit):
         PRELUDE
         + """
 def f(x):
-    with tf.GradientTape() as tape:
-        tape.watch(x)
-        y = work(x)
-        y = work(y) * tf.reduce_sum(y).numpy()
-    return tape.gradient(y, x)
+    y = work(x)
+    try:
+        state.log.append(float(tf.reduce_sum(work(work(y)))))
+    except KeyError:
+        pass
+    return work(y)
 """
     )
     x = tf_kit.normal(2, 3)
     with pytest.warns(FallbackWarning, match="runs partly eagerly"):
         oracle.assert_same(auto_graph(module.f)(x), module.f(x))
+
+
+EPISODE = {
+    "tensorflow": """
+def f(x):
+    with tf.GradientTape() as tape:
+        loss = episode(x)
+    v.assign_sub(0.01 * $tanh($matmul(tape.gradient(loss, v), w)))
+    return loss
+""",
+    "mindspore": """
+gradient = ms.value_and_grad(episode, None, [v])
+def f(x):
+    loss, (found,) = gradient(x)
+    ops.assign_sub(v, 0.01 * $tanh($matmul(found, w)))
+    return loss
+""",
+}
+
+
+def test_an_episode_compiles_each_of_its_regions_once(kit, capsys):
+    text = """
+v = $Variable($tensor(np.eye(3, dtype="float32")))
+def kept():
+    return v.numpy()
+def episode(x):
+    firsts, seconds, rewards = [], [], []
+    for _ in range(5):
+        y = work($matmul(x, v))
+        firsts.append($sum(y * y))
+        seconds.append($sum(work(y)))
+        rewards.append(np.cos(float($sum(y))))
+    returns = $tensor(np.cumsum(rewards[::-1], dtype=np.float32) / 5)
+    return $sum($tanh($stack(firsts) - returns) * $stack(seconds)) * 0.5
+"""
+    function, _ = scenario(kit, capsys, text + EPISODE[kit.framework], 6)
+    assert function.cache_info() == (5, 3, 0)

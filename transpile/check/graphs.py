@@ -17,6 +17,7 @@ from transpile.passes.tree import Node
 from transpile.source.module import Analysis, Definition, Module
 
 _JIT = re.compile(r"mindspore\.(jit|ms_function)|tensorflow\.function")
+_MODE = re.compile("eager|graph|function|trac|jit|compil|(^|_)tf(_|$)")
 
 
 def _is_jit(function: Definition, node: Node) -> bool:
@@ -65,5 +66,20 @@ def with_callees(module: Module, roots: list[Definition]) -> dict[Definition, No
             found[function] = None
             analysis = module.analyse(function)
             callees = analysis.flow.callees.values() if isinstance(analysis, Analysis) else ()
-            roots += [by_node[one.node] for one in callees if one.node in by_node]
+            reached = (by_node[one.node] for one in callees if one.node in by_node)
+            roots += [one for one in reached if not _is_behind_switch(function.node, one.node.name)]
     return found
+
+
+def _is_behind_switch(function: Node, callee: str) -> bool:
+    """Whether each call of a callee is under a question such as `if tf.executing_eagerly():`."""
+    made = (node for node in tree.walk(function) if type(node) is gast.Call)
+    calls = {node for node in made if tree.stem(node) == callee.strip("_")}
+    switches = (n for n in tree.walk(function) if type(n) is gast.If and _asks_mode(n.test))
+    return bool(calls) and calls <= {one for switch in switches for one in tree.walk(switch)}
+
+
+def _asks_mode(test: Node) -> bool:
+    test = getattr(test, "operand", test)
+    bare = type(test) is gast.Call and not (test.args or test.keywords)
+    return bare and bool(_MODE.search(tree.stem(test)))

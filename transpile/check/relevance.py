@@ -16,6 +16,7 @@ from transpile.passes.analyse.types import Api, Tensor, length_of
 from transpile.passes.sites import Site
 from transpile.passes.tree import Node
 from transpile.source.decisions import Outcome
+from transpile.source.models import holds_no_blocks
 from transpile.source.module import Analysis, Definition, Module
 
 _SETS_UP = re.compile(r"_*(init|build|reset|load|save|from_config|get_config|compute_output)(?!er)")
@@ -78,7 +79,10 @@ class Relevance:
         function = outcome.function
         if self._sets_up(function):
             return False
-        if site.code in ("L106", "L107") or outcome.decorated:
+        if site.code == "L106":
+            compiled = site.strategy != "kept" or function in self._in_graph
+            return compiled and not (node and holds_no_blocks(self.module, function, node))
+        if site.code == "L107" or outcome.decorated:
             return True
         if site.strategy == "kept":
             return self._is_stuck(function, node)
@@ -88,13 +92,16 @@ class Relevance:
         if not isinstance(analysis, Analysis) or node is None or site.kind == "constant":
             return True
         # A layer's lists and flags are mostly short and Python's, whatever the source leaves open.
-        if (
-            function.scope.owner is None
-            and function not in self._in_graph
-            or function in self._jitted
-        ):
+        is_free = function.scope.owner is None and function not in self._in_graph
+        if function in self._jitted or (is_free and _walks_argument(function.node, node)):
             return True
         return _is_on_tensors(analysis.flow, node)
+
+
+def _walks_argument(function: Node, node: Node) -> bool:
+    """Whether a site is a branch, or a loop whose length the function's caller decides."""
+    source = getattr(getattr(node, "generators", [node])[0], "iter", None)
+    return source is None or not tree.reads(source).isdisjoint(tree.parameters(function))
 
 
 def _is_on_tensors(flow: Flow, node: Node) -> bool:

@@ -6,15 +6,19 @@ Which layers are alike shows only in the live model, so no rewrite of the text c
 from __future__ import annotations
 
 import builtins
+from collections.abc import Iterator
 
 import gast
 
 from transpile.passes import tree
+from transpile.passes.analyse import effects
+from transpile.passes.analyse.types import Api
 from transpile.passes.tree import Node
 from transpile.source import triage
 from transpile.source.module import Analysis, Definition, Module
 
 _CONTAINERS = ("Sequential", "SequentialCell")
+_FEWEST = 3
 _LOOPS = (gast.For, *tree.COMPREHENSIONS)
 
 
@@ -64,6 +68,65 @@ class Models:
             return False
         kept = triage.triage(analysis.node, analysis.flow, True).kept
         return any(code == "L106" for code, _ in kept.values())
+
+
+def holds_no_blocks(module: Module, function: Definition, loop: Node) -> bool:
+    """Whether the source shows that the layers which a loop walks would share nothing.
+
+    They are then single layers of the framework's, too few, or made with sizes that differ.
+    """
+    called = (one.func for one in tree.walk(loop) if type(one) is gast.Call)
+    lists = [getattr(loop, "iter", []), *(one for one in called if type(one) is gast.Subscript)]
+    walked = {one.attr for part in lists for one in tree.walk(part) if hasattr(one, "attr")}
+    methods = (one.node for one in module.functions if _class_of(one) is _class_of(function))
+    items = [item for method in methods for item in _items(method, walked)]
+    if not items or any(type(item) is not gast.Call for item, _ in items):
+        return False
+    own = [(call, maker) for call, maker in items if not _is_single_layer(module, call)]
+    alike = [call for call, maker in own if maker is not None and not _varies(call, maker)]
+    return not alike and sum(maker is None for _, maker in own) < _FEWEST
+
+
+def _varies(call: Node, loop: Node) -> bool:
+    """Whether a loop gives each layer a number of its own, other than an item or an index."""
+    own = set(tree.stores(getattr(loop, "generators", [loop])[0].target))
+    counts = tree.stem(getattr(loop, "generators", [loop])[0].iter) == "range"
+    given = [
+        getattr(one, "value", one) if type(one) is gast.keyword else one
+        for one in tree.children(call)[1:]
+    ]
+    kinds = (gast.BinOp,) if counts else (gast.BinOp, gast.Name)
+    sums = (one for one in given if isinstance(one, kinds) and not tree.contains(one, gast.Mod))
+    return any(tree.reads(one) & own and tree.contains(one, gast.Mult) == counts for one in sums)
+
+
+def _items(method: Node, lists: set[str]) -> Iterator[tuple[Node, Node | None]]:
+    """Yield what a method puts into the lists with these names, and the loop that does."""
+    loops = (node for node in tree.walk(method) if type(node) is gast.For)
+    around = {one: loop for loop in loops for one in tree.walk(loop)}
+    assigned = [node for node in tree.walk(method.body) if type(node) is gast.Assign]
+    values = [node.value for node in assigned if getattr(node.targets[0], "attr", None) in lists]
+    values = [v.args[0] if tree.stem(v) == "CellList" and v.args else v for v in values]
+    own = {name for one in values if (name := tree.identifier(one))}
+    values += [node.value for node in assigned if tree.assigned_name(node) in own]
+    bound = {tree.assigned_name(node): node.value for node in assigned}
+    for value in values:
+        if type(value) is gast.ListComp:
+            yield value.elt, value
+        elif tree.identifier(value) not in own & bound.keys():
+            yield from ((one, None) for one in getattr(value, "elts", [method]))
+    for node in tree.walk(method.body):
+        receiver, name = tree.method_call(node)
+        if name == "append" and node.args:
+            if receiver in own or getattr(node.func.value, "attr", None) in lists:
+                item = node.args[0]
+                yield bound.get(tree.identifier(item) or "", item), around.get(node)
+
+
+def _is_single_layer(module: Module, call: Node) -> bool:
+    root = module.facts.module.lookup(tree.base_name(call.func) or "")
+    is_library = isinstance(root, Api) and effects.framework_of(root.name) is not None
+    return is_library and tree.stem(call) not in _CONTAINERS
 
 
 def _class_of(function: Definition) -> Node | None:
