@@ -171,7 +171,7 @@ def test_any_other_draw_agrees_with_its_gradient(kit, name):
         rows, report = taped(kit, program(kit, OTHERS[name]).f)
     assert 0.2 < (rows == 0).mean() < 0.9
     if kit.framework == "mindspore" and name != "branch":
-        assert "take the gradient inside" in str(report)
+        assert "for the gradient" in str(report)
 
 
 @pytest.mark.parametrize("name", ["carried", "in_an_arm", "branch"])

@@ -97,9 +97,13 @@ def test_an_attribute_that_was_absent_is_set(kit):
 def test_an_effect_behind_any_name_that_fits_is_found(kit):
     _, net, x = network(kit, NAMED.format("f'layer{i}'"))
     seen = []
-    net.layer2 = lambda x: seen.append(x)
+    del net.layer1
+    net.layer1 = lambda x: seen.append(x) or x
     model = auto_graph(net, optimize="first_call")
-    assert "seen.append" in str(getattr(model, kit.spell("$forward")).explain(x))
+    with kit.fallbacks():
+        model(x), model(x)
+    assert len(seen) == 2
+    assert_same(seen[0], seen[1])
 
 
 @pytest.mark.parametrize("name", ["is not", "in", "partial"])

@@ -330,7 +330,7 @@ def test_advice_comes_from_a_second_run_under_auto_graph(kit, python, tmp_path):
     script = """
         @$jit
         def step(rows):
-            return $stack([$tanh(row) + 1.0 for row in rows])
+            return $stack([$tanh(rows[k]) + 1.0 for k in range(20)])
 
         for _ in range(3):
             step($tensor(np.ones((20, 3), np.float32)))

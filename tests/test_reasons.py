@@ -195,7 +195,8 @@ def recompile_warnings(calls):
 
 
 def test_a_storm_warns_once(kit, front_end):
-    module = kit.through(front_end, SMALL)
+    test = "lr > 1e9" if front_end == "source" else "lr.is_integer()"  # which no tensor can answer
+    module = kit.through(front_end, SMALL.replace("lr > 1e9", test))
 
     def calls():
         for step in range(2 * recompiles.BURST + 2):

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import gast
 
 from transpile.passes import tree
+from transpile.passes.analyse import effects
 from transpile.passes.analyse.flow import Flow, appended
 from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.types import Known, OneOf, Seq, sizes_of
@@ -23,6 +24,8 @@ SHORT = 8
 def grown(flow: Flow, live: Liveness, loop: Node) -> str:
     """Return the name of something that gets longer in each iteration, or an empty string."""
     if loop not in flow.head or _walks_layers(flow, loop):
+        return ""
+    if flow.effects_in(loop.body, (effects.CONVERT,)):  # it is written for the framework's loop
         return ""
     statements = [node for _, node in tree.each_statement(loop.body) if node in flow.before]
     own = set(tree.stores(getattr(loop, "target", [])))

@@ -9,6 +9,7 @@ import gast
 
 from transpile.check import graphs
 from transpile.passes import tree
+from transpile.passes.analyse import effects
 from transpile.passes.analyse.causes import UNANALYSED
 from transpile.passes.analyse.flow import Flow
 from transpile.passes.analyse.growth import SHORT
@@ -88,14 +89,34 @@ class Relevance:
             return self._is_stuck(function, node)
         if outcome.problem is not None and function not in self._in_graph:
             return False  # it has effects, or unknown calls, and nothing compiles it
+        if site.strategy == "map_fn" and function not in self._jitted:
+            return False  # too little is known of its operators to promise a gain
         analysis = self.module.analyse(function)
         if not isinstance(analysis, Analysis) or node is None or site.kind == "constant":
             return True
         # A layer's lists and flags are mostly short and Python's, whatever the source leaves open.
         is_free = function.scope.owner is None and function not in self._in_graph
-        if function in self._jitted or (is_free and _walks_argument(function.node, node)):
+        if function in self._jitted:
             return True
-        return _is_on_tensors(analysis.flow, node)
+        if site.kind == "loop" and not _computes(analysis.flow, node):
+            return False
+        return (is_free and _walks_argument(function.node, node)) or _is_on_tensors(
+            analysis.flow, node
+        )
+
+
+def _computes(flow: Flow, loop: Node) -> bool:
+    """Whether the source shows tensor work in a loop, and not just slices and sums of anything."""
+    inside = (one for one in tree.walk(loop) if isinstance(one, gast.Call | gast.BinOp))
+    return any(
+        one in flow.entered or isinstance(flow.type(one), Tensor) or _calls_library(flow, one)
+        for one in inside
+    )
+
+
+def _calls_library(flow: Flow, node: Node) -> bool:
+    callee = flow.type(getattr(node, "func", None))
+    return isinstance(callee, Api) and effects.framework_of(callee.name) is not None
 
 
 def _walks_argument(function: Node, node: Node) -> bool:

@@ -89,15 +89,20 @@ def holds_no_blocks(module: Module, function: Definition, loop: Node) -> bool:
 
 def _varies(call: Node, loop: Node) -> bool:
     """Whether a loop gives each layer a number of its own, other than an item or an index."""
-    own = set(tree.stores(getattr(loop, "generators", [loop])[0].target))
-    counts = tree.stem(getattr(loop, "generators", [loop])[0].iter) == "range"
+    source = getattr(loop, "generators", [loop])[0]
+    own = {n.id for n in tree.walk(source.target) if type(n) is gast.Name}
+    counts = tree.stem(source.iter) == "range"
     given = [
         getattr(one, "value", one) if type(one) is gast.keyword else one
         for one in tree.children(call)[1:]
     ]
     kinds = (gast.BinOp,) if counts else (gast.BinOp, gast.Name)
-    sums = (one for one in given if isinstance(one, kinds) and not tree.contains(one, gast.Mod))
-    return any(tree.reads(one) & own and tree.contains(one, gast.Mult) == counts for one in sums)
+    sums = (one for one in given if isinstance(one, kinds))
+    return any(tree.reads(one) & own and (not counts or _multiplies(one)) for one in sums)
+
+
+def _multiplies(node: Node) -> bool:
+    return any(type(getattr(one, "op", None)) is gast.Mult for one in tree.walk(node))
 
 
 def _items(method: Node, lists: set[str]) -> Iterator[tuple[Node, Node | None]]:
@@ -109,7 +114,7 @@ def _items(method: Node, lists: set[str]) -> Iterator[tuple[Node, Node | None]]:
     values = [v.args[0] if tree.stem(v) == "CellList" and v.args else v for v in values]
     own = {name for one in values if (name := tree.identifier(one))}
     values += [node.value for node in assigned if tree.assigned_name(node) in own]
-    bound = {tree.assigned_name(node): node.value for node in assigned}
+    bound = {tree.assigned_name(node): node.value for node in reversed(assigned)}
     for value in values:
         if type(value) is gast.ListComp:
             yield value.elt, value
