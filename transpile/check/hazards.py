@@ -135,8 +135,7 @@ class _Finder:
             elif type(node) in (gast.For, gast.comprehension):
                 yield from self._walks_constants(node.iter)
         for call in self.calls:
-            movable = call not in listed and tree.reads(call).isdisjoint(self.own)
-            if self._is_constant(call) and movable and not self._runs_once(call):
+            if self._is_constant(call) and call not in listed and not self._runs_once(call):
                 message = f"{tree.quote(call)} is built again on every call of `{self.name}`"
                 yield call, "H402", message, "build it once, in `__init__` or at module level"
             yield from self._precision(call)

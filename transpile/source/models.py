@@ -76,7 +76,7 @@ def holds_no_blocks(module: Module, function: Definition, loop: Node) -> bool:
     They are then single layers of the framework's, too few, or made with sizes that differ.
     """
     called = (one.func for one in tree.walk(loop) if type(one) is gast.Call)
-    lists = [getattr(loop, "iter", []), *(one for one in called if type(one) is gast.Subscript)]
+    lists = [one for one in called if type(one) is gast.Subscript] or [getattr(loop, "iter", [])]
     walked = {one.attr for part in lists for one in tree.walk(part) if hasattr(one, "attr")}
     methods = (one.node for one in module.functions if _class_of(one) is _class_of(function))
     items = [item for method in methods for item in _items(method, walked)]
