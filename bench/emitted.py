@@ -1,18 +1,20 @@
 """Emitted files against their originals under plain jit: `python -m bench.emitted`.
 
-Each first call has a fresh process. Later calls are timed in turns.
+Each first call has a fresh process. Later calls are timed in turns, and those that are slower
+again after their short loops have been unrolled.
 """
 
 import argparse
 import inspect
 import os
-import runpy
 import statistics
+import sys
 import tempfile
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from bench import frameworks, workloads
 from bench.isolation import Launcher
@@ -20,16 +22,20 @@ from bench.outputs import difference, to_host
 from bench.tables import number, table
 from bench.turns import in_turns, seconds
 from transpile import transpile_source
+from transpile.runtime.call import unrolling
 
 _GROUPS = ["first", "carried", "programs", "models"]
-_HEADER = ("Workload", "First call, times faster", "Later calls", "Level after, calls")
+_NOISE = 1.15
+_HEADER = ("Workload", "First call, times faster", "Later calls", "After 1,000 calls")
 
 
 def _emit(name: str, wanted: list[str], folder: str) -> Iterator[list[tuple[str, str]]]:
     cases = workloads.select(name, wanted)
     for group in dict(cases):
         module: Any = inspect.getmodule(next(iter(workloads.builders(name, group).values())))
-        Path(folder, f"{group}.py").write_text(transpile_source(inspect.getsource(module)).code)
+        Path(folder, f"emitted_{group}.py").write_text(
+            transpile_source(inspect.getsource(module)).code
+        )
     yield cases
 
 
@@ -51,14 +57,22 @@ def _time(
     if folder is None:
         yield [seconds(framework, framework.jit(original), args)]
         return
-    ours, _ = built(runpy.run_path(f"{folder}/{group}.py")[case])
+    sys.path.append(folder)
+    with mock.patch.dict(os.environ, TRANSPILE_DISABLE="1"):
+        ours, _ = built(getattr(import_module(f"emitted_{group}"), case))
+        ours(*args)  # which makes the weights, as it did the original's
     forward = getattr(ours, "construct", getattr(ours, "call", ours))
-    getattr(forward, "eager", ours)(*args)  # which makes the weights, as it did the original's
     ours = ours if hasattr(forward, "cache_info") else framework.jit(ours)
     first = seconds(framework, ours, args)
     if problem := difference(to_host(framework, ours(*args)), expected):
         raise ValueError(problem)
-    yield [first, *in_turns(framework, ours, framework.jit(original), args, budget_s=0.5)]
+    plain = framework.jit(original)
+    ratios = [in_turns(framework, ours, plain, args, budget_s=0.5).ratio]
+    if ratios[0] > _NOISE:
+        for _ in range(unrolling.AFTER_CALLS + 20):
+            to_host(framework, ours(*args))
+        ratios.append(in_turns(framework, ours, plain, args, budget_s=0.5).ratio)
+    yield [first, *ratios]
 
 
 def _rows(name: str, wanted: list[str], rounds: int) -> Iterator[tuple[str, list[float]]]:
@@ -70,9 +84,8 @@ def _rows(name: str, wanted: list[str], rounds: int) -> Iterator[tuple[str, list
             if (plain := launcher.run(_time, name, group, case, rounds, None).value) is None:
                 yield f"{case} (plain jit fails)", []
                 continue
-            first, step, ratio = launcher.value(_time, name, group, case, rounds, folder)
-            level = [(plain[0] - first) / (step - step / ratio)] if ratio > 1.1 else []
-            yield case, [plain[0] / first, ratio, *level]
+            first, *later = launcher.value(_time, name, group, case, rounds, folder)
+            yield case, [plain[0] / first, *later]
 
 
 def main() -> None:

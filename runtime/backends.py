@@ -98,10 +98,14 @@ class Observed:
     xla: bool = False
     seeds_hold: Callable[[], bool] | None = None
     """For a graph with random operators: tells whether they still follow the global seed."""
+    draws: Callable[[], bool] = bool
+    """Tells whether the graph has a random operator."""
     inlined: str = ""
     """If like layers were made to share their code, what an error in that code has in its text."""
     notes: list[str] = field(default_factory=list)
     """What the report is to say of the work that the backend has shared."""
+    later_notes: list[str] = field(default_factory=list)
+    """What it is to say of things that have happened since the build."""
     caveats: list[tuple[str, str]] = field(default_factory=list)
     """Each way in which the graph differs from eager code and can't be corrected, with a fix."""
 

@@ -27,6 +27,7 @@ PLAIN = "plain"
 _SHORTEST = 3
 LOCK = threading.RLock()
 _modes = [ADAPTIVE]
+_openings: list[tuple[int, list[int]]] = []
 _thread = threading.local()
 _scopes: list[contextlib.ExitStack] = []
 _interrupts: list[BaseException] = []
@@ -184,6 +185,29 @@ def unrolls(count: Any) -> bool:
     The decorator has weighed that already.
     """
     return type(count) is int and 0 < count <= _SHORTEST and current() != STRICT
+
+
+@contextlib.contextmanager
+def opening(longest: int = 0) -> Iterator[list[int]]:
+    """Have the helpers unroll, up to this count, the loops that they could roll.
+
+    Gives a list, to which they add the count of each such loop.
+    """
+    with LOCK:
+        _openings.append((longest, counts := list[int]()))
+        try:
+            yield counts
+        finally:
+            _openings.pop()
+
+
+def opens(count: Any) -> bool:
+    """Whether a loop that could be rolled is to be unrolled, with the results of a rolled one."""
+    if not (_openings and type(count) is int and count > 0):
+        return False
+    longest, counts = _openings[-1]
+    counts.append(count)
+    return count <= longest
 
 
 def give_up(reason: str) -> bool:

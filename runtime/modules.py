@@ -74,6 +74,15 @@ def load_for_build(stem: str, source: str, namespace: dict[str, Any]) -> types.M
     return module
 
 
+def list_again(function: Any) -> None:
+    """List the module of a generated function, until another graph has been built of it."""
+    space = getattr(function, "__globals__", {})
+    if "__file__" in space and space["__name__"] not in sys.modules:
+        module = sys.modules[space["__name__"]] = types.ModuleType(space["__name__"])
+        vars(module).update(space)
+        build_context.afterwards(functools.partial(_unload, module))
+
+
 def _unload(module: types.ModuleType) -> None:
     """Let go of what the module holds. Its file stays, for tracebacks."""
     sys.modules.pop(module.__name__, None)

@@ -62,6 +62,8 @@ class Compiled:
         self.weights: dict[int, Any] | None = {} if held else None
         self.run: Callable[..., Any]
         self.observed = Observed()
+        self.recipe: Any = None
+        """How to build it with its short loops unrolled, if that may come to repay."""
         self.returns_arguments = False
         self.updates = True
         """Whether the graph may update a weight."""

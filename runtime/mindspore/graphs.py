@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 import types
 import weakref
@@ -78,9 +79,10 @@ def _with_own_seeds(graph: _Graph, spec: GraphSpec) -> _Graph:
     """The graph, or a copy in which no two random operators draw alike: see `seeds.py`."""
     period, executor = seeds.period(), graph.jitted._graph_executor
     spec.observed.seeds_hold = lambda: seeds.period() == period
+    spec.observed.draws = functools.partial(mindir.mentions, executor, graph.phase, *seeds.MARKS)
     if not graph.seeded:
         return graph
-    if not mindir.mentions(executor, graph.phase, *seeds.MARKS):
+    if not spec.observed.draws():
         spec.observed.seeds_hold = None
         return graph
     try:

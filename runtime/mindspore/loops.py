@@ -284,6 +284,8 @@ def scan(
         model = step(*state, *_hyper_map(_first_row, sources))
         loop, buffers, end = _usual_loop(state, sources, model, length, outputs, stop, unroll)
         if loop is not None:
+            if _opens(sources, length, stop):
+                return _unrolled(step, state, sources, length, outputs)
             return getattr(FUNCTIONS, loop)(step, state, sources, buffers, model, _ZERO, end)
     if not _may_roll(draws):
         return plain.scan(step, state, sources, length, outputs, stop)
@@ -296,6 +298,19 @@ def _is_short(sources: Sequence[Any], length: Any, stop: Any) -> bool:
     counts = [*map(_length, sized), *([] if length is None else [length])]
     known = len(sized) == len(sources) and all(type(one) is int for one in counts)
     return stop is None and known and build_context.unrolls(min(counts, default=0))
+
+
+@decides
+def _opens(tensors: Sequence[Any], length: Any, stop: Any) -> bool:
+    fixed = stop is None and all(map(is_fixed, tensors))
+    return fixed and build_context.opens(length or _length(tensors[0]))
+
+
+def _unrolled(step: Step, state: Any, tensors: Any, length: Any, outputs: int) -> Any:
+    """Give what a rolled loop does, by a copy of the step for each iteration."""
+    rows, width = tuple([ops.unstack(one) for one in tensors]), len(state)
+    found = plain.parts(plain.scan(step, state, rows, length, outputs, None), width + outputs)
+    return plain.whole(found[:width] + tuple([ops.stack(one) for one in found[width:]]))
 
 
 @decides
@@ -366,6 +381,8 @@ def _scan(
     if not ordered and not _are_tensors(first, any_dynamic(tensors + state)):
         return plain.scan(step, state, sources, length, outputs, stop)
     if not ordered and alike(state, after):
+        if _opens(tensors, count, stop):
+            return _unrolled(step, state, tensors, count, outputs)
         return plain.whole(_roll(step, state, tensors, first, count, (_ZERO, end), stop))
     if not ordered and not _is_strict():
         if not alike(plain.whole(result), step(*(after + _row(tensors, _ZERO)))):

@@ -103,7 +103,7 @@ def _registry(hook: Any, space: dict[str, Any], name: str, value: Any) -> dict[s
     """Return the dict in which a library's `__getattr__` finds an attribute, as a Cell's does."""
     if not (isinstance(hook, types.FunctionType) and is_library(hook)):
         return None
-    held = (space.get(one) for one in hook.__code__.co_consts if type(one) is str)
+    held = (space[one] for one in hook.__code__.co_consts if type(one) is str and one in space)
     found = (one for one in held if issubclass(type(one), dict) and name in one)
     return next((one for one in found if one[name] is value), None)
 

@@ -70,6 +70,7 @@ class _Graph:
         self.xla = spec.observed.xla = bool(options["jit_compile"])
         self.seeds = seeds = watcher.seeds
         if seeds.draws:  # in another graph, each call of it would be a copy with the same seeds
+            spec.observed.draws = lambda: True
             once = spec.context.nested and seeds.streams
             spec.observed.seeds_hold = (lambda: False) if once else seeds.holds
 

@@ -105,6 +105,8 @@ def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
             return scan(function, (), *tensors)
         each = [specs] if outputs == 1 else specs
         dynamic = not _are_fixed(map(tf.TensorSpec.from_tensor, tensors))
+        if _are_fixed(each) and build_context.opens(found[1]):
+            return _unrolled(function, (), tensors, found[1], outputs)
         if dynamic and not _are_fixed(each):
             return scan(function, (), *tensors, outputs=outputs)
         if _are_fixed(each) or build_context.give_up("an iteration's result has no fixed shape"):
@@ -219,6 +221,9 @@ def scan(
     if ragged and not is_tensor(count) and _are_fixed(map(tf.TensorSpec.from_tensor, given)):
         build_context.give_up("an iteration's result has no fixed shape")
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
+    steady = stop is None and _is_stable(state, after) and _are_fixed(specs)
+    if steady and all(map(is_tensor, state)) and build_context.opens(count):
+        return _unrolled(step, state, tensors, count, outputs)
     peeled = None
     if not _is_stable(state, after):
         # The state starts as something else, such as 0 or None, so the first iteration is peeled.
@@ -237,6 +242,13 @@ def scan(
     if not _are_fixed(specs) and not all(isinstance(spec, tf.TensorSpec) for spec in specs):
         raise build_context.ConditionFailed("an iteration gives something other than a tensor")
     return _rolled(advance, state, tensors, count, specs, peeled, stop, ordered)
+
+
+def _unrolled(step: Step, state: Any, tensors: Sequence[Any], count: int, outputs: int) -> Any:
+    """Give what `_rolled` does, by a copy of the step for each iteration."""
+    found = plain.scan(step, state, _listed(tensors), count, outputs, None)
+    parts = plain.parts(found, len(state) + outputs)
+    return plain.whole((*parts[: len(state)], *map(tf.stack, parts[len(state) :])))
 
 
 def _rolled(

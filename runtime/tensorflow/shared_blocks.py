@@ -125,7 +125,8 @@ class _Block:
         self.refusal = ""
 
         def body(*args: Any, **kwargs: Any) -> Any:
-            return _forward(layer, repeats, *_unpacked((args, kwargs)), inside=True)
+            args, kwargs = _unpacked((args, kwargs))
+            return _forward(layer, repeats, args, kwargs, inside=True)
 
         body.__name__ = type(layer).__name__
         inlined = repeats.optimize == "steps"

@@ -28,6 +28,7 @@ from transpile.passes.target import Target
 from transpile.report import Report
 from transpile.runtime import backends, build_context, settings
 from transpile.runtime.backends import Context
+from transpile.runtime.call import unrolling
 from transpile.runtime.call.boundary import Entry
 from transpile.runtime.call.compiled import CheckFailed, Compiled
 from transpile.runtime.errors import BuildError, Problem, summary
@@ -246,8 +247,13 @@ class CallBuilder:
         graph_specs.complete(spec, attempt, self.request, planner.signature)
         compiled.updates, uncast = not spec.pure, replace(spec)
         self.outcome = self.precision.apply(spec, transpiled.framework, self.entry.guards.wrappers)
-        with build_context.mode(build_context.STRICT):
+        with build_context.mode(build_context.STRICT), build_context.opening() as rolled:
             compiled.run = self.cached.build(attempt, backend, spec, uncast, self.outcome)
+        chosen = (
+            self.options.strategy or self.options.optimize != "balanced" or self.facts.directives
+        )
+        if not (chosen or self.precision or attempt.monitored or attempt.reuse.made):
+            compiled.recipe = unrolling.recipe(spec, build_context.STRICT, rolled)
         return compiled, fetch if captured else None
 
     def _conclude(self, driver: Driver, attempt: Attempt) -> None:

@@ -100,9 +100,10 @@ class Planner(Boundary):
 
     def report(self, entry: Entry) -> Report:
         generated, cached = entry.details.generated, entry.details.cached
+        later = entry.compiled.observed.later_notes if entry.compiled else []
         return replace(
             entry.details.report,
-            notes=entry.details.report.notes + (cached.notes() if cached else []),
+            notes=entry.details.report.notes + later + (cached.notes() if cached else []),
             why=changes.say(entry.why),
             definition=Definition(self.function.__qualname__, *self.place),
             origins=[sources.place(line) for line in generated.origins] if generated else [],
