@@ -1,12 +1,13 @@
 """The frameworks' own graphs get these wrong, and ours must not."""
 
+import contextlib
 import inspect
 
 import numpy as np
 import pytest
 
 from tests import oracle
-from transpile import auto_graph
+from transpile import FallbackWarning, auto_graph
 
 EDGES = np.array([np.nan, np.inf, -np.inf, 0, 1, -1, 0.5, -2.5, 100, -100], np.float32)
 
@@ -207,3 +208,34 @@ def test_a_function_that_would_make_zeros_of_a_list_runs_eagerly(ms_kit):
 def test_clipped_gradients_come_as_a_tuple(ms_kit):
     f = auto_graph(ms_kit.load("f = lambda x: ops.clip_by_global_norm([x, x * 3])").f, strict=True)
     oracle.assert_same(f(x := ms_kit.normal(3)), f.eager(x))
+
+
+@pytest.mark.parametrize(
+    ("leave", "end"),
+    [
+        ("return i", "None"),
+        ("return i, x * 2", "None"),
+        ("return 'low'", "'high'"),
+        ("return out", "out"),
+        ("break", "out"),
+        ("continue", "out"),
+    ],
+)
+def test_an_exit_on_a_tensor_keeps_python_values_and_lengths(kit, leave, end):
+    """As written, `ms.jit` gives a tensor for the index, and ends the process on the list."""
+    module = kit.load(f"""
+        def f(xs):
+            out = []
+            for i, x in enumerate(xs):
+                if x[0] < 0:
+                    {leave}
+                out.append(x + x)
+            return {end}
+    """)
+    f = auto_graph(module.f)
+    returns = leave.startswith("return")
+    with pytest.warns(FallbackWarning) if returns else contextlib.nullcontext():
+        for rows in ([[1], [-1], [2]], [[1], [2], [3]], [[-1], [2], [3]]):
+            xs = [kit.tensor(row) for row in rows]
+            oracle.assert_same(f(xs), module.f(xs))
+    assert bool(f.cache_info().eager_calls) == returns

@@ -19,12 +19,18 @@ from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Known,
+    Mapping,
     Mixed,
     Number,
+    Record,
+    Seq,
     Tensor,
     Type,
+    is_number,
     is_weak,
+    length_of,
     sizes_of,
+    variety,
 )
 from transpile.passes.branches import selects
 from transpile.passes.job import Job
@@ -121,6 +127,8 @@ def _check_mindspore(job: Job) -> None:
             raise _refusal(node, "MindSpore may drop a loop on a tensor that only updates weights")
         if _changes_numbers(inner, node) or _changes_objects(inner, node):
             raise _refusal(node, "a Python value changes under a condition on a tensor")
+        if _exit_picks_value(inner, node):
+            raise _refusal(node, "an exit on a tensor decides a Python value, or a list's length")
         ends = [end or {} for end in inner.arms[node]]
         for name in tree.stores(node) if gradient else ():
             if selects.ranks_differ([end.get(name, UNKNOWN) for end in ends]):
@@ -162,6 +170,8 @@ def _suits_autograph(job: Job) -> bool:
             continue
         if _changes_objects(flow, node) or (makes and flow.effects_in(node, (effects.PINNED,))):
             return False
+        if _exit_picks_value(flow, node):
+            return False
         if _changes_numbers(flow, node):
             unlike = Number if type(node) is gast.For else Number | Mixed
             if whole_function.holds(job.flow.result, lambda kind: isinstance(kind, unlike)):  # noqa: B023
@@ -197,6 +207,30 @@ def _changes_numbers(flow: Flow, node: Node) -> bool:
     own = set(tree.stores(node)) - set(tree.stores(getattr(node, "target", [])))
     kinds = (after.get(name, UNKNOWN) for name in own)
     return any(is_weak(kind) or isinstance(kind, Number | Mixed) for kind in kinds)
+
+
+def _exit_picks_value(flow: Flow, node: Node) -> bool:
+    """Whether a `return`, `break` or `continue` in it decides what no graph can leave open."""
+    if not tree.contains(node, (gast.Return, gast.Break, gast.Continue)):
+        return False
+    nodes = list(tree.walk(flow.function.body, into_functions=False))
+    around = (one for one in nodes if isinstance(one, tree.LOOPS) and node in tree.walk(one))
+    if any(_changes_objects(flow, loop) for loop in around):
+        return True
+    if not tree.contains(node, gast.Return) or _is_fixed(flow.result):
+        return False
+    # Where unlike types meet, the result's is unknown, as it is for the value of unknown code.
+    returned = (flow.type(one.value) for one in nodes if type(one) is gast.Return and one.value)
+    return not whole_function.holds(flow.result, lambda kind: kind is UNKNOWN) or any(
+        whole_function.holds(kind, is_number) for kind in returned
+    )
+
+
+def _is_fixed(kind: Type) -> bool:
+    """Whether a value is the same on every path, but for what its tensors hold."""
+    if isinstance(kind, Seq | Mapping):
+        return length_of(kind) is not None and all(map(_is_fixed, variety(kind)))
+    return isinstance(kind, Known | Tensor | Record)
 
 
 def _asks_identity(flow: Flow, node: Node) -> bool:
