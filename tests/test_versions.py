@@ -25,7 +25,7 @@ said = [str(one.message) for one in caught if one.category is CompatibilityWarni
 print(len(said), f.cache_info().compiles, *said)
 """
 CHANGES = {
-    "untested": ("ms.__version__ = '2.99.0'", "tf.__version__ = '2.99.0'"),
+    "untested": ("ms.__version__ = '2.6.0'", "tf.__version__ = '2.99.0'"),
     "speed-up": (
         "del ms.train.mind_ir_pb2.AttributeProto",
         "import sys; sys.modules['tensorflow.python.ops.handle_data_util'] = None",

@@ -222,7 +222,7 @@ class _Graph:
 
     def _passed(self, inputs: tuple[Any, ...]) -> Any:
         """Return the inputs as the executor takes them, or None if it makes a constant of one."""
-        more = [self.jitted.sequence_modified] if find.release > (2, 7) else []
+        more = [self.jitted.sequence_modified] if hasattr(self.jitted, "sequence_modified") else []
         passed = run_arguments(self.jitted, inputs, {}, *more)
         return passed if len(passed) == len(inputs) else None
 

@@ -25,6 +25,10 @@ class _Log(list[Any]):
         self.cleared = True
         super().clear()
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.cleared |= key == slice(None)  # as Keras clears it from 3.16 on
+        super().__setitem__(key, value)
+
     def __getitem__(self, key: Any) -> Any:
         self.read_earlier |= not self.cleared
         return super().__getitem__(key)
