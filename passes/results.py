@@ -96,7 +96,7 @@ class Choices:
     reused: dict[Key, bool] = field(default_factory=dict)
     """The loops over shared blocks, and whether each may become a `chain`."""
     unshared: dict[Key, str] = field(default_factory=dict)
-    """For each other loop over layers, why its blocks aren't shared."""
+    """For each other loop over layers, and each list of layers in one, why it isn't shared."""
     settled_sizes: bool = False
     """Whether a branch on a tensor's size was settled for this shape, which drops an arm."""
     may_misfit: int = 0

@@ -27,7 +27,7 @@ for name in "${names[@]}"; do
   "${PYTHON:-python3}" -m venv "$folder"
   # shellcheck disable=SC2086
   "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
-    ${packages[$name]} pytest pytest-xdist -e .
+    ${packages[$name]} pytest pytest-xdist scipy -e .
   case $name in
     oldest) chosen=("${quick[@]}") ;;
     mindspore-*) chosen=("${quick[@]}" -k mindspore) ;;

@@ -157,3 +157,87 @@ def test_a_short_loop_of_unknown_shapes_beside_a_model_is_not_tried(kit):
     oracle.assert_same(f(x), module.f(x))
     (site,) = f.explain(x).sites
     assert "unknown shapes" in site.reason and "failed" not in site.reason
+
+
+STAGES = {
+    "mindspore": """
+class Block(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = nn.Dense(4, 4), nn.Dense(4, 4)
+
+    def construct(self, x):
+        return x + self.b(ops.tanh(self.a(x)))
+
+def stages(*sizes):
+    return nn.CellList([nn.CellList([Block() for _ in range(size)]) for size in sizes])
+""",
+    "tensorflow": """
+class Block(keras.layers.Layer):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = keras.layers.Dense(4, "tanh"), keras.layers.Dense(4)
+
+    def call(self, x):
+        return x + self.b(self.a(x))
+
+def stages(*sizes):
+    return [[Block() for _ in range(size)] for size in sizes]
+""",
+}
+WALKS = {
+    "two loops": """
+    for k, stage in enumerate(uneven):
+        for block in stage:
+            x = block(x)
+        if k < len(uneven) - 1:
+            x = x * 0.5""",
+    "a stage by its index": """
+    for k in range(3):
+        x = odd[k](x)
+        stage = uneven[k]
+        for block in stage:
+            x = block(x) * 0.5""",
+    "two indices": """
+    for k in range(3):
+        for j in range(2):
+            x = even[2 - k][j](x)""",
+    "unpacked": """
+    for gain, (first, second) in zip((0.5, 1.0, 0.25), even):
+        x = second(first(x) * gain) - x""",
+}
+
+
+@pytest.mark.parametrize("walk", WALKS)
+def test_blocks_in_lists_of_lists_are_shared(kit, walk):
+    text = "uneven, even, odd = stages(1, 3, 2), stages(2, 2, 2), [Block().a for _ in range(3)]\n"
+    text += "def f(x):{}\n    return x\n"
+    module, x = kit.load(STAGES[kit.framework] + text.format(WALKS[walk])), kit.normal(2, 4)
+    expected, f = module.f(x), auto_graph(module.f, strict=True)
+    oracle.assert_same(f(x), expected)
+    kit.check_gradients(f, f.eager, x)
+    assert "`Block` is compiled once for 6 layers" in reasons(f, x)
+    assert not any("failed" in site.reason for site in f.explain(x).sites)
+
+
+def test_a_block_in_a_list_of_lists_that_is_read_stays_itself(kit):
+    text = """
+uneven = stages(1, 3, 2)
+uneven[1][2].gain = 3.0
+def f(x):
+    for stage in uneven:
+        for block in stage:
+            x = block(x) * (block.gain if hasattr(block, "gain") else 1.0)
+    return x
+"""
+    module, x = kit.load(STAGES[kit.framework] + text), kit.normal(2, 4)
+    expected = module.f(x)
+    oracle.assert_same(auto_graph(module.f, strict=True)(x), expected)
+
+
+def test_dropout_keeps_no_blocks_apart_where_other_code_names_its_attributes(ms_kit):
+    text = CELLS.format(gain="self.dropout(x)").replace("0.1 * k", "0.1")
+    text = text.replace("self.norm, ", "self.dropout = nn.Dropout(p=0.5)\n        self.norm, ")
+    f, x = auto_graph(ms_kit.load(text).f, strict=True), ms_kit.normal(8, 4)
+    oracle.assert_same(f(x), f.eager(x))
+    assert "once for 4 layers" in reasons(f, x)

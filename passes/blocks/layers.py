@@ -29,7 +29,18 @@ import gast
 from transpile.passes import sites, tree
 from transpile.passes.analyse import effects
 from transpile.passes.analyse.facts import BlockSharer
-from transpile.passes.analyse.types import UNKNOWN, Api, Function, Known, OneOf, Operator, Seq, Type
+from transpile.passes.analyse.types import (
+    UNKNOWN,
+    Api,
+    Function,
+    Known,
+    OneOf,
+    Operator,
+    Seq,
+    Type,
+    sequence,
+)
+from transpile.passes.blocks import nested
 from transpile.passes.job import Job
 from transpile.passes.tree import Node
 
@@ -53,7 +64,10 @@ def once(job: Job) -> bool:
         if type(parent) is gast.Call and (parent.func is node or _is_transform(job, parent, node)):
             if _single(job, maker, node, _type_of(job, node, outer), parent):
                 return True
-        elif node in job.flow.types and _container(job, maker, node, parents):
+        elif node in job.flow.types and (
+            _container(job, maker, node, parents)
+            or any(_stages(job, maker, node, depth) for depth in nested.DEPTHS)
+        ):
             return True
     return False
 
@@ -83,13 +97,15 @@ def _is_object(kind: Type) -> bool:
     return isinstance(kind, Operator) and kind.instance is not None
 
 
-def _may_reuse(job: Job, loop: Node, effect: Node) -> bool:
+def _may_reuse(job: Job, loop: Node, node: Node, effect: Node) -> bool:
+    """Whether to try the layers at `node`. Other lists of the loop have a chance of their own."""
     key = sites.key_of(loop)
     if job.is_kept(loop) or job.flow.effects_in(effect, (effects.PYTHON,)):
         return False
     if not job.plan.candidates(key, ["reuse"]):
         job.choices.unshared[key] = "it walks layers" + job.plan.history(key)
-    return key not in job.choices.unshared
+        return False
+    return sites.key_of(node) not in job.choices.unshared
 
 
 def _make(job: Job, make: Callable[..., str | None], loop: Node, node: Node, kind: Type) -> str:
@@ -102,7 +118,8 @@ def _make(job: Job, make: Callable[..., str | None], loop: Node, node: Node, kin
     refusal = make(name, key, kind, job.plan.forced(key) == "reuse")
     if refusal is not None:
         job.names.discard(name)
-        job.choices.unshared[key] = refusal
+        job.choices.unshared.setdefault(key, refusal)
+        job.choices.unshared[sites.key_of(node)] = refusal
         return ""
     job.choices.reused[key] = False
     job.use(loop, "L106", "reuse", "")
@@ -114,7 +131,7 @@ def _single(job: Job, maker: BlockSharer, node: Node, kind: Type, call: Node) ->
     function = isinstance(kind, Function) and kind.scope is not None and kind.receiver is None
     if not (_is_object(kind) or (function and call.func is not node)):
         return False
-    name = _make(job, maker.for_one, loop, node, kind) if _may_reuse(job, loop, call) else ""
+    name = _make(job, maker.for_one, loop, node, kind) if _may_reuse(job, loop, node, call) else ""
     if name:
         tree.become(node, tree.name(name, node))
     return bool(name)
@@ -135,7 +152,7 @@ def _container(job: Job, maker: BlockSharer, node: Node, parents: dict[Node, Nod
     twinned = len(calls) < len(uses) or outlives
     if variable is not None and (not calls or tree.stores(loop).count(variable) > 1):
         return False
-    if (twinned and walked is None) or not _may_reuse(job, loop, loop):
+    if (twinned and walked is None) or not _may_reuse(job, loop, node, loop):
         return False
     chained = loop.iter is node and not twinned and _is_chain(loop)
     name = _make(job, functools.partial(maker.for_each, chained=chained), loop, node, kind)
@@ -157,6 +174,29 @@ def _container(job: Job, maker: BlockSharer, node: Node, parents: dict[Node, Nod
         return True
     tree.become(node, shared_calls)
     job.choices.reused[sites.key_of(loop)] = job.dialect.chains_blocks and walked is loop.iter
+    return True
+
+
+def _stages(job: Job, maker: BlockSharer, node: Node, depth: int) -> bool:
+    """Share the layers of nested lists. The outermost loop over them is the site."""
+    try:
+        layers = nested.leaves(job, job.flow.type(node), depth)
+        if not layers or not all(map(_is_object, layers)):
+            return False
+        loops = sorted({*nested.loops_to_calls(job, node, depth)}, key=sites.key_of)
+    except nested.OtherUse:
+        return False
+    if not loops or any(map(job.is_kept, loops)):
+        return False
+    inner = [*map(sites.key_of, loops[1:])]
+    if not _may_reuse(job, loops[0], node, loops[0]):
+        return False
+    make = functools.partial(maker.for_each, chained=False)
+    if not (name := _make(job, make, loops[0], node, sequence(tuple, layers))):
+        job.choices.unshared |= dict.fromkeys(inner, job.choices.unshared[sites.key_of(node)])
+        return False
+    job.choices.reused |= dict.fromkeys(inner, False)
+    tree.become(node, nested.regrouped(job, node, depth, name))
     return True
 
 

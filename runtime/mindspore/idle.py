@@ -34,7 +34,6 @@ def passes_through(cell: Any) -> tuple[dict[str, Any], Set[types.CodeType]] | No
     if any(one._params or one._buffers or layers.has_hooks(one) for one in cells):
         return None
     found = [(name, one) for inner in cells for name, one in layers.own_attributes(inner)]
-    found = [(name, one if _is_plain(one) else id(one)) for name, one in found]
     settings = {name: [one for other, one in found if other == name] for name, _ in found}
     return settings, frozenset([construct.__code__])
 

@@ -171,7 +171,7 @@ class StructuralKeys:
         named = self.names_outside(code)
         read = {name: one for name, one in settings.items() if name in named or self.any_name}
         cls = type(layer) if named & _CLASS_TESTS else None
-        return Structure(("idle", cls, repr(read)))
+        return self._joined(("idle", cls), [read])
 
     def _telling(self, value: Any, anatomy: backends.Anatomy) -> tuple[int, list[str], list[str]]:
         """The attributes that can change what an object computes: plain data, and the others."""

@@ -159,7 +159,7 @@ class _Maker:
             return str(error)
         if groups and all(group.refusal for group in groups):
             return groups[0].refusal
-        self.reuse.groups[key] = groups
+        self.reuse.groups[key] = [*dict.fromkeys([*self.reuse.groups.get(key, ()), *groups])]
         self.reuse.roots += roots
         self.reuse.made.append((made, roots))
         self.facts.define(name, made, kind)
