@@ -1,6 +1,6 @@
 """The share of loops that is rewritten, and why others are kept: `python -m bench.loop_share`.
 
-It asks `explain` about each workload and each model of the zoo. A loop counts once, by its place,
+It asks `explain` about each workload and each MindCV family. A loop counts once, by its place,
 and as kept if any model keeps it. Loops that only compute on Python's values are left out.
 """
 
@@ -26,7 +26,6 @@ _LIBRARIES = {
     "mindspore": "bench.workloads.mindspore_workloads",
     "tensorflow": "bench.workloads.tensorflow_workloads",
     "mindcv": "bench.zoo.mindcv_families",
-    "keras_hub": "bench.zoo.keras_hub_backbones",
 }
 
 
