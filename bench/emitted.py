@@ -62,13 +62,14 @@ def _time(
         ours, _ = built(getattr(import_module(f"emitted_{group}"), case))
         ours(*args)  # which makes the weights, as it did the original's
     forward = getattr(ours, "construct", getattr(ours, "call", ours))
-    ours = ours if hasattr(forward, "cache_info") else framework.jit(ours)
+    decorated = hasattr(forward, "cache_info")
+    ours = ours if decorated else framework.jit(ours)
     first = seconds(framework, ours, args)
     if problem := difference(to_host(framework, ours(*args)), expected):
         raise ValueError(problem)
     plain = framework.jit(original)
     ratios = [in_turns(framework, ours, plain, args, budget_s=0.5).ratio]
-    if ratios[0] > _NOISE:
+    if decorated and ratios[0] > _NOISE:
         for _ in range(unrolling.AFTER_CALLS + 20):
             to_host(framework, ours(*args))
         ratios.append(in_turns(framework, ours, plain, args, budget_s=0.5).ratio)
