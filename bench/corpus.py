@@ -129,7 +129,9 @@ def patched(diff: bytes) -> dict[Path, bytes]:
 def measure(name: str, folder: Path, transpile: Command, keep: Path | None = None) -> Row:
     paths = [p for p in folder.rglob("*.py") if "site-packages" not in p.relative_to(folder).parts]
     row = Row(name, len(paths), sum(len(_lines(path.read_bytes())) for path in paths))
-    checked, row.check_seconds = transpile("check", folder, "--format=json", *_EVERY_FILE)
+    checked, row.check_seconds = transpile(
+        "check", folder, "--select=ALL", "--format=json", *_EVERY_FILE
+    )
     diffed, row.diff_seconds = transpile(folder, "--diff", *_EVERY_FILE)
     findings = json.loads(checked.stdout)
     refused = {one["filename"] for one in findings if one["code"] == "E901"}

@@ -100,7 +100,7 @@ def _plot(rows: list[Row], path: Path) -> None:
     figure, calls = Figure(figsize=(5.5 * len(names), 3.6), layout="constrained"), CALLS[-1]
     counts = [round(calls ** (k / 40)) for k in range(41)]
     for position, name in enumerate(names, 1):
-        axes = figure.add_subplot(1, len(names), position, xscale="log", title=name, ylim=(0, 1.4))
+        axes = figure.add_subplot(1, len(names), position, xscale="log", title=name)
         axes.axhline(1, color="black", linewidth=0.8)
         for k, row in enumerate(row for row in rows if row.framework == name):
             style = "--" if row.case.endswith("train") else "-"
