@@ -44,10 +44,10 @@ def _published(name: str) -> tuple[Checkpoint, Any]:
 
     stored = load_file(hf_hub_download(name, "model.safetensors"))
     weights = {key.removeprefix("transformer."): value for key, value in stored.items()}
-    tokenizer: Any = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+    tokenizer: Any = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")).compile()
     blocks = sum(key.endswith("ln_1.weight") for key in weights)
     heads = weights["wte.weight"].shape[1] // 64
-    return Checkpoint(weights, blocks, heads, tokenizer.token_to_id(".")), tokenizer
+    return Checkpoint(weights, blocks, heads, tokenizer.encode(".").ids[0]), tokenizer
 
 
 def main(model_of: Callable[..., Any], generate: Callable[..., Any], tensor: Any) -> int:
@@ -56,7 +56,7 @@ def main(model_of: Callable[..., Any], generate: Callable[..., Any], tensor: Any
     parser.add_argument(
         "--model",
         help="such as distilbert/distilgpt2, which needs `huggingface_hub`, `safetensors` and"
-        " `tokenizers`. Its text ends at a full stop. By default the model is small and untrained",
+        " `tokenizers>=1`. Its text ends at a full stop. By default the model is small and untrained",
     )
     parser.add_argument("--prompt", default="The first thing that a compiler does is")
     parser.add_argument("--tokens", type=int, default=32, help="the most to generate")

@@ -45,7 +45,7 @@ _EFFICIENT_NET: dict[str, Any] = {
     "strides": [1],
 }
 _EFFICIENT_NET |= {"output_filters": [8], "expansion_ratios": [2], "squeeze_and_excite_ratios": [0]}
-_EFFICIENT_NET |= {"block_types": ["v1"]}
+_EFFICIENT_NET |= {"block_types": ["v1"], "width_coefficients": [1], "depth_coefficients": [1]}
 _OWN: dict[str, dict[str, Any]] = {
     "CSPNet": {"stem_filters": 64, "stem_kernel_size": 3, "stem_strides": 1}
     | {"block_type": "dark_block", "stage_type": "csp", "expand_ratio": 2},
@@ -54,7 +54,7 @@ _OWN: dict[str, dict[str, Any]] = {
     | {"dilation_rates": [2, 4]},
     "MiT": {"num_layers": 2, "layerwise_num_heads": [1, 2], "layerwise_sr_ratios": [2, 1]}
     | {"layerwise_patch_sizes": [3, 3], "hidden_dims": [8, 16]},
-    "ResNet": {"input_conv_filters": [8], "input_conv_kernel_sizes": [3]}
+    "ResNet": {"input_conv_filters": [64], "input_conv_kernel_sizes": [3]}
     | {"block_type": "basic_block"},
     "RetinaNet": {"min_level": 2, "max_level": 3, "use_p5": False},
     "SwinTransformer": {"num_heads": [2, 2], "window_size": 4},
