@@ -205,6 +205,14 @@ def test_a_function_that_would_make_zeros_of_a_list_runs_eagerly(ms_kit):
     assert "ms.numpy.exp" in messages[0]
 
 
+@pytest.mark.parametrize("item", ["ops.softplus(x)", "ops.cumsum(x, 1)", "ops.clip(x, 0.5)"])
+def test_rows_with_no_elements_stay_in_the_graph(ms_kit, item):
+    module = ms_kit.load(f"def f(xs):\n    return [{item} for x in xs]")
+    f, xs = auto_graph(module.f, optimize="first_call", strict=True), ms_kit.normal(3, 0, 3)
+    oracle.assert_same(f(xs), module.f(xs))
+    assert f.cache_info() == (0, 1, 0)
+
+
 def test_clipped_gradients_come_as_a_tuple(ms_kit):
     f = auto_graph(ms_kit.load("f = lambda x: ops.clip_by_global_norm([x, x * 3])").f, strict=True)
     oracle.assert_same(f(x := ms_kit.normal(3)), f.eager(x))

@@ -12,6 +12,8 @@ from transpile.passes.analyse.types import (
     Known,
     Mixed,
     Seq,
+    Tensor,
+    Type,
     is_number,
     is_ragged,
     is_weak,
@@ -134,6 +136,10 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
     return job.changed()
 
 
+def _is_empty(kind: Type) -> bool:
+    return isinstance(kind, Tensor) and 0 in (kind.shape or ())
+
+
 def _unbatchable(job: Job, loop: Node) -> str | None:
     """Why the iterations can't all run at once."""
     flow = job.flow
@@ -145,6 +151,8 @@ def _unbatchable(job: Job, loop: Node) -> str | None:
         return found[0].why
     if flow.effects_in(loop.body, (effects.COSTLY,)) and job.has_masks():
         return "a batch would lose a Keras mask"
+    if not job.dialect.trusts_vmap and any(map(_is_empty, map(flow.type, tree.walk(loop.body)))):
+        return "some kernels fail on a batch of tensors that have no elements"
     inner = [
         job.choices.outlined[node] for node in tree.walk(loop.body) if node in job.choices.outlined
     ]
