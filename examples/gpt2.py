@@ -56,7 +56,7 @@ def main(model_of: Callable[..., Any], generate: Callable[..., Any], tensor: Any
     parser.add_argument(
         "--model",
         help="such as distilbert/distilgpt2, which needs `huggingface_hub`, `safetensors` and"
-        " `tokenizers>=1`. Its text ends at a full stop. By default the model is small and untrained",
+        " `tokenizers>=1`. Its text ends at a full stop. The default is small and untrained",
     )
     parser.add_argument("--prompt", default="The first thing that a compiler does is")
     parser.add_argument("--tokens", type=int, default=32, help="the most to generate")

@@ -213,6 +213,13 @@ def test_rows_with_no_elements_stay_in_the_graph(ms_kit, item):
     assert f.cache_info() == (0, 1, 0)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "uint8", "uint16", "int16", "complex64"])
+def test_a_result_of_any_dtype(ms_kit, dtype):
+    f = auto_graph(ms_kit.load(f"f = lambda x: (x * x).astype(ms.{dtype})").f, strict=True)
+    for _ in range(3):
+        oracle.assert_same(f(x := ms_kit.normal(3)), f.eager(x))
+
+
 def test_clipped_gradients_come_as_a_tuple(ms_kit):
     f = auto_graph(ms_kit.load("f = lambda x: ops.clip_by_global_norm([x, x * 3])").f, strict=True)
     oracle.assert_same(f(x := ms_kit.normal(3)), f.eager(x))

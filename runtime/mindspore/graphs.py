@@ -286,7 +286,7 @@ class _Graph:
 
         def copy(value: Any) -> Any:
             own = structure.kind_of(value) == structure.TENSOR and value.size
-            return ops.deepcopy(value) if own and _address(value) not in given else value
+            return _copy(value) if own and _address(value) not in given else value
 
         return structure.rebuild(result, copy)
 
@@ -298,6 +298,12 @@ def _release(executor: Any) -> None:
         phases = {_dead.pop() for _ in range(len(_dead))}
         ms_compile_cache.difference_update(phases)
         executor.del_net_res(None, phases)
+
+
+def _copy(tensor: Any) -> Any:
+    if tensor.dtype == ms.bfloat16:  # for which a CPU has no kernel that copies
+        return tensor.float().astype(ms.bfloat16)
+    return ops.deepcopy(tensor)
 
 
 def _address(tensor: Any) -> int:
