@@ -23,6 +23,12 @@ FRONT_ENDS = ("decorator", "source", "dynamic", "eager")
 GRADIENT_SLACK = 5
 
 
+def _slack(gradient, dtype):
+    """A gradient that is wider than its program has the program's rounding."""
+    own = oracle.TOLERANCES[oracle.to_numpy(gradient).dtype.name]
+    return GRADIENT_SLACK * max(1, oracle.TOLERANCES.get(dtype, 0) / own)
+
+
 class Failure(AssertionError):
     """`cause` is short and free of values, so that failures can be grouped by it."""
 
@@ -122,7 +128,8 @@ class _Check:
         if gradients and all(np.isfinite(oracle.to_numpy(each)).all() for each in gradients):
             with self._stage("gradient"):
                 actual = self.ours.gradients(seeds[-1])
-                oracle.assert_same(actual, gradients, "gradients", GRADIENT_SLACK)
+                for k, (own, its) in enumerate(zip(actual, gradients, strict=True)):
+                    oracle.assert_same(own, its, f"gradients[{k}]", _slack(its, program.dtype))
         if self.front_end == "decorator" and program.compiles:
             with self._stage("report"):
                 self._assert_rewritten(self.ours.function.explain(*self.ours.arguments(0)))
