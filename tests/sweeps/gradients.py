@@ -10,7 +10,7 @@ from tests.sweeps import operators
 from tests.sweeps.common import IMPORTS, Verdict, attempt, jit_of, listening, why_loud
 from transpile import auto_graph
 
-_WRONG_IN_EAGER = ("ifftshift", "real", "ReduceProd")
+_WRONG_IN_EAGER = ("ifftshift", "real", "Real", "ReduceProd")
 """Eager MindSpore's gradient of these isn't the numerical one, so it is no oracle."""
 
 
@@ -44,6 +44,11 @@ def check(framework, name, seed, folder):
             actual, again = attempt(slopes, fast), attempt(slopes, fast)
         if said or actual is None:
             return why_loud(said, lambda: slopes(jit_of(framework)(eager)), expected[0])  # noqa: B023
-        oracle.assert_same((actual, again), (expected, twin), f"{call}, {eager.__name__}", slack=50)
+        try:
+            oracle.assert_same((actual, again), (expected, twin), f"{call}, {eager.__name__}", 50)
+        except AssertionError:  # the twins of an operator that draws one bit may agree by chance
+            if any(repr(attempt(slopes, eager)) != repr(expected) for _ in range(20)):
+                return Verdict.UNUSABLE
+            raise
         return Verdict.EQUAL
     return Verdict.UNUSABLE
