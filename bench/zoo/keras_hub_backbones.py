@@ -102,7 +102,7 @@ def _example(name: str, spec: Any) -> tf.Tensor:
     rng = np.random.default_rng(0)
     if "mask" in name:
         return tf.ones(shape, spec.dtype)
-    if "values" in name:  # of a sound, which is shortened some hundred times
+    if "input_values" in name:  # of a sound, which is shortened some hundred times
         return tf.constant(rng.random((2, 2048, 1), np.float32))
     if "token" in name:
         return tf.cast(rng.integers(1, 8, shape), spec.dtype)
