@@ -100,8 +100,8 @@ class Observed:
     """For a graph with random operators: tells whether they still follow the global seed."""
     draws: Callable[[], bool] = bool
     """Tells whether the graph has a random operator."""
-    inlined: str = ""
-    """If like layers were made to share their code, what an error in that code has in its text."""
+    lowered: str = ""
+    """If layers were lowered to operators, what an error in that code has in its text."""
     notes: list[str] = field(default_factory=list)
     """What the report is to say of the work that the backend has shared."""
     later_notes: list[str] = field(default_factory=list)
@@ -145,7 +145,7 @@ class GraphSpec:
     shares: bool = False
     """Whether what repeats inside the framework's own code may be compiled once."""
     repeats: Any = None
-    """The `RepeatedBlocks` that compares the layers which the body can reach, if it may share."""
+    """The `RepeatedBlocks` of the layers which the body can reach, if they may be lowered."""
     tests_sizes: bool = False
     """Whether the body compares or returns a size that may depend on a tensor's values."""
     varying_sizes: bool = False

@@ -40,6 +40,7 @@ SPELLINGS = {
     "Variable": ("ms.Parameter", "tf.Variable"),
     "argmax": ("ops.argmax", "tf.argmax"),
     "concat": ("ops.cat", "tf.concat"),
+    "cumsum": ("ops.cumsum", "tf.cumsum"),
     "forward": ("construct", "call"),
     "jit": ("ms.jit", "tf.function"),
     "log": ("ops.log", "tf.math.log"),

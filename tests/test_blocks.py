@@ -37,7 +37,7 @@ def test_a_long_chain_keeps_its_order_and_arguments(kit):
     m = models.program(kit, body="for one in self.blocks:\n    x = one(x, shift=0.5)\nreturn x")
     model = m.Stack([m.Block(0.3 if k == 2 else 0.1) for k in range(21)])
     reasons = models.check(kit, model, kit.normal(2, 4), gradients=True)
-    assert reasons == ["`Block` is compiled once for 20 layers"]
+    assert reasons == [f"`Block` is compiled {kit.pick('3 times for 21', 'once for 20')} layers"]
 
 
 def test_a_container_of_the_frameworks_own(kit):
@@ -79,7 +79,9 @@ def test_a_block_that_differs_splits_the_run(kit, name):
     """
     m = models.program(kit, text)
     blocks = [m.Block(), m.Block(), eval(DIFFERENT[name], vars(m)), m.Block(), m.Block()]
-    assert models.check(kit, m.Stack(blocks), kit.normal(2, 4)) == [ONCE]
+    is_input = name == "number" and kit.framework == "mindspore"
+    shared = ONCE.replace("4", "5") if is_input else ONCE
+    assert models.check(kit, m.Stack(blocks), kit.normal(2, 4)) == [shared]
 
 
 @pytest.mark.parametrize(
@@ -112,14 +114,23 @@ def test_what_a_block_holds_is_compared_by_value(kit, held, use):
     """
     m = models.program(kit, text)
     model = m.Stack([m.Holder(k, i) for i, k in enumerate([1.0, 1.0, 3.0, 1.0, 0.5])])
-    assert models.check(kit, model, kit.normal(2, 4)) == ["`Holder` is compiled once for 3 layers"]
+    lowered = "3 times for 5" if "NAMED" in held else "once for 5"  # a trace can't compare objects
+    shared = f"`Holder` is compiled {kit.pick(lowered, 'once for 3')} layers"
+    assert models.check(kit, model, kit.normal(2, 4)) == [shared]
+
+
+UNTRACED = """
+class Untraced(Block):
+    def $forward(self, x, shift=0.0):
+        return $cumsum(self.down(self.up(x)), 0) * self.scale + shift
+"""
 
 
 def test_the_report_names_what_keeps_blocks_apart(kit):
-    m, x = models.program(kit), kit.normal(2, 4)
-    model = m.Stack([m.Block(0.1 * k) for k in range(3)])
+    m, x = models.program(kit, UNTRACED), kit.normal(2, 4)
+    model = m.Stack([m.Untraced(0.1 * k) for k in range(3)])
     assert models.check(kit, model, x) == []
-    assert "its `Block` layers differ in `scale`" in str(models.forward(kit, model).explain(x))
+    assert "its `Untraced` layers differ in `scale`" in str(models.forward(kit, model).explain(x))
 
 
 def test_one_block_used_twice_sums_its_gradients(kit):
@@ -144,8 +155,8 @@ def test_a_block_that_is_also_read_through_a_global(kit):
 
 def test_the_index_as_an_argument_shares_nothing_and_says_so(kit):
     body = "for i, block in enumerate(self.blocks):\n    x = block(x, shift=i)\nreturn x"
-    m = models.program(kit, body=body)
-    model, x = m.Stack([m.Block() for _ in range(3)]), kit.normal(2, 4)
+    m = models.program(kit, UNTRACED, body)
+    model, x = m.Stack([m.Untraced() for _ in range(3)]), kit.normal(2, 4)
     assert models.check(kit, model, x) == []
     assert "same arguments" in str(models.forward(kit, model).explain(x))
 
@@ -205,7 +216,7 @@ def test_a_change_to_one_block_is_noticed(kit):
     models.check(kit, model, x)
     model.blocks[2].scale = 3.0
     oracle.assert_same(model(x), models.forward(kit, model).eager(x))
-    assert models.reuses(kit, model, x) == ["`Block` is compiled once for 3 layers"]
+    assert models.reuses(kit, model, x) == [ONCE.replace("4", kit.pick("4", "3"))]
 
 
 def test_dropout_differs_by_block_and_by_call(kit, any_seed):

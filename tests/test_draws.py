@@ -201,7 +201,15 @@ def test_a_block_that_draws(kit, body):
     rows, report = taped(kit, auto_graph(module.f, optimize="first_call"))
     assert report.compiled and 0.7 < (rows == 0).mean() < 0.98
     if kit.framework == "mindspore":
-        assert "take the gradient inside" in str(report)
+        assert "is compiled once" in str(report)
+
+
+def test_a_block_that_draws_and_has_no_trace_is_not_shared_under_a_tape(ms_kit):
+    body = "self.drop(x * self.scale) + 0 * ops.cumsum(x, 0)"
+    module = ms_kit.load(BLOCKS, body=body, **words(ms_kit))
+    module.model.set_train()
+    rows, report = taped(ms_kit, auto_graph(module.f, optimize="first_call"))
+    assert 0.7 < (rows == 0).mean() < 0.98 and "take the gradient inside" in str(report)
 
 
 def test_a_gradient_inside_the_function_keeps_blocks_shared(ms_kit):

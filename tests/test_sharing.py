@@ -1,4 +1,4 @@
-"""Sharing beyond lists of like blocks: segments, idle layers, and code that is inlined."""
+"""Sharing beyond lists of like blocks: segments, idle layers, and nested lists."""
 
 import pytest
 
@@ -88,14 +88,15 @@ def f(x):
 
 
 @pytest.mark.parametrize(("gain", "shared"), [("0.5", True), ("self.path.keep", False)])
-def test_a_rate_that_eval_mode_ignores_keeps_nothing_apart(ms_kit, gain, shared):
-    f, x = auto_graph(ms_kit.load(CELLS.format(gain=gain)).f, strict=True), ms_kit.normal(8, 4)
+def test_a_rate_that_eval_mode_ignores_keeps_no_parsed_blocks_apart(ms_kit, gain, shared):
+    text = CELLS.format(gain=f"ops.cumsum(x, 0) * {gain}")
+    f, x = auto_graph(ms_kit.load(text).f, strict=True), ms_kit.normal(8, 4)
     oracle.assert_same(f(x), f.eager(x))
     ms_kit.check_gradients(f, f.eager, x)
     assert ("once for 4 layers" in reasons(f, x)) == shared
 
 
-def test_like_cells_in_blocks_that_differ_share_their_code(ms_kit):
+def test_blocks_that_differ_in_a_number_train_as_eager_ones_do(ms_kit):
     text = CELLS.format(gain="self.path.keep").replace("self.drop(x)", "x * 2")
     ours, eager = ms_kit.load(text), ms_kit.load(text)
     for module in (ours, eager):
@@ -112,7 +113,7 @@ def test_like_cells_in_blocks_that_differ_share_their_code(ms_kit):
     oracle.assert_same(f(x), step(eager)(x), slack=10)
     state = ([*map(oracle.to_numpy, m.model.get_parameters())] for m in (ours, eager))
     oracle.assert_same(*state)
-    assert "8 Cells are inlined from code that like ones share" in f.explain(x).notes
+    assert "`Block` is compiled once for 4 layers" in reasons(f, x)
     assert not any("construct" in vars(cell) for _, cell in ours.model.cells_and_names())
 
 

@@ -63,6 +63,8 @@ class Facts(Protocol):
     """The framework to assume when nothing in the function shows one, or an empty string."""
     training: bool
     """Whether Keras layers may be in training mode when a call doesn't say."""
+    flows: Any
+    """The flow of each callee for each set of arguments, or None if they aren't to be kept."""
     shared_calls: BlockSharer | None
     masked: bool
     """Whether an argument or a captured tensor carries a Keras mask."""

@@ -107,8 +107,8 @@ class Flow(Calls):
     def enter(self, function: Function, arguments: Env) -> Flow:
         outer = {**function.enclosing.env, **arguments} if function.enclosing else arguments
         scope = function.scope or function.enclosing.scope
-        # A file's callees never change, so each is analysed once for all its callers.
-        known = getattr(self.facts, "flows", {}) if function.enclosing is None else {}
+        # No pass edits a callee, so each is analysed once for all its callers.
+        known = self.facts.flows if function.enclosing is None else None
         in_place = self.may_update_in_place()
         key = (function, tuple(outer.items()), self.training, in_place)
         if known and key in known:
@@ -120,7 +120,7 @@ class Flow(Calls):
             aliases.check(function.node, inner, Liveness(function.node), (), in_place=updates)
         for node, found in inner.effects.items():  # or they double with each level of calls
             inner.effects[node] = list({id(one): one for one in found}.values())
-        if not self.recursive:
+        if known is not None and not self.recursive:
             known[key] = inner
         return inner
 

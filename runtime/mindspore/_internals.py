@@ -12,6 +12,7 @@ SHORTCUTS = "skipping the checks of constant arguments, which shortens a first c
 POSITIONS = "parsing without tokens, which shortens a first call"
 DIRECT_RUNS = "running a graph without a second look-up"
 CACHE = "the cache on disk"
+LOWERING = "lowering Cells to operators, which shortens a first call"
 _PRECISION, _PROFILE = "the option `precision`", "`transpile profile`"
 
 
@@ -62,6 +63,11 @@ def _shortened(place: str) -> Any:
 arg_handler, arg_dtype_cast = _shortened("arg_handler:"), _shortened("arg_dtype_cast:")
 normalize_integers = _shortened("arg_handler:_normalize_int_sequence")
 do_type_cast = _shortened("arg_dtype_cast:do_type_cast")
+
+DispatchMode = find("utils.ms_dispatch:MsDispatchMode", needed_for=LOWERING, since=(2, 10))
+overloads = find("ops.functional_overload:", needed_for=LOWERING)
+kernels = find("ops.auto_generate.pyboost_inner_prim:", needed_for=LOWERING)
+primitives = find("ops.auto_generate.gen_ops_prim:", needed_for=LOWERING)
 
 DeviceManagerConf = find("_c_expression:DeviceManagerConf", needed_for="`deterministic`")
 dump_func_graph = find("_c_expression:dump_func_graph", needed_for=_PROFILE)

@@ -18,7 +18,6 @@ from transpile.runtime.backends import GraphSpec, Input
 from transpile.runtime.errors import BuildError, TranspileError, summary
 from transpile.runtime.forms import results
 from transpile.runtime.mindspore import (
-    inlining,
     logs,
     mindir,
     names,
@@ -37,6 +36,7 @@ from transpile.runtime.mindspore._internals import (
     pynative_executor,
     run_arguments,
 )
+from transpile.runtime.mindspore.lowering import cells
 from transpile.runtime.mindspore.staging import Abstract, decides, holds
 from transpile.runtime.mindspore.values import differentiable
 from transpile.runtime.objects import signature as structure
@@ -203,7 +203,7 @@ class _Graph:
         """Whether a result is a constant of the graph, which a caller's write would corrupt."""
         with build_context.LOCK, patches.applied(not spec.pure, self.seeded), logs.held():
             _outlines.clear()
-            with inlining.applied(spec.repeats, spec.observed), names.made_unique(spec.anonymous):
+            with cells.applied(spec.repeats, spec.observed), names.made_unique(spec.anonymous):
                 self.phase = self.jitted.compile("entry", *spec.inputs)
             self.outline = _outlines[-1] if _outlines else None
         if spec.context.gradient and not spec.pure:

@@ -7,6 +7,7 @@ Some of its functions, and its parser, are corrected in the same way.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -18,6 +19,7 @@ from transpile.runtime.mindspore import padding, positions, seeds, source_fixes
 from transpile.runtime.mindspore._internals import (
     SHORTCUTS,
     ClipByGlobalNorm,
+    JitExecutor,
     arg_dtype_cast,
     arg_handler,
     compile_utils,
@@ -128,6 +130,23 @@ def _dropout(self: Any, x: Any) -> Any:
     return ops.Dropout(keep, first, second)(x)[0]
 
 
+def _name(_: Any, value: Any) -> str:
+    return str(getattr(value, "__name__", type(value).__name__))
+
+
+def _cell_text(cell: Any) -> str:
+    """Return a Cell's text, or only its name if the compiler's C++ asks, which is for its log."""
+    caller = sys._getframe().f_back
+    if caller is None or caller.f_code is JitExecutor.compile.__code__:
+        return object.__repr__(cell)
+    return repr(cell)
+
+
+_UNPRINTED = [
+    (source_fixes.Parser, "get_name_from_namespace", _name),
+    (nn.Cell, "__str__", _cell_text),
+]
+"""The parser prints a whole model for each use of `self`, which takes the square of its size."""
 _SEEDED = [(nn.Dropout, "construct", _dropout)]
 _SHORTCUTS = [
     (arg_handler, "_normalize_int_sequence", _as_integers),
@@ -145,6 +164,7 @@ def applied(writes: bool = True, seeded: bool = False) -> AbstractContextManager
     """Patch MindSpore for the compile of one of our graphs, which may update weights or draw."""
     patches: list[Any] = [
         *_SHORTCUTS,
+        *_UNPRINTED,
         *_CORRECTIONS,
         *positions.PATCHES,
         *_AFTER_WRITES * writes,

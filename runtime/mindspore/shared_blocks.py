@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import functools
 import itertools
 import math
 import types
@@ -17,12 +19,11 @@ from transpile.runtime.mindspore import function_table, layers, nesting, outer_g
 from transpile.runtime.mindspore.function_table import FUNCTIONS
 from transpile.runtime.mindspore.gradients import differentiating
 from transpile.runtime.mindspore.lifting import HANDED_ON, Lifter, items_of
+from transpile.runtime.mindspore.lowering.cells import as_written, lowered
 from transpile.runtime.objects.functions import is_library, unwrap
 from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
 
 _LONG_RUN = 16
-_FEW_WEIGHTS, _SMALL_MODEL = 8, 100
-"""Below these weights in a block and in all, calls would slow a step more than they save."""
 _REDRAWN = (
     "it draws random numbers, and a tape outside the graph would draw others for the gradient;"
     " take the gradient inside the decorated function"
@@ -50,15 +51,23 @@ def shared_calls(
     targets: Sequence[Any], repeats: RepeatedBlocks, chained: bool
 ) -> Callable[[], Any]:
     lifter, names = _outer(repeats), list[str]()
-    for group, run in itertools.groupby(targets, repeats.group):
+
+    def long_run(cell: Any) -> Any:
+        return chained and counts[repeats.key(cell)] >= _LONG_RUN and _shared(cell, repeats) or None
+
+    counts = collections.Counter(map(repeats.key, targets))
+    for block, run in itertools.groupby(targets, long_run):
         cells = list(run)
-        if chained and group and len(cells) >= _LONG_RUN and _shared(group, repeats):
+        if block and len(cells) >= _LONG_RUN:
             size = math.isqrt(len(cells))
-            several = lifter.bind(_in_a_row(group.shared, size), "blocks")
+            several = lifter.bind(_in_a_row(block, size), "blocks")
             while len(cells) >= size:
                 weights = lifter.bind(tuple(map(repeats.weights, cells[:size])), "weights")
                 names.append(lifter.forwarding(f"{several}({weights}, "))
                 del cells[:size]
+        if chained and not block and all(_may_lower(one, repeats) for one in cells):
+            names.append(lifter.forwarding(f"{lifter.bind(_row(cells, repeats), 'row')}(None, "))
+            continue
         names += [
             _called(lifter, one) if lifter.concerns(one) else lifter.bind(one, "cell")
             for one in cells
@@ -90,15 +99,19 @@ def _gradient(function: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
     return found
 
 
-def _outer(repeats: RepeatedBlocks) -> Lifter:
-    """Return a lifter that lifts no weight, and opens the Cells on the way to a repeated one."""
+def _outer(repeats: RepeatedBlocks, parsed: Sequence[Any] = ()) -> Lifter:
+    """Return a lifter that lifts no weight, and opens the Cells on the way to a repeated one.
+
+    `parsed` are Cells whose trace has failed.
+    """
 
     def replacement(cell: Any) -> tuple[Any, Any] | None:
         if not isinstance(cell, nn.Cell):
             return None
-        group = repeats.group(cell)
-        if group is not None and _shared(group, repeats) is not None:
-            return group.shared, repeats.weights(cell)
+        if _may_lower(cell, repeats) and not any(cell is one for one in parsed):
+            return _row([cell], repeats), None
+        if (shared := _shared(cell, repeats)) is not None:
+            return shared, repeats.weights(cell)
         if _has_sites(cell, repeats):
             return _rewritten(unwrap(type(cell).construct), cell, repeats), None
         return None
@@ -107,12 +120,50 @@ def _outer(repeats: RepeatedBlocks) -> Lifter:
         value = value.__self__ if isinstance(value, types.MethodType) else value
         if not isinstance(value, nn.Cell):
             return any(map(concerns, items_of(value) or ()))
-        found = ((one, repeats.group(one)) for one in repeats.frontier(value))
-        return any((g and _shared(g, repeats)) or _has_sites(one, repeats) for one, g in found)
+        return any(
+            (_may_lower(one, repeats) and not any(one is other for other in parsed))
+            or _shared(one, repeats)
+            or _has_sites(one, repeats)
+            for one in repeats.frontier(value)
+        )
 
     lifter = Lifter((), concerns, replacement)
     lifter.namespace[HANDED_ON] = None
     return lifter
+
+
+def _may_lower(cell: Any, repeats: RepeatedBlocks) -> bool:
+    if not (repeats.lowers and isinstance(cell, nn.Cell)) or layers.more_than_construct(cell):
+        return False
+    return not any(map(repeats.has_sites, repeats.frontier(cell)))
+
+
+def _row(cells: Sequence[Any], repeats: RepeatedBlocks) -> Callable[..., Any]:
+    """Return a call of Cells in a row, each of which gets the last one's result.
+
+    They are traced once their arguments are known, and parsed if that fails.
+    """
+
+    def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
+        if function := lowered(cells, args, kwargs, calls=True):
+            return function
+        lifter = _outer(repeats, cells if len(cells) == 1 else ())
+        try:
+            calls = [
+                _called(lifter, one) if lifter.concerns(one) else lifter.bind(one, "cell")
+                for one in cells
+            ]
+        except CannotShare as error:
+            for group in filter(None, map(repeats.group, repeats.frontier(cells[0]))):
+                group.refusal = str(error)
+            calls = [lifter.bind(one, "cell") for one in cells]
+        if len(calls) == 1:
+            return as_written(lifter.load(calls[0]))
+        steps = "".join(f"    x = {call}(x, *args, **kwargs)\n" for call in calls)
+        lifter.definitions.append(f"def row(weights, x, *args, **kwargs):\n{steps}    return x")
+        return lifter.load("row")
+
+    return nesting.after_weights(specialise)
 
 
 def _has_sites(cell: Any, repeats: RepeatedBlocks) -> bool:
@@ -126,33 +177,34 @@ def _rewritten(forward: Any, cell: Any, repeats: RepeatedBlocks) -> Callable[...
 
     def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
         function = repeats.rewrite(forward, (cell, *args), kwargs, False)
-        method = types.MethodType(function, cell)
-
-        def call(weights: Any, *args: Any, **kwargs: Any) -> Any:
-            return method(*args, **kwargs)
-
-        return call
+        return as_written(types.MethodType(function, cell))
 
     return nesting.after_weights(specialise)
 
 
-def _shared(group: Group, repeats: RepeatedBlocks) -> Any:
-    """The function that serves the whole group, or None if its Cells can't be lifted."""
-    if group.shared is None and not group.refusal:
-        model = next(iter(group.members.values()))
+def _shared(cell: Any, repeats: RepeatedBlocks) -> Any:
+    """Return the lifted function that serves a Cell and those just like it, if there is one."""
+    group, key = repeats.group(cell), repeats.key(cell)
+    if group is None:
+        return None
+    shared = group.shared = group.shared or {}
+    if key not in shared:
+        shared[key] = None
         try:
-            if repeats.taped and repeats.draws(model):
+            if repeats.taped and repeats.draws(cell):
                 raise CannotShare(_REDRAWN)
             if outer_graph.is_under_vmap():
                 raise CannotShare("MindSpore's vmap fails on a function that isn't inlined")
-            weights = repeats.weights(model)
-            small = len(weights) < _FEW_WEIGHTS and len(weights) * len(group.members) < _SMALL_MODEL
-            cheap = small and repeats.optimize == "balanced"
-            lift = _lifted(model, weights, repeats)
-            group.shared = _dispatcher(lift, group, lambda: cheap and repeats.read_only)
+            if group.difference:
+                raise CannotShare(f"it isn't lowered, and {group.difference}")
+            if sum(repeats.key(one) == key for one in group.members.values()) == 1:
+                group.compiles += 1
+                return None
+            lift = _lifted(cell, repeats.weights(cell), repeats)
+            shared[key] = _dispatcher(lift, group, functools.partial(repeats.inlines, group))
         except CannotShare as error:
             group.refusal = str(error)
-    return group.shared
+    return shared[key]
 
 
 def _dispatcher(
@@ -196,12 +248,14 @@ def _lifted(cell: Any, slots: Sequence[Any], repeats: RepeatedBlocks) -> Lift:
         return not lifted.isdisjoint(map(id, repeats.weights(value)))
 
     def replacement(inner: Any) -> tuple[Any, Any] | None:
-        if inner is cell or not isinstance(inner, nn.Cell) or not _has_sites(inner, repeats):
+        if inner is cell or not isinstance(inner, nn.Cell):
+            return None
+        if not (_has_sites(inner, repeats) or _may_lower(inner, repeats)):
             return None
         return nesting.after_weights(_lifted(inner, slots, repeats)), None
 
     lifter = Lifter(slots, concerns, replacement)
-    as_written = lifter.load(lifter.callee(cell)[0])
+    parsed = lifter.load(lifter.callee(cell)[0])
 
     def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
         if repeats.has_sites(cell):
@@ -210,6 +264,6 @@ def _lifted(cell: Any, slots: Sequence[Any], repeats: RepeatedBlocks) -> Lift:
             with contextlib.suppress(CannotShare):
                 again = Lifter(slots, concerns, replacement)
                 return again.load(again.function(function, cell))
-        return as_written
+        return lowered([cell], args, kwargs, slots) or parsed
 
     return specialise

@@ -23,6 +23,8 @@ Rewrite = Callable[[Any, tuple[Any, ...], dict[str, Any], bool], Callable[..., A
 
 _WORTH_SHARING = {"balanced": (3, 4), "first_call": (2, 1), "steps": (3, 4)}
 """The fewest repeats, and the fewest weights in a block. A call costs about as much as a layer."""
+_FEW_WEIGHTS, _SMALL_MODEL = 8, 100
+"""Below these weights in a block and in all, a block is inlined where that is safe."""
 
 
 class CannotShare(Exception):
@@ -39,6 +41,8 @@ class Group:
     given.
     """
     refusal: str = ""
+    difference: str = ""
+    """If no two are just alike, so that only a trace can share them: what keeps them apart."""
     only_in_training: bool = False
     """Whether the block is a single layer, which has enough operators only while it trains."""
     shared: Any = None
@@ -59,7 +63,10 @@ class RepeatedBlocks:
         """Whether an eager tape is recording the graph."""
         self.read_only = False
         """Whether the graph neither updates a weight nor has a gradient taken."""
+        self.lowers = False
+        """Whether layers are lowered by tracing, which also shares those that differ in numbers."""
         self.groups: dict[Hashable, Group] = collections.defaultdict(Group)
+        self._families: dict[int, tuple[Any, Hashable]] = {}
         self._globals, self._scanned, self._named = guards.alike(), 0, set[int]()
 
     def key(self, layer: Any) -> Hashable:
@@ -75,11 +82,31 @@ class RepeatedBlocks:
         named = self._reached()
         return look.key, *((k, one) for k, one in enumerate(look.plain) if one in named)
 
+    def family(self, layer: Any) -> Hashable:
+        """Return a key that is equal for layers which a trace may find to be alike.
+
+        It leaves out the settings of the user's layers, and the layers that have no weights.
+        """
+        traced = self.lowers and self.weights(layer) and not self.has_sites(layer)
+        if not traced or self._is_single(layer):
+            return self.key(layer)
+        if id(layer) not in self._families:
+            inner = [self.family(one) for one in self.sublayers(layer) if self.weights(one)]
+            key = type(layer), *inner, *(one.shape for one in self.weights(layer))
+            self._families[id(layer)] = layer, self.structure.number(key)
+        return self._families[id(layer)][1]
+
+    def inlines(self, group: Group) -> bool:
+        """Whether calls of a group's blocks would slow a step more than they save."""
+        count = len(self.weights(next(iter(group.members.values()))))
+        small = count < _FEW_WEIGHTS and count * len(group.members) < _SMALL_MODEL
+        return small and self.optimize == "balanced" and self.read_only
+
     def weights(self, value: Any) -> tuple[Any, ...]:
         return self.structure.of(value).weights
 
     def group(self, layer: Any) -> Group | None:
-        group = self.groups.get(self.key(layer))
+        group = self.groups.get(self.family(layer))
         return group if group and id(layer) in group.members else None
 
     def has_sites(self, layer: Any) -> bool:
@@ -109,13 +136,16 @@ class RepeatedBlocks:
                 level = [one for one in level if not self._is_single(one) or _grows(one)]
             for one in level:
                 if not self.is_exposed(one):
-                    found[self.key(one)][id(one)] = one
+                    found[self.family(one)][id(one)] = one
             # A kind that repeats only further down, as in the stages of a ResNet, is found there.
-            unique = [one for one in level if not repeats(self.key(one))]
+            unique = [one for one in level if not repeats(self.family(one))]
             level = [child for one in unique for child in self.sublayers(one)]
         keys = [key for key in found if found[key] and repeats(key)]
         for key in keys:
             self.groups[key].members.update(found[key])
+            members = [*self.groups[key].members.values()]
+            apart = len({*map(self.key, members)}) == len(members) > 1
+            self.groups[key].difference = self.why_not(members) if apart else ""
             single = weights > 1 and all(map(self._is_single, found[key].values()))
             self.groups[key].only_in_training = single
         return [self.groups[key] for key in keys]
@@ -148,6 +178,11 @@ class RepeatedBlocks:
         """Whether a block's code can reach its weights through a global, and not through `self`."""
         weights = self.weights(layer)
         return not self._reached().isdisjoint(map(id, weights))
+
+    def names_weights(self) -> bool:
+        """Whether the code of the layers met so far can reach any weight through a global."""
+        self._reached()
+        return bool(self._globals.variables)
 
     def _reached(self) -> set[int]:
         """The `id` of each object that the layers' code can reach through a global."""

@@ -78,6 +78,10 @@ class StructuralKeys:
         self._structures[id(value)] = value, look
         return look
 
+    def number(self, key: Any) -> int:
+        """Return a short key that stands for a long one."""
+        return self._numbers.setdefault(key, len(self._numbers))
+
     def difference(self, a: Any, b: Any) -> str:
         """The path to the first attribute in which two objects differ, if there is one."""
         if isinstance(a, dict) and isinstance(b, dict):
@@ -113,7 +117,7 @@ class StructuralKeys:
             if found:  # their positions say which are tied
                 slots = [weights.setdefault(id(one), (len(weights), one))[0] for one in found]
                 keys.append(tuple(slots))
-        number = self._numbers.setdefault(tuple(keys), len(self._numbers))
+        number = self.number(tuple(keys))
         return Structure(number, tuple(one for _, one in weights.values()), tuple(plain))
 
     def _function(self, function: types.FunctionType) -> Structure:
@@ -183,7 +187,7 @@ class StructuralKeys:
         others = sorted(names - data)
         if not self.any_name and anatomy.base is not None:
             data &= anatomy.base | self.names
-        tag = self._numbers.setdefault((cls, *sorted(data), "", *others), len(self._numbers))
+        tag = self.number((cls, *sorted(data), "", *others))
         return tag, sorted(data), others
 
 

@@ -135,6 +135,8 @@ class CallBuilder:
             memory=self.options.memory,
         )
         self.request.shares, self.request.plain_jit = not self.in_replica, exact
+        parsed = framework == "mindspore" and self.target.replays
+        self.request.lowers = parsed and not self.precision
         self.cached, self.outcome = CachedBuild(self.options, self.target), Outcome()
 
     def allow(self, steps: bool, loose: frozenset[Hashable]) -> None:

@@ -41,8 +41,8 @@ class Attempt:
     skipped: Refusal | None = None
     """Why the function is compiled as written, if it is."""
     observed: Observed = field(default_factory=Observed)
-    inlines: bool = False
-    """Whether like layers that aren't shared blocks may still share their code."""
+    lowers: bool = False
+    """Whether layers may be lowered to operators, by tracing them."""
 
     @property
     def transpiled(self) -> Transpiled:
@@ -75,7 +75,7 @@ class Driver:
 
     def __init__(self, request: Request, xla: bool = True, constants: str = "stack") -> None:
         self.request, self.xla, self.autograph = request, xla, False
-        self.inlines = request.shares
+        self.lowers = request.lowers
         options = request.options
         self.plan = Plan(options.strategy, constants, request.facts.directives, options.optimize)
         self._skipped: Refusal | None = None
@@ -83,7 +83,7 @@ class Driver:
     def resume(self, earlier: Driver) -> None:
         """Take the place of a driver for the same call, whose graph has failed."""
         self.plan, self.xla, self.autograph = earlier.plan, earlier.xla, earlier.autograph
-        self.inlines = earlier.inlines
+        self.lowers = earlier.lowers
         self.attempt, self._skipped = earlier.attempt, earlier._skipped
 
     def compile(self, build: Build | None = None, failure: BuildError | None = None) -> Attempt:
@@ -111,7 +111,10 @@ class Driver:
         reuse = request.outer or BlockSharing(
             request.guards, request.target, request.options, rewrite_inner
         )
-        facts.shared_calls = None
+        facts.shared_calls, lowers = None, self.lowers and self._skipped is None
+        facts.flows = {}  # what the last attempt has taught may change them
+        if request.outer is None:
+            reuse.repeats.lowers = lowers
         if self._skipped is None and request.shares:
             reuse.attach(facts)
         make = generate if self._skipped is None else as_written
@@ -121,14 +124,13 @@ class Driver:
             self._skipped or effects.CONVERT in transpiled.survey.traits
         ):
             self.autograph = transpiled.survey.suits_autograph
-        inlines = self.inlines and self._skipped is None
         return Attempt(
             generated,
             reuse,
             self.xla and transpiled.survey.xla,
             self.autograph,
             skipped=self._skipped,
-            inlines=inlines,
+            lowers=lowers,
         )
 
     def _build(self, build: Build) -> bool:
@@ -152,11 +154,11 @@ class Driver:
         )
 
     def _step_down(self, error: BuildError) -> None:
-        attempt, inlined = self.attempt, self.attempt.observed.inlined
+        attempt, lowered = self.attempt, self.attempt.observed.lowered
         if attempt.xla and error.late:
             self.xla = False
-        elif inlined and (inlined in str(error.__cause__) or not attempt.transpiled.choices.used):
-            self.inlines = False
+        elif lowered and (lowered in str(error.__cause__) or not attempt.transpiled.choices.used):
+            self.lowers = False
         elif self._skipped is not None:
             raise blame.refusal_for(attempt.generated, error)
         elif (

@@ -42,7 +42,7 @@ def complete(
     spec.tests_sizes, attempt.observed = transpiled.survey.tests_sizes, spec.observed
     spec.varying_sizes = transpiled.survey.varying_sizes
     spec.shares = request.shares and request.options.optimize != "steps"
-    spec.repeats = attempt.reuse.repeats if attempt.inlines else None
+    spec.repeats = attempt.reuse.repeats if attempt.lowers else None
     if "name" not in request.guards.names:
         spec.anonymous = [
             w for w in request.guards.variables if backends.of_class(type(w)) is backend

@@ -29,6 +29,8 @@ class Request:
     """The arguments themselves, whose objects are guarded too."""
     shares: bool = True
     """Whether repeated blocks are compiled once."""
+    lowers: bool = False
+    """Whether layers may be lowered to operators, by tracing them."""
     outer: BlockSharing | None = None
     """What the graph around this function shares, if that graph is ours."""
     plain_jit: bool = True

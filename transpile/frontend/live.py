@@ -133,6 +133,7 @@ class LiveFacts:
         self.impure: set[int] = set()
         """The lines of the calls that a trace has shown to have an effect."""
         self.dynamic_sizes: Set[int] = frozenset()
+        self.flows: dict[Any, Any] | None = None
         self._ours = build_context.has_fallback()
         self.scope = self._scope(function)
         named = (

@@ -1,0 +1,240 @@
+"""MindSpore's Cells are traced to operators, and whatever a trace can't record is parsed."""
+
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests import models, oracle
+from transpile import auto_graph
+
+CELL = """
+from mindspore import mint
+
+class Net(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.w = ms.Parameter(np.linspace(-1, 1, 6, dtype=np.float32), name="w")
+        self.rows = ms.Tensor([1, 0, 1], ms.int32)
+        self.layer = $layer
+
+    def construct(self, x):
+        $body
+
+net = nn.SequentialCell([Net()])  # or the passes would inline it
+
+def f(x):
+    return net(x)
+"""
+
+
+def load(kit, body, layer="None", more=""):
+    return kit.load(CELL + more, body=body.replace("\n", "\n        "), layer=layer)
+
+
+def notes(f, *args):
+    return " ".join(f.explain(*args).notes)
+
+
+def check_lowered(kit, module, x, gradients=True):
+    f = auto_graph(module.f, strict=True)
+    oracle.assert_same(f(x), module.f(x), slack=10)
+    assert "are lowered" in notes(f, x) and "isn't lowered" not in notes(f, x), notes(f, x)
+    if gradients:
+        kit.check_gradients(f, module.f, x)
+    kit.assert_compiled(f)
+
+
+EXPRESSIONS = [
+    "-x * self.w + 2 / (1 + x ** 2) - -0.5, 1 - x, x @ x.swapaxes(-1, -2), x > 0",
+    "x.reshape(2, -1).view(4, -1).reshape((2, 4, 6, 6)), x.flatten(start_dim=1), ops.flatten(x)",
+    "x.transpose(0, 2, 1, 3), x.permute(3, 0, 1, 2), x[0, 0].transpose(0, 1), x.transpose(1, 2)",
+    "x.mean((2, 3), keep_dims=True), x.sum(axis=-1), ops.mean(x, 1), x.var(1), x.mean()",
+    "ops.cat([x, x * 2], -1), ops.stack([x, x], 1), ops.split(x, 2, 1), ops.unstack(x, 1)",
+    "ops.tile(x, (2, 1, 1, 1)), ops.broadcast_to(x[:1], (3, -1, -1, -1))",
+    "ops.gather(x, self.rows, 1), x[self.rows], x[..., ::-1], self.w[1:]",
+    "x.unsqueeze(1).squeeze(1), (x * 2)[None, 1, ..., 1:5:2]",
+    "ms.numpy.roll(x, (1, -2), (2, 3)), ops.softmax(x, 1), ops.gelu(x), ops.relu(x), x.tanh()",
+    "ops.where(x > 0, x, x * 3), x.masked_fill(x < 0, 2.0), x.astype(ms.float16).float()",
+    "mint.add(x, x, alpha=2), mint.mul(x, self.w), x * ops.ones((6,), x.dtype) * float('-1e30')",
+    "{'sum': [x + 1, x.shape[1]], 'none': None}['sum']",
+]
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_expressions_are_lowered_to_what_eager_code_gives(ms_kit, expression):
+    module = load(ms_kit, f"return {expression}")
+    check_lowered(ms_kit, module, ms_kit.normal(2, 4, 6, 6), gradients=False)
+
+
+LAYERS = [
+    "nn.Conv2d(4, 3, 3, stride=2, pad_mode='same', has_bias=True), nn.BatchNorm2d(3), nn.ReLU()",
+    "nn.Conv2d(4, 4, (3, 2), pad_mode='pad', padding=(1, 0, 2, 1), dilation=2, group=2)",
+    "nn.Conv2d(4, 2, 3, stride=(1, 2), pad_mode='valid'), nn.Flatten(), nn.Dense(16, 3)",
+    "nn.MaxPool2d(3, 2, 'same'), nn.AvgPool2d(2), nn.Pad(((0, 0), (0, 0), (1, 2), (0, 1)))",
+    "nn.MaxPool2d(3, 2, 'pad', padding=1), nn.AvgPool2d(3, 1, 'pad', padding=1)",
+    "nn.Dense(6, 5, activation='tanh'), nn.LayerNorm((5,)), nn.GELU(), nn.Softmax()",
+]
+
+
+@pytest.mark.parametrize("layers", LAYERS)
+def test_layers_are_lowered(ms_kit, layers):
+    module = load(ms_kit, "return self.layer(x)", f"nn.SequentialCell([{layers}])")
+    check_lowered(ms_kit, module, ms_kit.normal(2, 4, 6, 6), gradients="Softmax" not in layers)
+
+
+def test_a_loss_is_lowered(ms_kit):
+    body = "return self.layer(x, self.rows)"
+    module = load(ms_kit, body, "nn.CrossEntropyLoss(label_smoothing=0.1)")
+    check_lowered(ms_kit, module, ms_kit.normal(3, 4))
+
+
+BOUND = st.none() | st.integers(-5, 5)
+PART = st.none() | st.integers(-2, 1) | st.builds(slice, BOUND, BOUND, st.sampled_from([None, 2]))
+
+
+def test_any_plain_index_gives_eagers_items(ms_kit):
+    x = ms_kit.normal(2, 3, 4)
+
+    @settings(max_examples=15, deadline=None, derandomize=True, database=None)
+    @given(st.lists(PART, min_size=1, max_size=3), st.none() | st.integers(0, 3))
+    def check(parts, ellipsis):
+        if ellipsis is not None:
+            parts.insert(ellipsis, ...)
+        expected = (oracle.to_numpy(x) * 2)[tuple(parts)]
+        if expected.size:
+            f = auto_graph(load(ms_kit, "return (x * 2)[self.layer]", repr(tuple(parts))).f)
+            np.testing.assert_array_equal(oracle.to_numpy(f(x)), expected, strict=True)
+            assert "isn't lowered" not in notes(f, x) and "are lowered" in notes(f, x)
+
+    check()
+
+
+PARSED = {
+    "no rule covers `CumSum`": "return ops.cumsum(self.layer(x), 0)",
+    "it switches gradients off": "with ms._no_grad():\n    y = self.layer(x)\nreturn y * x",
+    "it uses a tensor's `T`": "return self.layer(x).T",
+    "it runs `Muls`": "return self.layer(x) * (SCALE * 2)",
+    "it calls a jitted function": "return jitted(self.layer(x))",
+    "it takes a gradient": "return ms.grad(square)(self.layer(x))",
+}
+HELPERS = """
+SCALE = ms.Tensor(3.0)
+
+def square(x):
+    return (x * x).sum()
+
+@ms.jit(jit_level="O1")
+def jitted(x):
+    return x * 2
+"""
+
+
+@pytest.mark.parametrize("why", PARSED)
+def test_what_a_trace_cannot_record_is_parsed_and_its_layers_are_lowered(ms_kit, why):
+    module, x = load(ms_kit, PARSED[why], "nn.Dense(6, 6)", HELPERS), ms_kit.normal(3, 2, 6)
+    f = auto_graph(module.f, strict=True)
+    oracle.assert_same(f(x), module.f(x))
+    assert f"`Net` isn't lowered, since {why}" in notes(f, x) and "are lowered" in notes(f, x)
+    if "gradient" not in why or "off" in why:
+        ms_kit.check_gradients(f, module.f, x)
+
+
+@pytest.mark.parametrize("use", ["W * 2", "W.reshape(1, 6)", "W"])
+def test_a_weight_behind_a_global_is_read_on_each_call(ms_kit, use):
+    more = "W = ms.Parameter(np.ones(6, np.float32), name='W')"
+    module, x = load(ms_kit, f"return x * ({use})", more=more), ms_kit.normal(2, 6)
+    f = auto_graph(module.f)
+    for _ in range(2):
+        oracle.assert_same(f(x), module.f(x))
+        module.ops.assign(module.W, module.W + 1)
+
+
+@pytest.mark.parametrize("update", ["self.w += 1", "ops.assign_add(self.w, x[0])"])
+def test_a_trace_updates_no_weight(ms_kit, update):
+    ours, eager = (load(ms_kit, f"{update}\nreturn x * self.w") for _ in range(2))
+    f, x = auto_graph(ours.f), ms_kit.normal(2, 6)
+    for _ in range(2):
+        oracle.assert_same(f(x), eager.f(x))
+    oracle.assert_same(*(models.values(ms_kit, one.net) for one in (ours, eager)))
+
+
+def test_a_wrong_prediction_costs_only_the_lowering(ms_kit, monkeypatch):
+    from transpile.runtime.mindspore.lowering import rules
+
+    monkeypatch.setitem(rules.OPERATORS, "Tanh", lambda _, x: x._replace(shape=(7, 7)))
+    module = load(ms_kit, "y = ops.tanh(x)\nreturn y * y.shape[0]")
+    f, x = auto_graph(module.f, strict=True), ms_kit.normal(2, 6)
+    oracle.assert_same(f(x), module.f(x))
+    assert "lowered" not in notes(f, x)
+
+
+def test_other_threads_run_operators_while_a_cell_is_traced(ms_kit, monkeypatch):
+    from transpile.runtime.mindspore.lowering import rules
+
+    ms, usual, seen = ms_kit.library, rules.OPERATORS["Tanh"], []
+
+    def rule(*args):
+        other = threading.Thread(target=lambda: seen.append(ms.ops.shape(ms.Tensor([1.0, 2.0]))))
+        other.start()
+        other.join()
+        return usual(*args)
+
+    monkeypatch.setitem(rules.OPERATORS, "Tanh", rule)
+    call = ms.ops.Primitive.__call__
+    check_lowered(ms_kit, load(ms_kit, "return ops.tanh(x)"), ms_kit.normal(6), gradients=False)
+    assert seen == [(2,)] and ms.ops.Primitive.__call__ is call
+
+
+DROPPING = """
+class Block(nn.Cell):
+    def __init__(self, rate):
+        super().__init__()
+        self.a, self.b, self.drop = nn.Dense(4, 4), nn.Dense(4, 4), nn.Dropout(p=rate)
+
+    def construct(self, x):
+        return self.drop(x + 0 * self.b(self.a(x)))
+
+blocks = nn.CellList([Block(rate) for rate in (0.2, 0.5, 0.8, 0.5)]).set_train()
+
+def f(x):
+    kept = []
+    for block in blocks:
+        kept.append(block(x))
+    return ops.stack(kept)
+
+inside = ms.value_and_grad(f)
+
+def step(x):
+    return inside(x)
+"""
+
+
+@pytest.mark.parametrize("taped", [False, True])
+def test_blocks_keep_their_own_drop_rates_and_masks(ms_kit, any_seed, taped):
+    module, x = ms_kit.load(DROPPING), ms_kit.tensor(np.ones((1000, 4)))
+    f = auto_graph(module.f if taped else module.step, strict=True)
+    step = ms_kit.library.value_and_grad(f) if taped else f
+    (first, gradient), (second, _) = (map(oracle.to_numpy, step(x)) for _ in range(2))
+    np.testing.assert_allclose((first == 0).mean((1, 2)), [0.2, 0.5, 0.8, 0.5], atol=0.05)
+    np.testing.assert_allclose(first.max((1, 2)), [1.25, 2, 5, 2], rtol=1e-5)
+    np.testing.assert_allclose(gradient, first.sum(0), rtol=1e-5)
+    assert len({mask.tobytes() for mask in (*first, *second)}) == 8
+    reports = []
+
+    def explain(x):
+        reports.append(str(f.explain(x)))
+        return x
+
+    (ms_kit.library.grad(explain) if taped else explain)(x)
+    assert ("once" if taped else "2 times") + " for 4 layers" in reports[0]
+
+
+def test_the_index_as_an_argument_becomes_an_input(ms_kit):
+    body = "for i, block in enumerate(self.blocks):\n    x = block(x, shift=i)\nreturn x"
+    m = models.program(ms_kit, body=body)
+    model, x = m.Stack([m.Block(0.5) for _ in range(6)]), ms_kit.normal(2, 4)
+    shared = models.check(ms_kit, model, x, gradients=True)
+    assert shared == ["`Block` is compiled 2 times for 6 layers"]
