@@ -403,12 +403,98 @@ def test_what_has_no_steady_description_is_refused(kit, body, why):
 
 
 def test_report_says_why_a_graph_is_not_kept(kit):
-    draw = kit.pick("ops.rand(3)", "tf.random.uniform([3], seed=1)")
+    body = kit.pick("x + 1, None", "x + tf.random.uniform([3], seed=1)")
     for _ in range(2):
-        f = auto_graph(load(kit, f"def f(x):\n    return x + {draw}\n").f, strict=True)
+        f = auto_graph(load(kit, f"def f(x):\n    return {body}\n").f, strict=True)
         f(x := kit.normal(3))
         (note,) = f.explain(x).notes
-        assert note.startswith("not kept on disk") and kit.pick("random", "seed") in note
+        assert note.startswith("not kept on disk") and kit.pick("None", "seed") in note
+
+
+NOISY = """
+    drop = nn.Dropout(p=0.5).set_train()
+
+    def f(x):
+        return ops.stack([drop(x), drop(x), ops.rand(x.shape)])
+"""
+
+
+@pytest.fixture
+def unseeded(monkeypatch):
+    """No seed is set as the test starts, and none that it sets outlasts it."""
+    state = importlib.import_module("mindspore.common.seed")
+    monkeypatch.setattr(state, "_GLOBAL_SEED", None)
+    monkeypatch.setattr(state, "_KERNEL_SEED", {})
+
+
+@pytest.mark.parametrize("seed", [None, 5])
+def test_a_graph_that_draws_is_kept_and_draws_anew(ms_kit, unseeded, seed):
+    x, draws = ms_kit.tensor(np.ones(64)), []
+    for warm in (False, True):
+        if seed is not None:
+            importlib.import_module("mindspore.common.seed")._KERNEL_SEED.clear()
+            ms_kit.library.set_seed(seed)
+        f = auto_graph(load(ms_kit, NOISY).f, strict=True)
+        assert f.explain(x).compiled
+        rows = [*f(x), *f(x), ms_kit.library.ops.rand(64)]
+        assert (lookup.LOADED in f.explain(x).notes) == warm
+        draws.append([oracle.to_numpy(row).tobytes() for row in rows])
+        assert len(set(draws[-1])) == 7
+    assert (draws[0] == draws[1]) == (seed is not None)
+
+
+def test_setting_the_seed_restarts_a_loaded_graphs_numbers(ms_kit, unseeded):
+    x, draws = ms_kit.tensor(np.ones(64)), []
+    for _ in range(2):
+        ms_kit.library.set_seed(3)
+        f = auto_graph(load(ms_kit, NOISY).f, strict=True)
+        first = oracle.to_numpy(f(x))
+        ms_kit.library.set_seed(4)
+        draws.append((first, oracle.to_numpy(f(x))))
+        assert f.cache_info().compiles == 2
+    oracle.assert_same(*draws)
+    assert not np.array_equal(*draws[1])
+
+
+def test_code_that_is_not_analysed_is_kept_once_a_build_has_shown_no_effect(tf_kit):
+    kit = tf_kit
+    text = """
+        import enum, functools
+
+        class Way(str, enum.Enum):
+            UP = "up"
+
+        def hidden(x):
+            return x * 2.0
+
+        HIDDEN = {Way.UP: hidden}
+
+        def f(x):
+            return $tanh(functools.reduce(lambda a, way: HIDDEN[way](a), [Way.UP], x)) + x * x
+    """
+    x = kit.normal(3)
+    assert [is_loaded(auto_graph(load(kit, text).f), x) for _ in range(2)] == [False, True]
+    assert not is_loaded(auto_graph(load(kit, text.replace("2.0", "3.0")).f), x)
+    for _ in range(2):
+        f = auto_graph(load(kit, text.replace("x * 2.0", "print(1) or x")).f)
+        assert not f.explain(x).compiled
+
+
+def test_keras_layers_with_unseeded_initializers_have_a_steady_key(tf_kit):
+    text = """
+        class Table(keras.layers.Dense):
+            def __init__(self):
+                super().__init__(3)
+                self.initializer = keras.initializers.RandomNormal()
+
+        layer = keras.Sequential([Table()])
+        layer.build((None, 3))
+
+        def f(x):
+            return layer(x)
+    """
+    x = tf_kit.normal(2, 3)
+    assert [is_loaded(auto_graph(load(tf_kit, text).f), x) for _ in range(2)] == [False, True]
 
 
 def test_second_process_starts_warm(kit, python, tmp_path, cache):

@@ -213,7 +213,8 @@ def step(x):
 
 
 @pytest.mark.parametrize("taped", [False, True])
-def test_blocks_keep_their_own_drop_rates_and_masks(ms_kit, any_seed, taped):
+@pytest.mark.parametrize("kit", ["mindspore"], indirect=True)
+def test_blocks_keep_their_own_drop_rates_and_masks(kit, ms_kit, any_seed, taped):
     module, x = ms_kit.load(DROPPING), ms_kit.tensor(np.ones((1000, 4)))
     f = auto_graph(module.f if taped else module.step, strict=True)
     step = ms_kit.library.value_and_grad(f) if taped else f

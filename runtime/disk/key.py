@@ -58,7 +58,7 @@ class Describer(Protocol):
     HOOKS: frozenset[str]
     """The members that the framework looks for in the user's classes, without having them."""
 
-    def state(self) -> Any:
+    def state(self, spec: backends.GraphSpec) -> Any:
         """The versions, device and process-wide settings that shape a graph."""
 
     def summary(self, value: Any) -> Any:
@@ -326,7 +326,8 @@ class Key:
                 made = "<locals>" in cls.__qualname__  # it may have closed over the user's values
                 self._members(members, [k for k in functions if made or not is_library(members[k])])
             else:
-                if not cls.__flags__ & _HEAP_TYPE or _SLOT_WRAPPER in map(type, members.values()):
+                slots = [one for one in members.values() if type(one) is _SLOT_WRAPPER]
+                if not cls.__flags__ & _HEAP_TYPE or any(one.__objclass__ is cls for one in slots):
                     raise Uncacheable(f"the class `{cls.__name__}` isn't written in Python")
                 read = _read_by_libraries(cls) | self.archive.HOOKS | {"_fields"}
                 now = [

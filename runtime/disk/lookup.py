@@ -95,7 +95,7 @@ class Lookup:
         archive: Any = importlib.import_module(f"transpile.runtime.{backend.NAME}.archive")
         key = Key(archive, shared_calls)
         try:
-            name = key.of(_versions(), archive.state(), also, *_described(keyed, backend))
+            name = key.of(_versions(), archive.state(spec), also, *_described(keyed, backend))
         except Exception as error:
             self.refusal = _reason(error)
             return backend.build(spec)

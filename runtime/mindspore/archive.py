@@ -20,7 +20,7 @@ from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
 from transpile.runtime.disk.store import Record
 from transpile.runtime.forms import results
-from transpile.runtime.mindspore import graphs, layers, mindir
+from transpile.runtime.mindspore import graphs, layers, mindir, seeds
 from transpile.runtime.mindspore._internals import AttributeProto, c_expression
 
 HOOKS = frozenset(("construct", "bprop"))
@@ -29,14 +29,12 @@ _CONTEXT = ("mode", "device_target", "deterministic", "jit_syntax_level", "max_c
 _FLAGS = frozenset(("_func_graph_flags", "_flags", "_phase"))
 _MEMOS = frozenset(("grad_fn", "fn", "weights_id", "grad_position", "pynative_", "vmap_fn"))
 _OUTWARD = {
-    "side_effect_hidden": "draws random numbers",
-    "seed": "draws random numbers",
     "side_effect_io": "has an effect outside the graph",
     "group": "talks to other processes",
 }
 
 
-def state() -> Any:
+def state(spec: GraphSpec) -> Any:
     if ms.get_auto_parallel_context("parallel_mode") != "stand_alone":
         raise Uncacheable("MindSpore is in a parallel mode")
     if os.environ.get("MS_COMPILER_CACHE_ENABLE") == "1":
@@ -46,7 +44,7 @@ def state() -> Any:
     context = c_expression.MSContext.get_instance()
     chosen = [str(context.get_param(getattr(c_expression.ms_ctx_param, name))) for name in _CONTEXT]
     variables = sorted(pair for pair in os.environ.items() if pair[0].startswith("MS_"))
-    return ms.__version__, chosen, variables
+    return ms.__version__, chosen, variables, spec.draws and seeds.state()
 
 
 def summary(value: Any) -> Any:
@@ -88,6 +86,8 @@ def save(graph: Any, result: Any, key: Key) -> Record:
             raise Uncacheable(f"it isn't known how the code reaches the weight `{name}`")
         weights.append(key.numbers[id(live[name])])
     header = {"framework": "mindspore", "weights": weights, "result": mindir.outline_of(result)}
+    if graph.seeds_after is not None:
+        header["seeds"] = graph.seeds_after
     return Record(header, model.SerializeToString())
 
 
@@ -118,7 +118,11 @@ def _check_operators(model: Any) -> None:
 
 def load(record: Record, spec: GraphSpec, key: Key) -> Callable[..., Any]:
     weights = [key.objects[k] for k in record.header["weights"]]
-    return graphs.build(mindir.calling(record.graph, weights, record.header["result"], spec))
+    graph = graphs.build(mindir.calling(record.graph, weights, record.header["result"], spec))
+    if "seeds" in record.header:
+        seeds.restore(record.header["seeds"])
+        graphs.follow_seeds(graph, spec)
+    return graph
 
 
 def polish(record: Record) -> Record:

@@ -23,8 +23,7 @@ from transpile.runtime.mindspore.gradients import differentiating
 from transpile.runtime.mindspore.graphs import build
 from transpile.runtime.mindspore.idle import passes_through
 from transpile.runtime.mindspore.layers import IDLE, anatomy, layer, settings, sublayers, weight_key
-from transpile.runtime.mindspore.lowering import tracer
-from transpile.runtime.mindspore.lowering.values import Untraceable
+from transpile.runtime.mindspore.lowering import values as traces
 from transpile.runtime.mindspore.nesting import entries
 from transpile.runtime.mindspore.pinning import Pinned as pin
 from transpile.runtime.mindspore.shared_blocks import shared_call, shared_calls
@@ -85,8 +84,8 @@ def dtype_name(dtype: Any) -> str:
 
 
 def context() -> Context:
-    if tracer.current():
-        raise Untraceable("it calls a decorated function")
+    if traces.current():
+        raise traces.Untraceable("it calls a decorated function")
     if deterministic := process.current.deterministic:
         determinism.ensure(NAME)
     if not find.has() or os.environ.get("MS_JIT") == "0":

@@ -58,7 +58,10 @@ def build(spec: GraphSpec) -> Callable[..., Any]:
             raise TypeError("MindSpore can't differentiate a compiled graph twice")
         graph = _Graph(spec)
         _note_rounded_weights(graph, spec)
-        return _with_own_seeds(graph, spec) if spec.draws else graph
+        if spec.draws:
+            graph = _with_own_seeds(graph, spec)
+            graph.seeds_after = seeds.state()
+        return graph
     except Exception as error:
         raise BuildError from error
 
@@ -75,15 +78,20 @@ def _note_rounded_weights(graph: _Graph, spec: GraphSpec) -> None:
         spec.observed.caveats.append((cause, fix))
 
 
-def _with_own_seeds(graph: _Graph, spec: GraphSpec) -> _Graph:
-    """The graph, or a copy in which no two random operators draw alike: see `seeds.py`."""
+def follow_seeds(graph: Any, spec: GraphSpec) -> None:
+    """Note that a graph may draw, and so has to be built again once the seed is set."""
     period, executor = seeds.period(), graph.jitted._graph_executor
     spec.observed.seeds_hold = lambda: seeds.period() == period
     spec.observed.draws = functools.partial(mindir.mentions, executor, graph.phase, *seeds.MARKS)
-    if not graph.seeded:
-        return graph
-    if not spec.observed.draws():
+    if seeds.are_set() and not spec.observed.draws():
         spec.observed.seeds_hold = None
+
+
+def _with_own_seeds(graph: _Graph, spec: GraphSpec) -> _Graph:
+    """The graph, or a copy in which no two random operators draw alike: see `seeds.py`."""
+    follow_seeds(graph, spec)
+    executor = graph.jitted._graph_executor
+    if not graph.seeded or spec.observed.seeds_hold is None:
         return graph
     try:
         model = mindir.model_of(executor, graph.phase)
@@ -196,6 +204,8 @@ class _Graph:
         # `ms.jit` makes one of these on every call, and has no way to compile without running.
         self.jitted = JitExecutor(module.entry, time.time_ns(), _signature(spec), None, config)
         self.retries, self.gradient = spec.pure, spec.context.gradient
+        self.seeds_after: Any = None
+        """If it may draw, the state of the seeds that its build has left."""
         self.direct: bool | None = None
         """Whether the graph can be run on just the inputs, without MindSpore's look-up."""
         self.first: list[Any] | None = None

@@ -37,6 +37,20 @@ def are_set() -> bool:
     return seed_state.get_seed() is not None or bool(seed_state._KERNEL_SEED.keys() - {_MARK})
 
 
+def state() -> list[Any]:
+    """Return all that decides the seeds which the next random operators get, as plain data."""
+    period()
+    counters = ([*key, n] for key, n in seed_state._KERNEL_SEED.items() if key != _MARK)
+    return [seed_state.get_seed(), sorted(counters), sorted(map(list, _claims))]
+
+
+def restore(after: list[Any]) -> None:
+    """Use up the seeds that another process did, when it built a graph from the same `state`."""
+    _, counters, claims = after
+    seed_state._KERNEL_SEED.update({(kernel, seed): n for kernel, seed, n in counters})
+    _claims.update(map(tuple, claims))
+
+
 def for_dropout() -> tuple[int, int]:
     """The next pair in a series of our own, which `set_seed` starts again."""
     return seed_state._get_graph_seed(_SERIES * (seed_state.get_seed() is not None), "dropout")

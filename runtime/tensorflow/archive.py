@@ -36,14 +36,14 @@ _IDLE = frozenset(
     """
     train_function test_function predict_function history _nodes _initial_seed _inbound_nodes
     _outbound_nodes _tracker _auto_config _lock _distribute_strategy _distribution_strategy
-    _trainable_variables_indices _compile_config
+    _trainable_variables_indices _compile_config _functional_layer_ids
     """.split()
 )
 """What Keras' objects hold that tracing doesn't read, or that only repeats another attribute."""
 _KERAS_SETTINGS = ("floatx", "epsilon", "image_data_format", "is_flash_attention_enabled")
 
 
-def state() -> Any:
+def state(spec: GraphSpec) -> Any:
     scopes = ("stateless_scope", "symbolic_scope", "remat_scope_stack")
     if tf.distribute.has_strategy() or any(map(layers._global, scopes)):
         raise Uncacheable("it is called under a strategy, or in one of Keras' scopes")
@@ -93,7 +93,7 @@ def is_idle(value: Any, name: str) -> bool:
     if anatomy is not None and name in anatomy.bookkeeping:
         return True
     is_keras = any(base.__module__.startswith("keras.") for base in type(value).__mro__)
-    return is_keras and (name in _IDLE or name.endswith("_initializer") or name[:6] == "_self_")
+    return is_keras and (name in _IDLE or name.endswith("initializer") or name[:6] == "_self_")
 
 
 def check_names(names: Set[str]) -> None:

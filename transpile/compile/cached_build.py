@@ -36,9 +36,9 @@ class CachedBuild:
         It is keyed by `uncast`, since a `precision`'s casts hide the body.
         """
         generated, reuse = attempt.generated, attempt.reuse
-        if attempt.monitored or attempt.autograph:  # a loaded graph would escape the monitor
+        if attempt.autograph:  # whose converted code hides what it reaches
             self._shares = False
-            return self._start.without_disk(backend, spec, "some of its code can't be analysed")
+            return self._start.without_disk(backend, spec, "it needs AutoGraph")
         own = placed(generated.transpiled.choices.sites.values())
         self._shares = bool(reuse.made)
         lines = [(site.line, site.column) for site in own if self._shares]

@@ -164,8 +164,8 @@ class _Bare(ast.NodeTransformer):
     visit_ClassDef = visit_FunctionDef
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
-        if _bound(node) == ["_LOOKUP"]:  # the cache on disk is left out
-            return ast.copy_location(ast.parse("_LOOKUP = None").body[0], node)
+        if _bound(node) in (["_LOOKUP"], ["_LOWERING"]):  # the disk cache and tracer are left out
+            return ast.copy_location(ast.parse(f"{_bound(node)[0]} = None").body[0], node)
         return self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:

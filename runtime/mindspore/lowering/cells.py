@@ -8,6 +8,7 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from mindspore import nn
@@ -28,7 +29,7 @@ _MOST_NOTES = 5
 _TELLING = frozenset(("type", "id", "Parameter"))
 """Code with one of these names could tell a stand-in from what it stands for."""
 
-_lowerings: list[Lowering] = []
+_lowerings: list[Any] = []
 
 
 def lowered(
@@ -41,12 +42,15 @@ def lowered(
     return _lowerings[-1].function(cells, args, kwargs, lifted, calls) if _lowerings else None
 
 
-@contextlib.contextmanager
-def applied(repeats: RepeatedBlocks | None, observed: Observed) -> Iterator[None]:
+def applied(repeats: RepeatedBlocks | None, observed: Observed) -> AbstractContextManager[None]:
     """Lower the Cells that the graph's code can reach, until the block ends."""
-    reached = repeats.guards.reached.values() if repeats else ()
-    cells = [one for one in reached if isinstance(one, nn.Cell)]
-    if not (repeats and cells and _suits(repeats, cells)):
+    return contextlib.nullcontext() if repeats is None else _LOWERING(repeats, observed)
+
+
+@contextlib.contextmanager
+def _lowering(repeats: RepeatedBlocks, observed: Observed) -> Iterator[None]:
+    cells = [one for one in repeats.guards.reached.values() if isinstance(one, nn.Cell)]
+    if not (cells and _suits(repeats, cells)):
         yield
         return
     lowering = Lowering(repeats, cells, observed)
@@ -65,9 +69,13 @@ def applied(repeats: RepeatedBlocks | None, observed: Observed) -> Iterator[None
             vars(cell)["construct"] = method
         yield
     if lowering.count:
-        observed.notes.append(f"{lowering.count} calls of Cells are lowered to operators")
+        observed.notes.append(f"calls of Cells that are lowered to operators: {lowering.count}")
     for why, name in list(lowering.obstacles.items())[:_MOST_NOTES]:
         observed.notes.append(f"`{name}` isn't lowered, since {why}")
+
+
+_LOWERING: Any = _lowering
+"""A standalone file, which lowers nothing, has None here, and so carries no tracer."""
 
 
 def _suits(repeats: RepeatedBlocks, cells: Sequence[Any]) -> bool:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-import threading
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -21,7 +20,15 @@ from mindspore import Parameter, Tensor, ops
 from transpile.runtime.build_context import Patch
 from transpile.runtime.mindspore import _internals
 from transpile.runtime.mindspore.lowering import rules
-from transpile.runtime.mindspore.lowering.values import Kind, Op, Untraceable, Value, mapped
+from transpile.runtime.mindspore.lowering.values import (
+    Kind,
+    Op,
+    Untraceable,
+    Value,
+    current,
+    mapped,
+    thread,
+)
 from transpile.runtime.objects.functions import is_library
 
 _MOST_OPS = 20_000
@@ -51,13 +58,7 @@ _IN_PYTHON: dict[str, Callable[..., Any]] = {
 _SLICE, _RESHAPE = ops.StridedSlice(), ops.Reshape()
 _RESHAPE_RULE = rules.OPERATORS["Reshape"]
 _make_tensor = Tensor.__init__
-_thread = threading.local()
 _value = operator.attrgetter("value__")
-
-
-def current() -> Trace | None:
-    """Return the trace that this thread is recording."""
-    return getattr(_thread, "trace", None)
 
 
 def is_plain(value: Any) -> bool:
@@ -174,14 +175,14 @@ class Trace:
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Call a function, and return its result with a `Value` for each tensor."""
-        _thread.trace = self
+        thread.trace = self
         try:
             with _firewall()():
                 return mapped(self.operand, function())
         except Exception as error:  # as written, it raises this with the user's lines
             raise Untraceable(f"it raises {error!r}") from None
         finally:
-            _thread.trace = None
+            thread.trace = None
 
     def known(self, tensor: Any) -> Traced:
         """Return what stands for a weight or a constant."""

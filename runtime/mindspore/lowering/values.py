@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+thread = threading.local()
+
+
+def current() -> Any:
+    """Return the `Trace` that this thread is recording, or None."""
+    return getattr(thread, "trace", None)
 
 
 class Untraceable(BaseException):
