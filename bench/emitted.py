@@ -22,7 +22,7 @@ from bench.outputs import difference, to_host
 from bench.tables import number, table
 from bench.turns import in_turns, seconds
 from transpile import transpile_source
-from transpile.runtime.call import unrolling
+from transpile.runtime.call import rebuilding
 
 _GROUPS = ["first", "carried", "programs", "models"]
 _NOISE = 1.15
@@ -70,7 +70,7 @@ def _time(
     plain = framework.jit(original)
     ratios = [in_turns(framework, ours, plain, args, budget_s=0.5).ratio]
     if decorated and ratios[0] > _NOISE:
-        for _ in range(unrolling.AFTER_CALLS + 20):
+        for _ in range(rebuilding.AFTER_CALLS + 20):
             to_host(framework, ours(*args))
         ratios.append(in_turns(framework, ours, plain, args, budget_s=0.5).ratio)
     yield [first, *ratios]

@@ -98,8 +98,10 @@ class Observed:
     xla: bool = False
     seeds_hold: Callable[[], bool] | None = None
     """For a graph with random operators: tells whether they still follow the global seed."""
-    draws: Callable[[], bool] = bool
-    """Tells whether the graph has a random operator."""
+    seeded: Callable[[], bool] = bool
+    """Tells whether the graph has a random operator with a seed."""
+    calls: bool = False
+    """Whether it calls a function that the backend has made, and that could be inlined."""
     lowered: str = ""
     """If layers were lowered to operators, what an error in that code has in its text."""
     notes: list[str] = field(default_factory=list)
@@ -144,6 +146,8 @@ class GraphSpec:
     """Whether a gradient is taken in the body, or of it."""
     shares: bool = False
     """Whether what repeats inside the framework's own code may be compiled once."""
+    inlined: bool = False
+    """Whether this is the second build, in which nothing that repeats is left to a call."""
     repeats: Any = None
     """The `RepeatedBlocks` of the layers which the body can reach, if they may be lowered."""
     tests_sizes: bool = False

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from transpile.runtime import backends, build_context
 from transpile.runtime.call.compiled import CheckFailed, Compiled, Leaves, twins
-from transpile.runtime.call.unrolling import Unrolling
+from transpile.runtime.call.rebuilding import Rebuilding
 from transpile.runtime.diagnostics import callers, history
 from transpile.runtime.diagnostics.recompiles import RecompileCounter
 from transpile.runtime.errors import BuildError, FallbackWarning, Problem, TranspileError
@@ -247,7 +247,7 @@ class Boundary:
         entry.guards.reached.clear()
         if (graph := entry.compiled) is not None:
             if graph.recipe is not None:
-                graph.run = Unrolling(graph.run, graph.backend, graph.recipe, self)
+                graph.run = Rebuilding(graph.run, graph.backend, graph.recipe, self)
             graph.run = entry.guards.pin(graph.run, graph.backend, graph.observed, graph.updates)
             for cause, fix in graph.observed.caveats:
                 self.warn(Problem(*self.place, "F304", f"`{self.name}` {cause}", fix), refuse=False)

@@ -63,7 +63,7 @@ class Compiled:
         self.run: Callable[..., Any]
         self.observed = Observed()
         self.recipe: Any = None
-        """How to build it with its short loops unrolled, if that may come to repay."""
+        """How to build it unrolled and inlined, if that may come to repay."""
         self.returns_arguments = False
         self.updates = True
         """Whether the graph may update a weight."""

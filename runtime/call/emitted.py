@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from transpile.runtime import backends, build_context, settings
-from transpile.runtime.call import unrolling, wrappers
+from transpile.runtime.call import rebuilding, wrappers
 from transpile.runtime.call.boundary import Boundary, Entry
 from transpile.runtime.call.compiled import Compiled, Finisher, is_like_list
 from transpile.runtime.diagnostics import callers
@@ -152,7 +152,7 @@ class _Emitted(Boundary):
             except EffectSeen as effect:
                 entry.problem = replace(self._problem("F301", effect.text), passing=self._is_new)
                 return entry
-            compiled.recipe = unrolling.recipe(spec, mode, rolled)
+            compiled.recipe = rebuilding.recipe(spec, mode, rolled)
             entry.compiled, entry.details = compiled, strategy
             self.compiles, self._is_new = self.compiles + 1, True
             return entry

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import time
 import types
 import weakref
@@ -82,9 +81,10 @@ def follow_seeds(graph: Any, spec: GraphSpec) -> None:
     """Note that a graph may draw, and so has to be built again once the seed is set."""
     period, executor = seeds.period(), graph.jitted._graph_executor
     spec.observed.seeds_hold = lambda: seeds.period() == period
-    spec.observed.draws = functools.partial(mindir.mentions, executor, graph.phase, *seeds.MARKS)
-    if seeds.are_set() and not spec.observed.draws():
-        spec.observed.seeds_hold = None
+    if seeds.are_set():
+        draws = mindir.mentions(executor, graph.phase, *seeds.MARKS)
+        spec.observed.seeded = lambda: draws
+        spec.observed.seeds_hold = spec.observed.seeds_hold if draws else None
 
 
 def _with_own_seeds(graph: _Graph, spec: GraphSpec) -> _Graph:

@@ -60,7 +60,7 @@ def shared_calls(
         cells = list(run)
         if block and len(cells) >= _LONG_RUN:
             size = math.isqrt(len(cells))
-            several = lifter.bind(_in_a_row(block, size), "blocks")
+            several = lifter.bind(_in_a_row(block, size, repeats), "blocks")
             while len(cells) >= size:
                 weights = lifter.bind(tuple(map(repeats.weights, cells[:size])), "weights")
                 names.append(lifter.forwarding(f"{several}({weights}, "))
@@ -77,14 +77,14 @@ def shared_calls(
     return lifter.load("shared_calls")
 
 
-def _in_a_row(block: Callable[..., Any], size: int) -> Callable[..., Any]:
+def _in_a_row(block: Callable[..., Any], size: int, repeats: RepeatedBlocks) -> Callable[..., Any]:
     """Return one function that calls `size` blocks, since a step slows with the square of its
     calls.
     """
     calls = "".join(f"    x = block(weights[{k}], x, *args, **kwargs)\n" for k in range(size))
     source = f"def blocks(weights, x, *args, **kwargs):\n{calls}    return x\n"
     blocks = modules.load_for_build("lifted", source, {"block": block}).blocks
-    return _dispatcher(lambda *_: blocks, Group())
+    return _dispatcher(lambda *_: blocks, Group(), functools.partial(repeats.inlines, None))
 
 
 def _function(function: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
@@ -207,9 +207,7 @@ def _shared(cell: Any, repeats: RepeatedBlocks) -> Any:
     return shared[key]
 
 
-def _dispatcher(
-    lift: Lift, group: Group, inlined: Callable[[], bool] = lambda: False
-) -> Callable[..., Any]:
+def _dispatcher(lift: Lift, group: Group, inlined: Callable[[], bool]) -> Callable[..., Any]:
     """Return a call of one function for each set of shapes and Python values.
 
     If it is `inlined`, it is still parsed and inferred only once, and a step makes no call.

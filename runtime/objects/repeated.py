@@ -25,6 +25,7 @@ _WORTH_SHARING = {"balanced": (3, 4), "first_call": (2, 1), "steps": (3, 4)}
 """The fewest repeats, and the fewest weights in a block. A call costs about as much as a layer."""
 _FEW_WEIGHTS, _SMALL_MODEL = 8, 100
 """Below these weights in a block and in all, a block is inlined where that is safe."""
+_FEW_OPERATORS = 1000
 
 
 class CannotShare(Exception):
@@ -65,6 +66,12 @@ class RepeatedBlocks:
         """Whether the graph neither updates a weight nor has a gradient taken."""
         self.lowers = False
         """Whether layers are lowered by tracing, which also shares those that differ in numbers."""
+        self.inlined = False
+        """Whether the graph is being built a second time, without calls of shared blocks."""
+        self.calls = False
+        """Whether a block has been left to a call."""
+        self.layers: list[Any] = []
+        """The framework's objects that the graph's code can reach."""
         self.groups: dict[Hashable, Group] = collections.defaultdict(Group)
         self._families: dict[int, tuple[Any, Hashable]] = {}
         self._globals, self._scanned, self._named = guards.alike(), 0, set[int]()
@@ -96,11 +103,18 @@ class RepeatedBlocks:
             self._families[id(layer)] = layer, self.structure.number(key)
         return self._families[id(layer)][1]
 
-    def inlines(self, group: Group) -> bool:
-        """Whether calls of a group's blocks would slow a step more than they save."""
-        count = len(self.weights(next(iter(group.members.values()))))
-        small = count < _FEW_WEIGHTS and count * len(group.members) < _SMALL_MODEL
-        return small and self.optimize == "balanced" and self.read_only
+    def inlines(self, group: Group | None, operators: int = 0) -> bool:
+        """Whether a group's blocks are to be inlined, since calls would cost more than they save.
+
+        A lowered block, whose `operators` are known, is quick to compile unless it has a gradient.
+        """
+        members = [*group.members.values()] if group else []
+        count = len(self.weights(members[0])) if members else _FEW_WEIGHTS
+        small = count < _FEW_WEIGHTS and count * len(members) < _SMALL_MODEL
+        small |= 0 < operators * len(members) <= _FEW_OPERATORS
+        inlined = self.inlined or (small and self.optimize == "balanced" and self.read_only)
+        self.calls |= not inlined
+        return inlined
 
     def weights(self, value: Any) -> tuple[Any, ...]:
         return self.structure.of(value).weights

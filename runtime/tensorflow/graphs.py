@@ -54,7 +54,7 @@ class _Graph:
         self.concrete = self.trace.concrete
         self.ran = False
         taped = spec.context.gradient and not spec.context.nested
-        tuned = taped or (spec.shares and not (spec.context.nested or self.xla))
+        tuned = taped or (spec.shares and not (spec.context.nested or self.xla or spec.inlined))
         self.run = calling.runner(self.concrete, taped) if tuned else self.concrete._call_flat
 
     def _trace(self, spec: GraphSpec, for_xla: bool) -> None:
@@ -64,13 +64,15 @@ class _Graph:
         )
         with contextlib.ExitStack() as stack:
             stack.enter_context(watcher.watching())
-            for rewrite in (optimizers.shared, recurrent.rolled) if spec.shares else ():
-                stack.enter_context(rewrite(spec.observed))
+            if spec.shares:
+                stack.enter_context(recurrent.rolled(spec.observed))
+            if spec.shares and not spec.inlined:
+                stack.enter_context(optimizers.shared(spec.observed))
             self.trace = Trace(spec, **options)
         self.xla = spec.observed.xla = bool(options["jit_compile"])
         self.seeds = seeds = watcher.seeds
         if seeds.draws:  # in another graph, each call of it would be a copy with the same seeds
-            spec.observed.draws = lambda: True
+            spec.observed.seeded = lambda: bool(seeds.streams)
             once = spec.context.nested and seeds.streams
             spec.observed.seeds_hold = (lambda: False) if once else seeds.holds
 

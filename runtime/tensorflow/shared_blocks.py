@@ -129,7 +129,8 @@ class _Block:
             return _forward(layer, repeats, args, kwargs, inside=True)
 
         body.__name__ = type(layer).__name__
-        inlined = repeats.optimize == "steps"
+        inlined = repeats.optimize == "steps" or repeats.inlined
+        repeats.calls |= not inlined
         self.trace = Trace.of_call(body, args, kwargs, layer._flatten_layers(), inlined)
         own = {id(layers.variable(one).handle): k for k, one in enumerate(repeats.weights(layer))}
         self.captured = [(own.get(id(one)), one) for one in self.trace.concrete.captured_inputs]
@@ -173,13 +174,14 @@ def chain(blocks: Sequence[SharedCall], x: Any, /, *args: Any, **kwargs: Any) ->
     for group, (first, *rest) in itertools.groupby(blocks, group_of):
         before, x = _specs(x), first(x, *args, **kwargs)
         steady = before is not None and before == _specs(x)
-        untaped = first.repeats.read_only and not record.could_possibly_record()
+        may_roll = first.repeats.read_only and not record.could_possibly_record()
+        may_roll &= not first.repeats.inlined
         if (
             group
             and len(rest) > 1
             and steady
             and first.shared
-            and untaped
+            and may_roll
             and not _adds_loss(group)
         ):
             x = _rolled(rest, x, args, kwargs)

@@ -41,11 +41,26 @@ class BlockSharing:
         """The layers and functions that shared calls were made for."""
         self.made: list[tuple[Any, Any]] = []
         """Each shared call, with the layers that it was made for."""
+        self.makers: list[tuple[LiveFacts, str, Callable[[], Any]]] = []
+        """For each shared call: its function's facts, its name there, and what makes it."""
         self.groups: dict[Key, list[Group]] = {}
         self._inner: dict[Key, Site] = {}
 
     def attach(self, facts: LiveFacts) -> None:
         facts.shared_calls = _Maker(self, facts)
+
+    def inlined(self, facts: LiveFacts, function: Any) -> types.FunctionType:
+        """Return a copy of a generated function, with new shared calls that inline their blocks."""
+        self.repeats.inlined = True
+        for group in self.repeats.groups.values():
+            group.shared = None
+        space = dict(function.__globals__)
+        for owner, name, make in list(self.makers):
+            if owner is facts and name in space:
+                space[name] = make()
+        return types.FunctionType(
+            function.__code__, space, None, function.__defaults__, function.__closure__
+        )
 
     def is_training(self) -> bool:
         return any(backends.load(name).context().training for name in backends.imported())
@@ -162,5 +177,6 @@ class _Maker:
         self.reuse.groups[key] = [*dict.fromkeys([*self.reuse.groups.get(key, ()), *groups])]
         self.reuse.roots += roots
         self.reuse.made.append((made, roots))
+        self.reuse.makers.append((self.facts, name, lambda: make(backends.load(framework))))
         self.facts.define(name, made, kind)
         return None

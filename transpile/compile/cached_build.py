@@ -21,6 +21,8 @@ class CachedBuild:
         self._chosen, self._start = (options, target), Lookup()
         self._files: list[str] = []
         self._shares = False
+        self.calls = False
+        """Whether the graph calls shared functions, which a second build could inline."""
         self.notes = self._start.notes
 
     def build(
@@ -37,7 +39,7 @@ class CachedBuild:
         """
         generated, reuse = attempt.generated, attempt.reuse
         if attempt.autograph:  # whose converted code hides what it reaches
-            self._shares = False
+            self._shares = self.calls = False
             return self._start.without_disk(backend, spec, "it needs AutoGraph")
         own = placed(generated.transpiled.choices.sites.values())
         self._shares = bool(reuse.made)
@@ -48,6 +50,7 @@ class CachedBuild:
         self._files = [*(site.file for site in own), *self._start.files]
         extra = self._start.extra
         extra["source"] = generated.source
+        self.calls = extra.setdefault("calls", reuse.repeats.calls or spec.observed.calls)
         for name, found in vars(outcome).items():  # tracing fills these in
             if isinstance(found, set):
                 found.update(extra.setdefault("precision", {}).setdefault(name, sorted(found)))

@@ -28,7 +28,7 @@ from transpile.passes.target import Target
 from transpile.report import Report
 from transpile.runtime import backends, build_context, settings
 from transpile.runtime.backends import Context
-from transpile.runtime.call import unrolling
+from transpile.runtime.call import rebuilding
 from transpile.runtime.call.boundary import Entry
 from transpile.runtime.call.compiled import CheckFailed, Compiled
 from transpile.runtime.errors import BuildError, Problem, summary
@@ -254,9 +254,17 @@ class CallBuilder:
         chosen = (
             self.options.strategy or self.options.optimize != "balanced" or self.facts.directives
         )
-        if not (chosen or self.precision or attempt.monitored or attempt.reuse.made):
-            compiled.recipe = unrolling.recipe(spec, build_context.STRICT, rolled)
+        if not (chosen or self.precision or attempt.monitored):
+            inlining = self._inlining(attempt, any(n <= rebuilding.LONGEST for n in rolled))
+            compiled.recipe = rebuilding.recipe(spec, build_context.STRICT, rolled, inlining)
         return compiled, fetch if captured else None
+
+    def _inlining(self, attempt: Attempt, unrolls: bool) -> rebuilding.Inlining | None:
+        if not (self.cached.calls or (attempt.reuse.made and unrolls)):
+            return None
+        body = functools.partial(attempt.reuse.inlined, self.facts, attempt.generated.function)
+        weights = {id(one) for one in self.entry.guards.variables}
+        return rebuilding.Inlining(body, len(weights))
 
     def _conclude(self, driver: Driver, attempt: Attempt) -> None:
         entry, transpiled, gradient = self.entry, attempt.transpiled, self.target.gradient

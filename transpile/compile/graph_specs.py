@@ -43,6 +43,9 @@ def complete(
     spec.varying_sizes = transpiled.survey.varying_sizes
     spec.shares = request.shares and request.options.optimize != "steps"
     spec.repeats = attempt.reuse.repeats if attempt.lowers else None
+    if attempt.lowers:
+        reached = request.guards.reached.values()
+        spec.repeats.layers = [one for one in reached if hasattr(type(one), backend.FORWARD)]
     if "name" not in request.guards.names:
         spec.anonymous = [
             w for w in request.guards.variables if backends.of_class(type(w)) is backend

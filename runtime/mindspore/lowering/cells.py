@@ -49,7 +49,7 @@ def applied(repeats: RepeatedBlocks | None, observed: Observed) -> AbstractConte
 
 @contextlib.contextmanager
 def _lowering(repeats: RepeatedBlocks, observed: Observed) -> Iterator[None]:
-    cells = [one for one in repeats.guards.reached.values() if isinstance(one, nn.Cell)]
+    cells = [one for one in repeats.layers if isinstance(one, nn.Cell)]
     if not (cells and _suits(repeats, cells)):
         yield
         return

@@ -148,7 +148,7 @@ class Writer:
         used = (one for op in inside for one in values_in((op.args, op.kwargs)))
         inputs = [*dict.fromkeys(one for one in used if one not in made and not _is_constant(one))]
         outputs = tuple(one for one in outputs if one in made)
-        calls = group is not None and not self.repeats.inlines(group)
+        calls = group is not None and not self.repeats.inlines(group, len(block))
         key = frozenset(shape.varying), calls
         if key not in shape.functions:
             text = _Text()
