@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import keyword
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from transpile.passes.analyse.flow import Env
 from transpile.passes.analyse.liveness import Liveness
 from transpile.passes.analyse.reflow import Reflow
 from transpile.passes.analyse.types import UNKNOWN, Effect, is_dynamic
+from transpile.passes.analyse.window import Window
 from transpile.passes.dialects import DIALECTS, Dialect
 from transpile.passes.results import Choices, Interface, LoopState, Preamble, Survey, Transpiled
 from transpile.passes.sites import Obstacle, Plan, Refusal
@@ -52,6 +54,8 @@ class Job:
     survey: Survey = field(default_factory=Survey)
     preamble: Preamble = field(default_factory=Preamble)
     _digests: dict[Node, Digest] = field(default_factory=dict)
+    _window: Window | None = None
+    _edits: int = 0
 
     def __post_init__(self) -> None:
         self.dynamic = self.target.front_end != "file" and any(
@@ -84,10 +88,15 @@ class Job:
     @cached_property
     def flow(self) -> Reflow:
         digests = Digests(self._digests)
+        if self._window is not None:
+            self._window.update(digests, self.declared)
+            return self._window.flow
         return Reflow(self.function, self.arguments, self.scope, self.facts, self.declared, digests)
 
     @cached_property
     def live(self) -> Liveness:
+        if self._window is not None and self.flow:
+            return self._window.live
         return Liveness(self.function, Digests(self._digests))
 
     def effects(self, kind: str, root: Node | Block = None) -> list[Effect]:
@@ -113,8 +122,31 @@ class Job:
 
     def changed(self) -> None:
         """Drop the analyses. A pass calls this after it has edited the tree."""
+        self._edits += 1
         self.__dict__.pop("flow", None)
         self.__dict__.pop("live", None)
+
+    def in_turn(self, found: list[tuple[Block, Node]]) -> Iterator[tuple[Block, Node]]:
+        """Yield statements in source order, to a pass that edits nothing but the one in hand.
+
+        Until the last has been seen, `flow` and `live` are right only for that one and later ones.
+        """
+        body, edits = self.function.body, self._edits
+        following = {
+            node: len(body) - k - 1
+            for k, top in enumerate(body if found[1:] else ())
+            for _, node in tree.each_statement([top])
+        }
+        try:
+            for block, node in found:
+                if following and not self.restart:
+                    if self._window is None or self._window.following != following[node]:
+                        self._window = Window(self.flow, self.live, following[node])
+                yield block, node
+        finally:
+            used, self._window = self._window, None
+            if used and self._edits > edits:
+                self.changed()
 
     def fresh(self, stem: str) -> str:
         name, count = stem, 1

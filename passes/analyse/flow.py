@@ -82,7 +82,6 @@ class Flow(Calls):
         caller: Flow | None = None,
     ) -> None:
         super().__init__(function, scope, facts, caller)
-        self.declared = declared or {}
         self.before: dict[Node, Env] = {}
         self.after: dict[Node, Env] = {}
         self.head: dict[Node, Env] = {}
@@ -95,14 +94,17 @@ class Flow(Calls):
         self._loops: list[tuple[Node, list[Env], list[Env], int]] = []
         self._tensor_depth = 0
         self._shared: dict[str, str] = {}
-        tables = {
-            name: kind for name, kind in self.declared.items() if isinstance(kind, Api | Operator)
-        }
-        self.env = tables | arguments
+        self.start(arguments, declared or {})
         if isinstance(function, gast.Lambda):
             self.result = self.evaluate(function.body)
         elif self._block(function.body):
             self.result = join(self.result, Known(None))
+
+    def start(self, variables: Env, declared: Env) -> None:
+        """Set the variables, beside the generated names that stand for operators."""
+        self.declared = declared
+        tables = {name: one for name, one in declared.items() if isinstance(one, Api | Operator)}
+        self.env = tables | variables
 
     def enter(self, function: Function, arguments: Env) -> Flow:
         outer = {**function.enclosing.env, **arguments} if function.enclosing else arguments

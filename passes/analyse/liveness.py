@@ -24,6 +24,14 @@ class Liveness:
         """The variables that a nested function reads, which may be called at any time."""
         self._block(function.body, frozenset(), frozenset(), frozenset())
 
+    def update(self, block: Block, after: Names, digests: Digests) -> None:
+        """Analyse some statements of the function's own body again."""
+        self._digests = digests
+        self.captured |= {
+            one for node in digests.nodes(block, tree.FUNCTIONS) for one in tree.reads(node)
+        }
+        self._block(block, after, frozenset(), frozenset())
+
     def _block(self, block: Block, live: Names, at_break: Names, at_continue: Names) -> Names:
         for node in reversed(block):
             self.after[node] = live

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import gast
@@ -50,6 +51,18 @@ class Reflow(Flow):
     ) -> None:
         self.digests = digests
         super().__init__(function, arguments, scope, facts, declared)
+
+    def forget(self, nodes: Iterable[Node]) -> None:
+        tables: list[dict[Node, Any]] = [self.types, self.effects, self.calls, self.callees]
+        tables += [self.entered, self.before, self.after, self.head, self.arms]
+        for node in nodes:
+            self.dynamic.discard(node)
+            for table in tables:
+                table.pop(node, None)
+
+    def goes_through(self, statement: Node) -> bool:
+        """Analyse a statement from the present `env`. Returns whether control can get past it."""
+        return self._block([statement])
 
     def stores(self, statements: tree.Block) -> set[str]:
         return self.digests.stores(statements)

@@ -127,10 +127,10 @@ def _make(job: Job, make: Callable[..., str | None], loop: Node, node: Node, kin
 
 
 def _single(job: Job, maker: BlockSharer, node: Node, kind: Type, call: Node) -> bool:
-    loop = tree.statement("for _ in ():\n pass", node)
     function = isinstance(kind, Function) and kind.scope is not None and kind.receiver is None
     if not (_is_object(kind) or (function and call.func is not node)):
         return False
+    loop = tree.statement("for _ in ():\n pass", node)
     name = _make(job, maker.for_one, loop, node, kind) if _may_reuse(job, loop, node, call) else ""
     if name:
         tree.become(node, tree.name(name, node))

@@ -63,7 +63,7 @@ def reversals(job: Job) -> None:
 
 
 def run(job: Job) -> None:
-    for block, loop in job.loops(tree.LOOPS):
+    for block, loop in job.in_turn(job.loops(tree.LOOPS)):
         start = job.flow.before[loop]
         for name in job.live.carried(loop):
             if isinstance(start.get(name), Seq) and _grows(loop, name) and not job.restart:

@@ -61,22 +61,28 @@ from transpile.passes.values.tables import is_static
 def run(job: Job) -> None:
     done: set[Node] = set()
     while pending := [pair for pair in job.loops() if pair[1] not in done]:
-        block, loop = pending[0]
-        done.add(loop)
-        try:
-            _Scheduler(job, block, loop).run()
-        except Unschedulable as error:
-            if isinstance(error, UnevenSlices) and _slices_as_it_runs(job, loop):
-                job.plan.sliced.add(sites.key_of(loop))
-                job.restart = True
-                return None
-            return job.keep(loop, str(error))
-        job.changed()
-        expand.run(job)  # a condition on the iteration is now one on a tensor
-        loops.uncount(job)
+        inner = {node for _, loop in pending for _, node in tree.each_statement(loop.body)}
+        for block, loop in job.in_turn([pair for pair in pending if pair[1] not in inner]):
+            done.add(loop)
+            if not job.restart:
+                _schedule(job, block, loop)
+        if not job.restart:
+            expand.run(job)  # a condition on the iteration is now one on a tensor
+            loops.uncount(job)
         if job.restart:
             break
-    return None
+
+
+def _schedule(job: Job, block: Block, loop: Node) -> None:
+    try:
+        _Scheduler(job, block, loop).run()
+    except Unschedulable as error:
+        if isinstance(error, UnevenSlices) and _slices_as_it_runs(job, loop):
+            job.plan.sliced.add(sites.key_of(loop))
+            job.restart = True
+        else:
+            job.keep(loop, str(error))
+    job.changed()
 
 
 def _slices_as_it_runs(job: Job, loop: Node) -> bool:

@@ -40,7 +40,7 @@ _COPIES = 2  # a rolled loop takes a copy of each table that it walks
 def run(job: Job) -> None:
     if ordering.guards_gradient(job):
         return  # the gradient of what moves would be that of a sum, and not a sum of gradients
-    for block, loop in job.loops(inner_first=True):
+    for block, loop in job.in_turn(job.loops(inner_first=True)):
         if job.flow.trip_count(loop) and not job.flow.effects_in(loop.body, (effects.STATE,)):
             _hoist(job, block, loop)
             if set(job.live.carried(loop)) - set(collected(loop)) and not exits.stop_flag(loop):

@@ -33,22 +33,15 @@ _SLOWER_ROLLED = 'a rolled loop is slower a step, and `optimize` is "steps"'
 
 
 def run(job: Job) -> None:
-    stale = False
-    for block, loop in job.loops(tree.LOOPS, inner_first=True):
+    for block, loop in job.in_turn(job.loops(tree.LOOPS, inner_first=True)):
         if job.restart:
-            return
-        if (
-            stale and not job.loop_state.copies.get(loop, (0,))[0]
-        ):  # no copy depends on the one before it
-            job.changed()
-            stale = False
+            continue
         if isinstance(loop, gast.While) or state_of(job, loop):
             _carried(job, block, loop)
         else:
             _independent(job, block, loop)
-            stale |= loop not in block
-    if stale:
-        job.changed()
+            if loop not in block:
+                job.changed()
 
 
 def state_of(job: Job, loop: Node) -> list[str]:
