@@ -37,7 +37,7 @@ def test_a_long_chain_keeps_its_order_and_arguments(kit):
     m = models.program(kit, body="for one in self.blocks:\n    x = one(x, shift=0.5)\nreturn x")
     model = m.Stack([m.Block(0.3 if k == 2 else 0.1) for k in range(21)])
     reasons = models.check(kit, model, kit.normal(2, 4), gradients=True)
-    assert reasons == [f"`Block` is compiled {kit.pick('3 times for 21', 'once for 20')} layers"]
+    assert reasons == [f"`Block` is compiled {kit.pick('3 times for 21', 'once for 21')} layers"]
 
 
 def test_a_container_of_the_frameworks_own(kit):
@@ -79,8 +79,7 @@ def test_a_block_that_differs_splits_the_run(kit, name):
     """
     m = models.program(kit, text)
     blocks = [m.Block(), m.Block(), eval(DIFFERENT[name], vars(m)), m.Block(), m.Block()]
-    is_input = name == "number" and kit.framework == "mindspore"
-    shared = ONCE.replace("4", "5") if is_input else ONCE
+    shared = ONCE.replace("4", "5") if name == "number" else ONCE
     assert models.check(kit, m.Stack(blocks), kit.normal(2, 4)) == [shared]
 
 
@@ -122,7 +121,7 @@ def test_what_a_block_holds_is_compared_by_value(kit, held, use):
 UNTRACED = """
 class Untraced(Block):
     def $forward(self, x, shift=0.0):
-        return $cumsum(self.down(self.up(x)), 0) * self.scale + shift
+        return $cumsum(self.down(self.up(x)), 0) * round(self.scale, 2) + shift
 """
 
 
@@ -216,7 +215,7 @@ def test_a_change_to_one_block_is_noticed(kit):
     models.check(kit, model, x)
     model.blocks[2].scale = 3.0
     oracle.assert_same(model(x), models.forward(kit, model).eager(x))
-    assert models.reuses(kit, model, x) == [ONCE.replace("4", kit.pick("4", "3"))]
+    assert models.reuses(kit, model, x) == [ONCE]
 
 
 def test_dropout_differs_by_block_and_by_call(kit, any_seed):

@@ -521,3 +521,57 @@ def test_second_process_starts_warm(kit, python, tmp_path, cache):
     assert not any(one.returncode for one in runs), [one.stderr for one in runs]
     (cold, first), (warm, second) = (json.loads(one.stdout.splitlines()[-1]) for one in runs)
     assert cold == [kit.pick("construct", "call"), "f"] and warm == [] and first != second
+
+
+TAPED = """
+    __name__ = "program"  # a decorator keeps it, and each copy of a test's module has its own
+    table, layer = keras.layers.Embedding(5, 3), keras.layers.Dense(3)
+    table.build(()), layer.build((None, 3))
+    unused = tf.Variable(1.0)
+
+    @tf.custom_gradient
+    def steep(x):
+        return tf.identity(x), lambda slope: 5 * slope
+
+    def f(xs, rows):
+        h = tf.stop_gradient(xs[0]) + tf.reduce_sum(table(rows), 0)
+        for x in xs:
+            h = tf.tanh(h * x)
+        return tf.argmax(h), steep(layer(xs * h)), h * 2, tf.stop_gradient(unused + 0)
+"""
+
+
+def slopes(module, f, xs, rows, persistent=False):
+    sources = [xs, *module.table.weights, *module.layer.weights]
+    with module.tf.GradientTape(persistent) as tape:
+        tape.watch(xs)
+        result = f(xs, rows)
+        notes = f.explain(xs, rows).notes if hasattr(f, "explain") else []
+        loss = module.tf.reduce_sum(result[1] ** 2)
+    found = tape.gradient(loss, sources)
+    assert isinstance(found[1], module.tf.IndexedSlices)
+    return (result, [*map(module.tf.convert_to_tensor, found)]), notes
+
+
+def test_a_graph_under_a_tape_is_kept_with_its_gradient(tf_kit):
+    args = tf_kit.normal(6, 3), tf_kit.tensor([1, 3, 1], np.int32)
+    for warm in (False, True):
+        module = load(tf_kit, TAPED)
+        f = auto_graph(module.f, strict=True)
+        actual, notes = slopes(module, f, *args)
+        oracle.assert_same(actual, slopes(module, module.f, *args)[0], slack=10)
+        assert (lookup.LOADED in notes) == warm, notes
+    tf, (xs, rows) = module.tf, args
+
+    def second_order(function):
+        with tf.GradientTape() as outer:
+            outer.watch(xs)
+            with tf.GradientTape() as inner:
+                inner.watch(xs)
+                y = function(xs, rows)[2]
+            slope = inner.gradient(y, xs) ** 2
+        return outer.gradient(slope, xs)
+
+    oracle.assert_same(second_order(f), second_order(module.f), slack=10)
+    oracle.assert_same(slopes(module, f, *args, persistent=True)[0], actual, slack=10)
+    assert f.cache_info().compiles == 1

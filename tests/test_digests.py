@@ -20,6 +20,26 @@ FLOW = "types effects calls callees before after head arms dynamic result locals
 FLOW += " differentiates"
 
 
+def promised(job, title, table):
+    """The part of a table that is right in the middle of a pass that takes its loops in turn."""
+    if job._window is None:
+        return table
+    if not isinstance(table, dict):
+        return None
+    body, live = job.function.body, Liveness(job.function)
+    rest = body[len(body) - job._window.following - 1 :]
+
+    def needed(node, entry):
+        if isinstance(entry, list) and all(one is None or type(one) is dict for one in entry):
+            return [needed(node, one) for one in entry]
+        if type(entry) is not dict:
+            return entry
+        names = live.after[node] if title == "after" else live.before[node]
+        return {name: entry.get(name) for name in names}
+
+    return {node: needed(node, table[node]) for node in tree.walk(rest) if node in table}
+
+
 @pytest.fixture
 def compared(monkeypatch):
     """The names of the tables that were compared, and of those that differed."""
@@ -36,7 +56,7 @@ def compared(monkeypatch):
         def analysis(job):
             ours, theirs = usual(job), fresh(job)
             for name in tables.split():
-                compare(name, getattr(ours, name), getattr(theirs, name))
+                compare(name, *(promised(job, name, getattr(one, name)) for one in (ours, theirs)))
             return ours
 
         cached = functools.cached_property(analysis)
@@ -57,7 +77,7 @@ def compared(monkeypatch):
     monkeypatch.setattr(Job, "parents", parents)
     monkeypatch.setattr(Job, "nodes", nodes)
     yield
-    assert seen and not wrong
+    assert seen and not set(wrong)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

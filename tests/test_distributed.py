@@ -79,12 +79,15 @@ def test_a_mirrored_strategy(tf_kit, tmp_path):
         "collective_in_a_file": ([],),
         "collective_in_a_branch": ([], "waits for the other replicas inside a branch"),
         "run_inside": ([],),
+        "blocks": (["reuse"],),
+        "normed_blocks": (["reuse"],),
+        "blocks_that_wait": (["kept"],),
+        "blocks_in_eager_replicas": (["reuse"],),
     }
     (seen,) = launch(tmp_path, ([REPLICAS, "0.json", *cases], {}))
     for name, outcome in cases.items():
         check(seen[name], *outcome)
     assert INLINE in seen["step_in_a_graph"]["report"]
-    assert "none is shared" in seen["fit"]["report"]
     assert INLINE not in seen["eager_step_around_a_model"]["report"]
 
 

@@ -242,3 +242,51 @@ def test_dropout_keeps_no_blocks_apart_where_other_code_names_its_attributes(ms_
     f, x = auto_graph(ms_kit.load(text).f, strict=True), ms_kit.normal(8, 4)
     oracle.assert_same(f(x), f.eager(x))
     assert "once for 4 layers" in reasons(f, x)
+
+
+RATES = """
+import math
+
+class Block(keras.layers.Layer):
+    def __init__(self, rate):
+        super().__init__()
+        self.dense, self.rate = keras.layers.Dense(4, "tanh"), rate
+        self.last, self.drop = keras.layers.Dense(4), keras.layers.Dropout(rate, seed=3)
+
+    def call(self, x, training=False):
+        return x + self.drop(self.last(self.dense(x)), training=training) * ($gain)
+
+keras.utils.set_random_seed(0)
+keras.mixed_precision.set_global_policy("$policy")
+try:
+    model = keras.Sequential([Block(rate) for rate in (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)])
+    model(tf.ones((1, 4)))
+finally:
+    keras.mixed_precision.set_global_policy("float32")
+
+def f(x):
+    with tf.GradientTape() as tape:
+        y = model(x, training=True)
+    return y, tape.gradient(y, model.trainable_variables)
+"""
+
+
+@pytest.mark.parametrize(
+    ("gain", "policy", "shared"),
+    [
+        ("1.0", "float32", "once"),
+        ("1 / (1 - self.rate) ** 0.5", "mixed_float16", "once"),
+        ("2.0 if self.rate > 0.25 else -self.rate", "float32", "2 times"),
+        ("3.0 if isinstance(self.rate, float) else 1.0", "float32", "once"),
+        ("math.exp(self.rate)", "float32", ""),
+        ("float(np.float32(2) * self.rate)", "float32", ""),
+        ("{0.1: 2.0}.get(self.rate, 1.0)", "float32", ""),
+    ],
+)
+def test_keras_blocks_take_their_floats_as_inputs(tf_kit, gain, policy, shared):
+    ours, eager = (tf_kit.load(RATES, gain=gain, policy=policy) for _ in range(2))
+    f, x = auto_graph(ours.f, strict=True), tf_kit.normal(16, 4)
+    for _ in range(2):
+        oracle.assert_same(f(x), eager.f(x), slack=10 if policy == "float32" else 20_000)
+    assert reasons(f, x) == f"`Block` is compiled {shared} for 6 layers" * bool(shared)
+    assert [type(one.rate) for one in ours.model.layers] == [float] * 6

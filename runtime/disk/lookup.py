@@ -39,7 +39,7 @@ _unpolished: dict[str, tuple[int, Store, Archive]] = {}
 class Archive(Describer, Protocol):
     """The `archive` module of a framework's package, which stores and loads its graphs."""
 
-    def save(self, graph: Any, result: Any, key: Key) -> Record: ...
+    def save(self, graph: Any, result: Any, key: Key, taped: bool) -> Record: ...
     def load(self, record: Record, spec: GraphSpec, key: Key) -> Callable[..., Any]: ...
     def polish(self, record: Record) -> Record:
         """Finish a record that is marked `rough`. That is slow, so it waits for the exit."""
@@ -100,7 +100,9 @@ class Lookup:
             self.refusal = _reason(error)
             return backend.build(spec)
         self.files = key.files
-        attempt = _Attempt(self, self._store, archive, key, name, spec.observed)
+        attempt = _Attempt(
+            self, self._store, archive, key, name, spec.observed, spec.context.gradient
+        )
         path = keyed.body.__code__.co_filename
         record = self._store.read(name)
         if record is not None and "error" in record.header:
@@ -113,8 +115,6 @@ class Lookup:
         # Only now: an error that every strategy meets is the user's, and may be gone next time.
         while self._failures:
             self._store.write(*self._failures.popitem())
-        if spec.context.gradient:
-            self.refusal = "a gradient is being recorded around it"
         return graph if self.loaded or self.refusal else _FirstRun(graph, attempt, path, spec.xla)
 
 
@@ -126,6 +126,7 @@ class _Attempt:
     key: Key
     name: str
     observed: Observed
+    taped: bool
 
     def load(self, record: Record, spec: GraphSpec) -> Callable[..., Any] | None:
         if "refusal" in record.header:
@@ -146,7 +147,7 @@ class _Attempt:
 
     def save(self, graph: Any, result: Any) -> None:
         try:
-            record = self.archive.save(graph, result, self.key)
+            record = self.archive.save(graph, result, self.key, self.taped)
         except Exception as error:
             self._refuse(_reason(error))
             return

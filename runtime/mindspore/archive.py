@@ -72,7 +72,9 @@ def check_names(names: Set[str]) -> None:
     """Accept any names, since a MindSpore graph can't read a weight while it is built."""
 
 
-def save(graph: Any, result: Any, key: Key) -> Record:
+def save(graph: Any, result: Any, key: Key, taped: bool) -> Record:
+    if taped:
+        raise Uncacheable("a tape is recording it, and MindSpore's tape can't take a loaded graph")
     executor = graph.jitted._graph_executor
     _check_result(result)
     try:

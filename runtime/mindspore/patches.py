@@ -7,6 +7,7 @@ Some of its functions, and its parser, are corrected in the same way.
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -131,7 +132,9 @@ def _dropout(self: Any, x: Any) -> Any:
 
 
 def _name(_: Any, value: Any) -> str:
-    return str(getattr(value, "__name__", type(value).__name__))
+    with contextlib.suppress(Exception):  # as from a `__getattr__` that looks in a dict
+        return str(value.__name__)
+    return type(value).__name__
 
 
 def _cell_text(cell: Any) -> str:

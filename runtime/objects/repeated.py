@@ -16,7 +16,7 @@ from typing import Any
 from transpile.runtime import backends
 from transpile.runtime.objects.functions import is_library
 from transpile.runtime.objects.guards import Guards
-from transpile.runtime.objects.structure import StructuralKeys
+from transpile.runtime.objects.structure import StructuralKeys, Structure
 
 Rewrite = Callable[[Any, tuple[Any, ...], dict[str, Any], bool], Callable[..., Any]]
 """Transpiles a function for these arguments. The flag says whether it is inside a shared block."""
@@ -84,18 +84,26 @@ class RepeatedBlocks:
         if isinstance(layer, types.FunctionType):  # a gradient's, whose globals are no block's
             return layer
         look = self.structure.of(layer)
+        return self._with_named(look.key, look)
+
+    def _with_named(self, key: Hashable, look: Structure) -> Hashable:
         if not look.plain:
-            return look.key
+            return key
         named = self._reached()
-        return look.key, *((k, one) for k, one in enumerate(look.plain) if one in named)
+        return key, *((k, one) for k, one in enumerate(look.plain) if one in named)
 
     def family(self, layer: Any) -> Hashable:
         """Return a key that is equal for layers which a trace may find to be alike.
 
-        It leaves out the settings of the user's layers, and the layers that have no weights.
+        On TensorFlow it leaves out the layers' floats. Where layers are lowered, it leaves out the
+        settings of the user's layers, and the layers that have no weights.
         """
-        traced = self.lowers and self.weights(layer) and not self.has_sites(layer)
-        if not traced or self._is_single(layer):
+        if not self.weights(layer) or self.has_sites(layer):
+            return self.key(layer)
+        look = self.structure.of(layer)
+        if look.floats and self._reached().isdisjoint(id(one.owner) for one in look.floats):
+            return self._with_named(look.loose, look)
+        if not self.lowers or self._is_single(layer):
             return self.key(layer)
         if id(layer) not in self._families:
             inner = [self.family(one) for one in self.sublayers(layer) if self.weights(one)]

@@ -12,6 +12,7 @@ import hashlib
 import itertools
 import types
 from collections.abc import Collection, Iterable, Set
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from transpile.runtime import backends
@@ -25,6 +26,17 @@ _BARE = frozenset((list, tuple, dict, set, collections.OrderedDict))
 _PLAIN = (signature.PLAIN, signature.FLOAT)
 
 
+@dataclass(eq=False)
+class Attribute:
+    """An attribute of a Keras layer that holds a float."""
+
+    owner: Any
+    name: str
+
+    def read(self) -> float:
+        return float(vars(self.owner)[self.name])
+
+
 class Structure(NamedTuple):
     key: Any
     """Equal for objects that are alike."""
@@ -32,6 +44,10 @@ class Structure(NamedTuple):
     """Each weight once, in an order that objects which are alike share."""
     plain: tuple[int, ...] = ()
     """The `id` of each object in it that is no layer, and was compared by its attributes."""
+    floats: tuple[Attribute, ...] = ()
+    """Those that a shared block could take as inputs, in an order that like objects share."""
+    loose: Any = None
+    """If there are `floats`, a key that leaves their values out."""
 
 
 class StructuralKeys:
@@ -110,15 +126,21 @@ class StructuralKeys:
         keys: list[Any] = [tag]
         weights: dict[int, tuple[int, Any]] = {}
         plain: dict[int, None] = {}  # each once, or they would double with each residual link
+        floats: dict[Attribute, int] = {}
+        loosened: dict[int, Any] = {}
         for part in parts:
-            key, found, objects = self.of(part)
+            key, found, objects, attributes, loose = self.of(part)
+            if attributes:
+                places = [floats.setdefault(one, len(floats)) for one in attributes]
+                loosened[len(keys)] = loose, *places
             keys.append(key)
             plain |= dict.fromkeys(objects)
             if found:  # their positions say which are tied
                 slots = [weights.setdefault(id(one), (len(weights), one))[0] for one in found]
                 keys.append(tuple(slots))
-        number = self.number(tuple(keys))
-        return Structure(number, tuple(one for _, one in weights.values()), tuple(plain))
+        held = tuple(one for _, one in weights.values())
+        loose = self.number(tuple(map(loosened.get, range(len(keys)), keys))) if floats else None
+        return Structure(self.number(tuple(keys)), held, tuple(plain), tuple(floats), loose)
 
     def _function(self, function: types.FunctionType) -> Structure:
         if is_library(function) and not function.__closure__:
@@ -163,8 +185,16 @@ class StructuralKeys:
         read = every.__getitem__
         held = [*map(read, others)]
         filled = [type(one) not in _BARE or bool(one) for one in held]  # most containers are empty
-        plain = repr([*map(read, data)]), bytes(filled)
+        takes = anatomy and backend and backend.NAME == "tensorflow" and hasattr(cls, "call")
+        floats = [name for name in data if type(every[name]) is float] if takes else []
+        plain = repr([every[name] for name in data if name not in floats]), bytes(filled)
         look = self._joined((tag, *plain), itertools.compress(held, filled))
+        if floats:
+            look = look._replace(
+                key=self.number((look.key, repr([*map(read, floats)]))),
+                floats=(*look.floats, *(Attribute(value, name) for name in floats)),
+                loose=self.number(("loose", look.loose if look.floats else look.key, *floats)),
+            )
         return look if anatomy else look._replace(plain=(*look.plain, id(value)))
 
     def _idle(self, layer: Any, settings: dict[str, Any], code: Set[types.CodeType]) -> Structure:

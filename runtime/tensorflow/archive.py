@@ -5,6 +5,7 @@ What the function captured are its last arguments, so the live variables take th
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Callable, Set
@@ -17,7 +18,15 @@ from transpile.runtime.disk import values
 from transpile.runtime.disk.code import Uncacheable
 from transpile.runtime.disk.key import Key
 from transpile.runtime.disk.store import Record
-from transpile.runtime.tensorflow import function_library, layers, shared_blocks, tracing
+from transpile.runtime.tensorflow import (
+    calling,
+    function_library,
+    graphs,
+    layers,
+    shared_blocks,
+    stored_gradients,
+    tracing,
+)
 from transpile.runtime.tensorflow._internals import (
     FunctionDefLibrary,
     ResourceVariable,
@@ -27,6 +36,7 @@ from transpile.runtime.tensorflow._internals import (
     framework_ops,
     pywrap_util_port,
     tf_config,
+    variable_accessed,
 )
 from transpile.runtime.tensorflow.seeds import Seeds
 
@@ -101,13 +111,12 @@ def check_names(names: Set[str]) -> None:
         raise Uncacheable("under `init_scope`, it may read a weight while it is traced")
 
 
-def save(graph: Any, result: Any, key: Key) -> Record:
+def save(graph: Any, result: Any, key: Key, taped: bool) -> Record:
     outputs = graph.concrete.structured_outputs
     if graph.trace.masks or not all(isinstance(one, tf.Tensor) for one in outputs):
         raise Uncacheable("it returns a Keras mask, or a ragged tensor or the like")
     if graph.seeds.streams:
         raise Uncacheable("its random operators have seeds that no other graph may have")
-    library = function_library.of(graph.concrete)
     handles = {id(one.handle): k for k, one in enumerate(key.objects) if _is_variable(one)}
 
     def number(handle: Any) -> int:
@@ -124,13 +133,19 @@ def save(graph: Any, result: Any, key: Key) -> Record:
             return ["handle", number(tensor)]
         return ["table", [[*map(number, row)] for row in rows]]
 
+    names, tape = [graph.concrete.function_def.signature.name], None
+    if taped:
+        names, tape = stored_gradients.describe(graph.concrete, captured)
+    library = function_library.of(names)
     header = {
         "framework": "tensorflow",
         "captured": [*map(captured, graph.concrete.captured_inputs)],
         "result": values.encode(graph.trace.template, key),
         "draws": graph.seeds.draws,
-        "rough": function_library.can_optimise(library),
+        "rough": not taped and function_library.can_optimise(library),
     }
+    if taped:
+        header |= {"tape": tape, "optimised": calling.is_mostly_calls(graph.concrete.graph)}
     return Record(header, library.SerializeToString())
 
 
@@ -156,17 +171,36 @@ class _Stored:
         self.captured = [_captured(kind, what, key) for kind, what in header["captured"]]
         self.variables = [*filter(_is_variable, key.objects)]
         """The captured variables, kept alive since a handle doesn't keep its variable's memory."""
-        options = function_library.config(optimise=not header.get("optimised"))
+        self.tape, self.watched = header.get("tape"), list[Any]()
+        options = function_library.config(not header.get("optimised"), taped=bool(self.tape))
         self.functions = function_library.Added(library, options)
-        self.outputs = len(library.function[0].signature.output_arg)
+        self.outputs = [len(one.signature.output_arg) for one in library.function[:2]]
         self.attributes = ("executor_type", "", "config_proto", options)
+        if self.tape:
+            saved = [
+                one if type(one) is int else _captured(one[0], one[1], key)
+                for one in self.tape["saved"]
+            ]
+            self.tape = self.tape | {"saved": saved}
+            handles = set(map(id, self.captured))
+            self.watched = [one for one in self.variables if id(one.handle) in handles]
+            self.built = graphs.when_needed(spec)
+
+    def _run(self, function: int, tensors: list[Any]) -> Any:
+        name, count = self.functions.names[function], self.outputs[function]
+        return execute.execute(name, count, tensors, self.attributes, eager_context.context())
 
     def __call__(self, *inputs: Any) -> Any:
         tensors = [inputs[k] for k in self.passed] + self.captured
-        outputs = execute.execute(
-            self.functions.main, self.outputs, tensors, self.attributes, eager_context.context()
-        )
-        return tracing.filled(self.template, outputs)
+        if not self.tape:
+            return tracing.filled(self.template, self._run(0, tensors))
+        for variable in self.watched:
+            variable_accessed(variable)
+        if not stored_gradients.suffice(tensors):
+            return self.built(*inputs)
+        outputs, backward = self._run(0, tensors), functools.partial(self._run, 1)
+        results = stored_gradients.recorded(tensors, outputs, self.tape, backward)
+        return tracing.filled(self.template, results)
 
 
 def _captured(kind: str, what: Any, key: Key) -> Any:

@@ -20,7 +20,7 @@ def runner(concrete: Any, taped: bool) -> Callable[..., Any]:
         return concrete._call_flat
     graph, config = concrete.graph, _config()
     rewrites = config.graph_options.rewrite_options
-    if _is_mostly_calls(graph):
+    if is_mostly_calls(graph):
         # It infers shapes through every call of a function anew: half of a first call.
         rewrites.disable_meta_optimizer = True
     elif taped and _holds_loop(graph):
@@ -70,7 +70,7 @@ def _using(options: Any) -> Iterator[None]:
         state.function_call_options = usual
 
 
-def _is_mostly_calls(graph: Any) -> bool:
+def is_mostly_calls(graph: Any) -> bool:
     """Whether nearly all of a graph's work is in functions that are optimised by themselves."""
     own = called = 0
     for op in graph.get_operations():

@@ -1,6 +1,6 @@
 """A traced function and those that it calls, as definitions that another process can take in.
 
-The first function of a library is the one to call.
+The first function of a library is the one to call. If it has a gradient, that is the second.
 """
 
 from __future__ import annotations
@@ -27,8 +27,8 @@ _CONTROL_FLOW = ("If", "While", "Case", "StatelessIf", "StatelessWhile", "Statel
 _numbers = itertools.count()
 
 
-def of(concrete: Any) -> Any:
-    library, names = FunctionDefLibrary(), [concrete.function_def.signature.name]
+def of(names: list[str]) -> Any:
+    library = FunctionDefLibrary()
     for name in names:
         library.function.append(eager_context.context().get_function_def(name))
         for node in library.function[-1].node_def:
@@ -52,9 +52,12 @@ def _callees(node: Any) -> Iterator[Any]:
         yield from [value.func] if value.HasField("func") else value.list.func
 
 
-def config(optimise: bool) -> bytes:
+def config(optimise: bool, taped: bool) -> bytes:
     chosen = eager_context.context().config
     chosen.allow_soft_placement = True
+    if taped:  # it regroups a loop's chain of broadcast additions, and the gradient is then wrong
+        rewrites = chosen.graph_options.rewrite_options
+        rewrites.arithmetic_optimization = rewrites.OFF
     if not optimise:
         chosen.graph_options.rewrite_options.disable_meta_optimizer = True
     return chosen.SerializeToString()
@@ -75,7 +78,7 @@ class Added:
                     node.attr["config_proto"].s = config
             eager.add_function_def(function)
             names.append(function.signature.name)
-        self.main = names[0]
+        self.names = names
 
 
 def _remove(names: list[str]) -> None:

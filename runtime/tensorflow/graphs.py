@@ -94,21 +94,34 @@ class _Graph:
         return self.trace.result(outputs, self.layers)
 
 
+def when_needed(spec: GraphSpec) -> Callable[..., Any]:
+    """Return a function that traces the spec on its first call, in the helpers' present mode."""
+    spec, mode, made = dataclasses.replace(spec, inputs=[]), build_context.current(), list[Any]()
+
+    def run(*inputs: Any) -> Any:
+        if not made:
+            try:
+                with build_context.mode(mode):
+                    made.append(_Graph(dataclasses.replace(spec, inputs=[*inputs])))
+            except Exception as error:
+                raise BuildError from error
+        return made[0](*inputs)
+
+    return run
+
+
 class _Replicas:
     """A graph for each replica, since it holds that replica's variables and its number."""
 
     def __init__(self, spec: GraphSpec) -> None:
         self.spec, self.mode = dataclasses.replace(spec, inputs=[]), build_context.current()
-        self.graphs = {_replica(): _Graph(spec)}
+        self.graphs: dict[Hashable, Callable[..., Any]] = {_replica(): _Graph(spec)}
 
     def __call__(self, *inputs: Any) -> Any:
         replica = _replica()
         if replica not in self.graphs:
-            try:
-                with build_context.mode(self.mode):
-                    self.graphs[replica] = _Graph(dataclasses.replace(self.spec, inputs=[*inputs]))
-            except Exception as error:
-                raise BuildError from error
+            with build_context.mode(self.mode):
+                self.graphs[replica] = when_needed(self.spec)
         return self.graphs[replica](*inputs)
 
 

@@ -158,10 +158,15 @@ def variable(weight: Any) -> Any:
 
 def weight_key(weight: Any) -> Any:
     own = variable(weight)
-    if type(own) is not ResourceVariable:  # a distributed one has a handle on each device
-        return None
     casts = getattr(weight, "_autocast", None)
-    return type(weight), tuple(own.shape), own.dtype, own.trainable, own.device, casts
+    key = type(weight), type(own), tuple(own.shape), own.dtype, own.trainable, casts
+    if type(own) is ResourceVariable:
+        return *key, own.device
+    # A distributed one has a handle on each device, and only a replica can tell which is meant.
+    in_replica = tf.distribute.has_strategy() and not tf.distribute.in_cross_replica_context()
+    if in_replica and type(own).__name__ in ("MirroredVariable", "SyncOnReadVariable"):
+        return *key, own.aggregation, own.distribute_strategy
+    return None
 
 
 def has_losses(value: Any) -> bool:

@@ -11,7 +11,8 @@ import functools
 import itertools
 import threading
 import types
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -21,7 +22,8 @@ from transpile.runtime.objects import signature
 from transpile.runtime.objects.functions import unwrap
 from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
 from transpile.runtime.tensorflow import layers, segments
-from transpile.runtime.tensorflow._internals import record, variable_accessed
+from transpile.runtime.tensorflow._internals import record, values_util, variable_accessed
+from transpile.runtime.tensorflow.block_numbers import NeedsValue, Number, Numbers
 from transpile.runtime.tensorflow.seeds import has_seeded_random_op
 from transpile.runtime.tensorflow.sizes import Size
 from transpile.runtime.tensorflow.tracing import Trace
@@ -79,19 +81,60 @@ class SharedCall:
         if group is not None and group.only_in_training and not layers.training():
             self.shared, group.refusal = False, "outside training it is too small to repay a call"
         elif group is not None and not any(True for _ in signature.objects([args, kwargs])):
-            traces: dict[Hashable, _Block] = group.shared or {}
-            group.shared = traces
-            if key not in traces:
-                traces[key] = _Block(layer, repeats, args, kwargs)
-                group.compiles += 1
-                group.refusal = group.refusal or traces[key].refusal
-            self.shared = not traces[key].refusal
-            if self.shared:
-                return traces[key](tensors, layer, repeats.weights(layer), self.handles)
+            block = _block_for(layer, group, repeats, (key, _replica()), args, kwargs)
+            self.shared = block is not None and not block.refusal
+            if block is not None and self.shared:
+                return block(tensors, layer, repeats, self.handles)
         elif group is not None:
             self.shared = False
             group.refusal = "it is called with a variable or an object"
         return _forward(layer, repeats, given[0], given[1], inside=False)
+
+
+def _replica() -> Hashable:
+    """Return what sets a replica's traces apart: its number, and the graph that it is part of."""
+    if not tf.distribute.has_strategy():
+        return None
+    graph = tf.compat.v1.get_default_graph()
+    while getattr(getattr(graph, "outer_graph", None), "building_function", False):
+        graph = graph.outer_graph
+    return values_util.get_current_replica_id_as_int(), graph
+
+
+@dataclass
+class _Traces:
+    """The functions of one group."""
+
+    by_call: dict[Hashable, list[_Block]] = field(default_factory=dict)
+    takes_floats: bool = True
+
+
+def _floats(layer: Any, repeats: RepeatedBlocks) -> list[float]:
+    return [one.read() for one in repeats.structure.of(layer).floats]
+
+
+def _block_for(
+    layer: Any, group: Group, repeats: RepeatedBlocks, key: Hashable, args: Any, kwargs: Any
+) -> _Block | None:
+    """Return the function that serves this call of a layer, unless it would serve no other."""
+    traces = group.shared = group.shared or _Traces()
+    blocks, own = traces.by_call.setdefault(key, []), _floats(layer, repeats)
+    if found := next((one for one in blocks if one.numbers.fit(own)), None):
+        return found
+    others = [_floats(one, repeats) for one in group.members.values()]
+    varying = {k for k, column in enumerate(zip(*others)) if len({*map(repr, column)}) > 1}
+    if varying and traces.takes_floats and "type" not in repeats.guards.names:
+        try:
+            found = _Block(layer, repeats, args, kwargs, varying)
+        except (NeedsValue, Exception):  # if the fault is the user's, the next trace has it too
+            traces.takes_floats = False
+    group.compiles += 1
+    if found is None and varying and others.count(own) == 1:
+        group.refusal = group.refusal or group.difference
+        return None
+    blocks.append(found or _Block(layer, repeats, args, kwargs, ()))
+    group.refusal = group.refusal or blocks[-1].refusal
+    return blocks[-1]
 
 
 def _forward(layer: Any, repeats: RepeatedBlocks, args: Any, kwargs: Any, inside: bool) -> Any:
@@ -121,8 +164,11 @@ def _diverted(layer: Any, method: str, call: Callable[..., Any]) -> Iterator[Non
 class _Block:
     """The traced function of one block, in which the variables of any other can take the place."""
 
-    def __init__(self, layer: Any, repeats: RepeatedBlocks, args: Any, kwargs: Any) -> None:
-        self.refusal = ""
+    def __init__(
+        self, layer: Any, repeats: RepeatedBlocks, args: Any, kwargs: Any, varying: Collection[int]
+    ) -> None:
+        """`varying` are the positions of the layer's floats that are to be inputs."""
+        self.refusal, self.numbers = "", Numbers(repeats.structure.of(layer).floats, varying)
 
         def body(*args: Any, **kwargs: Any) -> Any:
             args, kwargs = _unpacked((args, kwargs))
@@ -131,18 +177,23 @@ class _Block:
         body.__name__ = type(layer).__name__
         inlined = repeats.optimize == "steps" or repeats.inlined
         repeats.calls |= not inlined
-        self.trace = Trace.of_call(body, args, kwargs, layer._flatten_layers(), inlined)
+        with self.numbers.standing_in():
+            self.trace = Trace.of_call(body, args, kwargs, layer._flatten_layers(), inlined)
+        if Number in map(type, signature.objects([self.trace.template])):
+            raise NeedsValue
         own = {id(layers.variable(one).handle): k for k, one in enumerate(repeats.weights(layer))}
         self.captured = [(own.get(id(one)), one) for one in self.trace.concrete.captured_inputs]
         if has_seeded_random_op(self.trace.concrete.graph):
             self.refusal = "each copy of its seeded random operator would draw the same numbers"
 
     def __call__(
-        self, tensors: list[Any], layer: Any, weights: Any, handles: Sequence[Any] | None
+        self, tensors: list[Any], layer: Any, repeats: RepeatedBlocks, handles: Sequence[Any] | None
     ) -> Any:
-        captured = []
+        captured, weights = [], repeats.weights(layer)
         for slot, tensor in self.captured:
-            if slot is not None and handles is not None:
+            if formula := self.numbers.inputs.get(id(tensor)):
+                tensor = tf.convert_to_tensor(formula(_floats(layer, repeats)), tensor.dtype)
+            elif slot is not None and handles is not None:
                 tensor = handles[slot]
             elif slot is not None:
                 variable_accessed(layers.variable(weights[slot]))
@@ -168,14 +219,14 @@ def shared_calls(
 def chain(blocks: Sequence[SharedCall], x: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`for block in blocks: x = block(x, *args, **kwargs)`, with each run of like blocks rolled."""
 
-    def group_of(block: SharedCall) -> Group | None:
-        return block.repeats.group(block.target)
+    def group_of(block: SharedCall) -> tuple[Group | None, Hashable]:
+        return block.repeats.group(block.target), block.repeats.key(block.target)
 
-    for group, (first, *rest) in itertools.groupby(blocks, group_of):
+    for (group, _), (first, *rest) in itertools.groupby(blocks, group_of):
         before, x = _specs(x), first(x, *args, **kwargs)
         steady = before is not None and before == _specs(x)
         may_roll = first.repeats.read_only and not record.could_possibly_record()
-        may_roll &= not first.repeats.inlined
+        may_roll &= not (first.repeats.inlined or tf.distribute.has_strategy())
         if (
             group
             and len(rest) > 1
@@ -192,7 +243,7 @@ def chain(blocks: Sequence[SharedCall], x: Any, /, *args: Any, **kwargs: Any) ->
 
 
 def _adds_loss(group: Group) -> bool:
-    return any(block.trace.losses.added for block in group.shared.values())
+    return any(one.trace.losses.added for some in group.shared.by_call.values() for one in some)
 
 
 def _specs(value: Any) -> Hashable:

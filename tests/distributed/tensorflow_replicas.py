@@ -66,6 +66,53 @@ class Normed(Recurrent):
         return self.norm(recurrence(self.dense, x))
 
 
+class Block(keras.layers.Layer):
+    def __init__(self, norm=keras.layers.Identity):
+        super().__init__()
+        self.up, self.down = keras.layers.Dense(8, "tanh"), keras.layers.Dense(4)
+        self.norm = norm()
+
+    def call(self, x):
+        return x + self.down(self.norm(self.up(x)))
+
+
+def blocks(decorate, norm=keras.layers.Identity):
+    model, optimizer = build(lambda: keras.Sequential([Block(norm) for _ in range(4)]))
+
+    @decorate
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(model(x, training=True) ** 2)
+        gradients = tape.gradient(loss, model.trainable_variables)
+        optimizer.apply_gradients(zip(gradients, model.trainable_variables))
+        return loss
+
+    return run(step, graph=True, times=3), weights(model)
+
+
+def normed_blocks(decorate):
+    return blocks(decorate, keras.layers.BatchNormalization)
+
+
+def blocks_that_wait(decorate):
+    return blocks(decorate, lambda: keras.layers.BatchNormalization(synchronized=True))
+
+
+def blocks_in_eager_replicas(decorate):
+    model, _ = build(lambda: keras.Sequential([Block() for _ in range(4)]))
+
+    @decorate
+    def predict(x):
+        return model(x)
+
+    def slopes(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(predict(x) ** 2)
+        return tape.gradient(loss, model.trainable_variables)
+
+    return run(slopes, graph=False), run(predict, graph=False)
+
+
 def build(kind=Recurrent):
     keras.utils.set_random_seed(0)
     with strategy.scope():

@@ -134,7 +134,7 @@ class CallBuilder:
             casts=bool(self.precision),
             memory=self.options.memory,
         )
-        self.request.shares, self.request.plain_jit = not self.in_replica, exact
+        self.request.plain_jit = exact
         parsed = framework == "mindspore" and self.target.replays
         self.request.lowers = parsed and not self.precision
         self.cached, self.outcome = CachedBuild(self.options, self.target), Outcome()

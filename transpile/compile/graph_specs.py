@@ -42,6 +42,7 @@ def complete(
     spec.tests_sizes, attempt.observed = transpiled.survey.tests_sizes, spec.observed
     spec.varying_sizes = transpiled.survey.varying_sizes
     spec.shares = request.shares and request.options.optimize != "steps"
+    spec.shares &= not spec.context.replica
     spec.repeats = attempt.reuse.repeats if attempt.lowers else None
     if attempt.lowers:
         reached = request.guards.reached.values()

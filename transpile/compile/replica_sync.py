@@ -14,10 +14,8 @@ from transpile.runtime.call.replicas import Inline
 
 def notes(compiled: Compiled | None) -> list[str]:
     """What the report of a replica's graph has to add."""
-    found = ["in a replica, the layers that it calls are traced as written, and none is shared"]
-    if compiled is not None and isinstance(compiled.run, Inline):
-        found.append("traced into the caller's graph, where it waits for the other replicas")
-    return found
+    waits = compiled is not None and isinstance(compiled.run, Inline)
+    return ["traced into the caller's graph, where it waits for the other replicas"] * waits
 
 
 def rule_out(generated: Generated, plan: Plan, run: object) -> bool:
