@@ -575,3 +575,22 @@ def test_a_graph_under_a_tape_is_kept_with_its_gradient(tf_kit):
     oracle.assert_same(second_order(f), second_order(module.f), slack=10)
     oracle.assert_same(slopes(module, f, *args, persistent=True)[0], actual, slack=10)
     assert f.cache_info().compiles == 1
+
+
+@pytest.mark.parametrize("result", ["h", "$stack(out)"])
+def test_a_rolled_loop_is_kept(kit, result):
+    text = """
+        w = $Variable($tensor(np.ones(3, np.float32)), name="w")
+
+        def f(xs):
+            h, out = xs[0] * 0, []
+            for x in xs:
+                h = $tanh(h * x + w)
+                out.append(h)
+            return $result
+    """
+    xs = kit.normal(100, 3)
+    for warm in (False, True):
+        f = auto_graph(load(kit, text, result=kit.spell(result)).f)
+        assert is_loaded(f, xs) == warm
+        kit.assert_fired(f, xs)

@@ -2,8 +2,10 @@
 
 import pytest
 
-from tests import oracle
+from tests import models, oracle
 from transpile import auto_graph
+from transpile.runtime import backends
+from transpile.runtime.errors import BuildError
 
 FUNCTIONAL = """
 L = keras.layers
@@ -290,3 +292,27 @@ def test_keras_blocks_take_their_floats_as_inputs(tf_kit, gain, policy, shared):
         oracle.assert_same(f(x), eager.f(x), slack=10 if policy == "float32" else 20_000)
     assert reasons(f, x) == f"`Block` is compiled {shared} for 6 layers" * bool(shared)
     assert [type(one.rate) for one in ours.model.layers] == [float] * 6
+
+
+def test_an_error_that_names_no_site_costs_no_sharing(kit, monkeypatch):
+    text = """
+model = Stack([Block() for _ in range(4)])
+
+def f(xs):
+    ys = model(xs)
+    return $stack([$tanh(y) * 2 for y in ys])
+"""
+    module, x = models.program(kit, text), kit.normal(8, 4)
+    expected, backend = module.f(x), backends.load(kit.framework)
+    build, errors = backend.build, ["no kernel"] * 2
+
+    def fail_twice(spec):
+        if errors:
+            raise BuildError from TypeError(errors.pop())
+        return build(spec)
+
+    monkeypatch.setattr(backend, "build", fail_twice)
+    f = auto_graph(module.f, strict=True)
+    oracle.assert_same(f(x), expected)
+    assert "once for 4 layers" in reasons(f, x) and "no kernel" not in reasons(f, x)
+    assert sum("no kernel" in site.reason for site in f.explain(x).sites) == 1

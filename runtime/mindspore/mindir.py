@@ -18,7 +18,15 @@ IN_PYTHON = ("PyExecute", "PyInterpret", "PyFunc", "Custom", "HookBackward", "Ce
 
 
 def model_of(executor: Any, phase: str) -> Any:
-    return ModelProto.FromString(executor.get_func_graph_proto(phase, "mind_ir", True))
+    """Return a compiled graph as a model that can be compiled again."""
+    model = ModelProto.FromString(executor.get_func_graph_proto(phase, "mind_ir", True))
+    for function in model.functions:
+        # A loop's exit may only pack its inputs. The optimiser would put the bare operator in the
+        # function's place, and the back end can't switch to an operator.
+        if len(function.node) == 1:
+            for flag in function.attribute:
+                flag.i |= flag.name == "defer_inline"
+    return model
 
 
 def mentions(executor: Any, phase: str, *names: str) -> bool:

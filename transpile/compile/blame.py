@@ -7,7 +7,7 @@ import traceback
 
 from transpile.compile.generate import Generated
 from transpile.frontend import sources
-from transpile.passes.sites import Obstacle, Plan, Refusal, Site
+from transpile.passes.sites import Key, Obstacle, Plan, Refusal, Site
 from transpile.runtime import determinism
 from transpile.runtime.errors import BuildError, summary
 
@@ -21,19 +21,20 @@ def origins_of(generated: Generated, error: BaseException) -> list[int]:
     return [line for line in found if line]
 
 
-def step_down(generated: Generated, plan: Plan, error: BuildError) -> None:
-    """Rule out the strategy that most likely failed. Raises `Refusal` when there is none left."""
+def site_of(generated: Generated, error: BuildError) -> Key | None:
+    """Return the innermost rewritten site that an error passed through."""
+    choices = generated.transpiled.choices
+    for line in reversed(origins_of(generated, error.__cause__ or error)):
+        if around := [key for key in choices.used if line in choices.spans[key]]:
+            return min(around, key=lambda key: len(choices.spans[key]))
+    return None
+
+
+def step_down(generated: Generated, plan: Plan, error: BuildError, suspects: list[Key]) -> None:
+    """Rule out the present strategy of these sites. Raises `Refusal` when there is none left."""
     transpiled, cause = generated.transpiled, error.__cause__ or error
     origins = origins_of(generated, cause)
     determinism.check_failure(cause, *sources.place([transpiled.function.lineno, *origins][-1]))
-    suspects = [key for key in transpiled.choices.used if key in transpiled.choices.reused] or list(
-        transpiled.choices.used
-    )
-    for line in reversed(origins):
-        around = [key for key in transpiled.choices.used if line in transpiled.choices.spans[key]]
-        if around:
-            suspects = [min(around, key=lambda key: len(transpiled.choices.spans[key]))]
-            break
     for key in suspects:
         failures = plan.failed.setdefault(key, {})
         failures[next((r for r in transpiled.choices.used[key] if r not in failures), "")] = (

@@ -1,7 +1,8 @@
 """The one way from a function to a graph, and the one order in which it falls back.
 
 1. The rewritten function, under XLA if that is safe.
-2. The same without XLA, or with AutoGraph if the trace met a tensor's branch in a callee.
+2. The same without XLA, without lowered layers if one of those failed, or with AutoGraph if the
+   trace met a tensor's branch in a callee.
 3. The same with the site that failed on its next strategy, until it is kept as written.
 4. The function as written, as plain jit compiles it, unless that would be silently wrong.
 5. A `Refusal`. The caller runs the function eagerly, or says why it can't.
@@ -22,7 +23,7 @@ from transpile.frontend import sources
 from transpile.frontend.live import LiveFacts
 from transpile.passes.analyse import effects
 from transpile.passes.results import Transpiled
-from transpile.passes.sites import Obstacle, Plan, Refusal, Site
+from transpile.passes.sites import Key, Obstacle, Plan, Refusal, Site
 from transpile.runtime import build_context
 from transpile.runtime.backends import Observed
 from transpile.runtime.errors import BuildError, EffectSeen, NeedsAutoGraph, summary
@@ -79,11 +80,15 @@ class Driver:
         options = request.options
         self.plan = Plan(options.strategy, constants, request.facts.directives, options.optimize)
         self._skipped: Refusal | None = None
+        self._before_guess: tuple[str, bool, list[Key]] | None = None
+        """The error that was put down to sharing, and what was given up for it."""
+        self._acquitted = False
 
     def resume(self, earlier: Driver) -> None:
         """Take the place of a driver for the same call, whose graph has failed."""
         self.plan, self.xla, self.autograph = earlier.plan, earlier.xla, earlier.autograph
-        self.lowers = earlier.lowers
+        self.lowers, self._acquitted = earlier.lowers, earlier._acquitted
+        self._before_guess = earlier._before_guess
         self.attempt, self._skipped = earlier.attempt, earlier._skipped
 
     def compile(self, build: Build | None = None, failure: BuildError | None = None) -> Attempt:
@@ -167,8 +172,29 @@ class Driver:
             and attempt.transpiled.survey.suits_autograph
         ):
             self.autograph = True
+        elif site := blame.site_of(attempt.generated, error):
+            blame.step_down(attempt.generated, self.plan, error, [site])
         else:
-            blame.step_down(attempt.generated, self.plan, error)
+            self._guess(error)
+
+    def _guess(self, error: BuildError) -> None:
+        """Step down for an error that names no site. What it then outlives is taken back.
+
+        The first guess is all that is shared or lowered, and the next one the other sites.
+        """
+        said, choices = summary(error.__cause__ or error), self.attempt.transpiled.choices
+        reused = [key for key in choices.used if key in choices.reused]
+        others = [key for key in choices.used if key not in choices.reused]
+        if self._before_guess is not None and self._before_guess[0] == said and others:
+            _, self.lowers, shared = self._before_guess
+            self.plan.failed = {k: v for k, v in self.plan.failed.items() if k not in shared}
+            self._before_guess, self._acquitted = None, True
+        elif (reused or self.attempt.observed.lowered) and not (self._acquitted and others):
+            self._before_guess = None if self._acquitted else (said, self.lowers, reused)
+            self.lowers, others = False, reused
+            if not reused:
+                return
+        blame.step_down(self.attempt.generated, self.plan, error, others)
 
     def _skip_rewrites(self, refusal: Refusal) -> None:
         """Go on with the function as written, or raise the reason that tells the user most."""
