@@ -1,6 +1,8 @@
 """MindSpore's Cells are traced to operators, and whatever a trace can't record is parsed."""
 
+import ctypes
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -177,7 +179,7 @@ def test_other_threads_run_operators_while_a_cell_is_traced(ms_kit, monkeypatch)
     ms, usual, seen = ms_kit.library, rules.OPERATORS["Tanh"], []
 
     def rule(*args):
-        other = threading.Thread(target=lambda: seen.append(ms.ops.shape(ms.Tensor([1.0, 2.0]))))
+        other = threading.Thread(target=lambda: seen.append((ms.Tensor([1.0, 2.0]) + 1).shape))
         other.start()
         other.join()
         return usual(*args)
@@ -239,3 +241,35 @@ def test_the_index_as_an_argument_becomes_an_input(ms_kit):
     model, x = m.Stack([m.Block(0.5) for _ in range(6)]), ms_kit.normal(2, 4)
     shared = models.check(ms_kit, model, x, gradients=True)
     assert shared == ["`Block` is compiled 2 times for 6 layers"]
+
+
+def test_statistics_are_updated_by_a_layer_whose_result_is_unused(ms_kit):
+    ours, eager = (load(ms_kit, "self.layer(x)\nreturn x * 2", "nn.BatchNorm1d(6)") for _ in "ab")
+    f, x = auto_graph(ours.f, strict=True), ms_kit.normal(4, 6)
+    for module in (ours, eager):
+        module.net.set_train()
+    oracle.assert_same(f(x), eager.f(x))
+    oracle.assert_same(*(models.values(ms_kit, one.net) for one in (ours, eager)))
+    assert "only to update its statistics" in notes(f, x)
+
+
+@pytest.mark.parametrize("call", ["print('said')", "ops.print_('said')"])
+def test_a_cell_prints_on_every_call(ms_kit, capfd, call):
+    module, x = load(ms_kit, f"{call}\nreturn x * self.w"), ms_kit.normal(6)
+    f = auto_graph(module.f)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for _ in range(3):
+            oracle.to_numpy(f(x))
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr().out.count("said") == 3
+
+
+@pytest.mark.parametrize("held", ["nn.ReLU()", "Settings()", "(1, 2)", "[1]", "Way.UP"])
+def test_is_tells_an_attribute_from_a_global_as_in_eager_code(ms_kit, held):
+    start = f"import enum\nclass Settings: pass\nWay = enum.Enum('Way', 'UP')\nHELD = {held}\n"
+    body = "return x * self.w * (2.0 if self.layer is HELD else 1.0)"
+    module, x = ms_kit.load(start + CELL, body=body, layer="HELD"), ms_kit.normal(6)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        oracle.assert_same(auto_graph(module.f)(x), module.f(x))

@@ -89,7 +89,7 @@ class RepeatedBlocks:
     def _with_named(self, key: Hashable, look: Structure) -> Hashable:
         if not look.plain:
             return key
-        named = self._reached()
+        named = self.named()
         return key, *((k, one) for k, one in enumerate(look.plain) if one in named)
 
     def family(self, layer: Any) -> Hashable:
@@ -101,7 +101,7 @@ class RepeatedBlocks:
         if not self.weights(layer) or self.has_sites(layer):
             return self.key(layer)
         look = self.structure.of(layer)
-        if look.floats and self._reached().isdisjoint(id(one.owner) for one in look.floats):
+        if look.floats and self.named().isdisjoint(id(one.owner) for one in look.floats):
             return self._with_named(look.loose, look)
         if not self.lowers or self._is_single(layer):
             return self.key(layer)
@@ -199,14 +199,14 @@ class RepeatedBlocks:
     def is_exposed(self, layer: Any) -> bool:
         """Whether a block's code can reach its weights through a global, and not through `self`."""
         weights = self.weights(layer)
-        return not self._reached().isdisjoint(map(id, weights))
+        return not self.named().isdisjoint(map(id, weights))
 
     def names_weights(self) -> bool:
         """Whether the code of the layers met so far can reach any weight through a global."""
-        self._reached()
+        self.named()
         return bool(self._globals.variables)
 
-    def _reached(self) -> set[int]:
+    def named(self) -> set[int]:
         """The `id` of each object that the layers' code can reach through a global."""
         code = self.structure.code
         if len(code) > self._scanned:

@@ -191,7 +191,7 @@ class _Run:
 
     def __init__(self, lowering: Lowering, calls: bool) -> None:
         self.lowering, self.calls, self.trace = lowering, calls, tracer.Trace()
-        self.stand_ins = StandIns(self.trace, self.call)
+        self.stand_ins = StandIns(self.trace, self.call, lowering.repeats.named())
         self.spans: list[writer.Span] = []
         self.count, self._in_span = 0, False
 
@@ -209,7 +209,7 @@ class _Run:
         if not lowering.is_plain(cell):
             raise Untraceable(f"`{type(cell).__name__}` does more than its `construct` shows")
         self.count += 1
-        construct = self.stand_ins.of(cell).construct
+        construct = self.stand_ins.construct_of(cell)
         if self._in_span or not repeats.weights(cell):
             return construct(*args, **kwargs)
         group = repeats.group(cell) if self.calls else None

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import collections
+import enum
+import operator
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import mindspore as ms
@@ -25,24 +27,35 @@ _parts = object.__getattribute__
 class StandIns:
     """What a trace sees in place of each object that it reaches through a Cell."""
 
-    def __init__(self, trace: Trace, call: Call) -> None:
-        """`call` is given each Cell that is called, with the arguments."""
-        self.trace, self.call = trace, call
+    def __init__(self, trace: Trace, call: Call, named: Container[int]) -> None:
+        """`call` is given each Cell that is called, with the arguments.
+
+        `named` has the `id` of what the code can also reach through a global, and so test by `is`.
+        """
+        self.trace, self.call, self.named = trace, call, named
         self._made: dict[int, tuple[Any, Any]] = {}
 
     def of(self, real: Any) -> Any:
-        if is_plain(real) or isinstance(real, np.generic):
+        if is_plain(real) or isinstance(real, np.generic | enum.Enum):
             return real
         if id(real) not in self._made:
             self._made[id(real)] = real, self._make(real)
         return self._made[id(real)][1]
 
+    def construct_of(self, cell: Any) -> Any:
+        """Return the `construct` of a Cell's class: its own is what starts a trace."""
+        return types.MethodType(_function(type(cell).construct), self.of(cell))
+
     def _make(self, real: Any) -> Any:
         cls = type(real)
+        if id(real) in self.named:  # it holds no weight, or nothing would be traced
+            return real
         if isinstance(real, Tensor):
             return self.trace.known(real)
         if cls in _SEQUENCES:
-            return _SEQUENCES[cls](map(self.of, real))
+            items = [*map(self.of, real)]
+            same = cls is tuple and all(map(operator.is_, items, real))
+            return real if same else _SEQUENCES[cls](items)
         if cls in (dict, collections.OrderedDict):
             return cls({key: self.of(item) for key, item in real.items()})
         if cls is types.MethodType:
@@ -73,8 +86,8 @@ class _StandIn:
         member = getattr(type(real), name, None)
         if isinstance(member, property) and member.fget:
             return member.fget(self)
-        if name == "construct":  # the Cell's own is the one that has started this trace
-            return types.MethodType(_function(member), self)
+        if name == "construct" and isinstance(real, nn.Cell):
+            return others.construct_of(real)
         return others.of(getattr(real, name))
 
     def __setattr__(self, name: str, value: Any) -> None:

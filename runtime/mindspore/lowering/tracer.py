@@ -28,6 +28,7 @@ from transpile.runtime.mindspore.lowering.values import (
     current,
     mapped,
     thread,
+    values_in,
 )
 from transpile.runtime.objects.functions import is_library
 
@@ -178,11 +179,22 @@ class Trace:
         thread.trace = self
         try:
             with _firewall()():
-                return mapped(self.operand, function())
+                result = mapped(self.operand, function())
         except Exception as error:  # as written, it raises this with the user's lines
             raise Untraceable(f"it raises {error!r}") from None
         finally:
             thread.trace = None
+        self._check_updates(result)
+        return result
+
+    def _check_updates(self, result: Any) -> None:
+        """Refuse an update that the result doesn't need, which the graph would drop."""
+        needed = set(values_in(result))
+        for op in reversed(self.ops):
+            if not needed.isdisjoint(values_in(op.result)):
+                needed.update(values_in((op.args, op.kwargs)))
+            elif op.name == "BatchNorm" and op.callee.is_training:
+                raise Untraceable("it calls a layer only to update its statistics")
 
     def known(self, tensor: Any) -> Traced:
         """Return what stands for a weight or a constant."""
@@ -260,6 +272,8 @@ class Trace:
 @functools.cache
 def _firewall() -> Any:
     def stop(_: Any, function: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if current() is None:
+            return function(*args, **(kwargs or {}))
         raise Untraceable(f"it runs `{function.name}` in a way that can't be recorded")
 
     return type("Firewall", (_internals.DispatchMode,), {"__ms_dispatch__": stop})

@@ -170,7 +170,7 @@ def _is_constant(one: Any) -> bool:
 
 def _replaceable(op: Op) -> Iterator[int]:
     """Yield the positions of the arguments that an input could stand for."""
-    scales = op.name in _SCALING and op.result.kind.dtype in (ms.float32, ms.float16)
+    scales = op.name in _SCALING and op.result.kind.dtype == ms.float32
     for position, one in enumerate(op.args):
         if (scales and type(one) in (int, float)) or (
             _is_constant(one) and (one.source.ndim > 1 or scales)  # a vector may hold sizes
