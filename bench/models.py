@@ -7,6 +7,8 @@ calls are timed in turns with plain jit's, in the process of ours. `bench.zoo` c
 from __future__ import annotations
 
 import argparse
+import gc
+import math
 import statistics
 import tempfile
 from collections.abc import Iterator
@@ -21,9 +23,12 @@ from bench.isolation import Launcher
 from bench.measure import peak_mib
 from bench.tables import number, table
 from bench.turns import in_turns, seconds
+from transpile.runtime.call.rebuilding import Rebuilding
 from transpile.runtime.disk import lookup
 
 CALLS = (1, 100, 10_000)
+_TRIAL = 16
+"""More calls than it takes to build a second graph and to choose between the two."""
 
 
 @dataclass
@@ -33,6 +38,11 @@ class Timing:
     step_s: float = 0.0
     step_ratio: float = 0.0
     """The median of its time over plain jit's."""
+    rebuilt_at: float = math.inf
+    """The call at which a second graph, with its blocks inlined, is built."""
+    rebuild_s: float = 0.0
+    last_ratio: float = 0.0
+    """Like `step_ratio`, from then on."""
 
 
 @dataclass
@@ -45,14 +55,17 @@ class Row:
 
     def total_ratio(self, calls: int) -> float:
         """Return our time for that many calls over plain jit's, extrapolated from the median."""
-        step = self.ours.step_s
-        ours = self.ours.first_s + (calls - 1) * step
-        return ours / (self.jit.first_s + (calls - 1) * step / self.ours.step_ratio)
+        ours, plain = self.ours, self.ours.step_s / self.ours.step_ratio
+        early = min(calls, ours.rebuilt_at) - 1
+        steps = early * ours.step_ratio + (calls - 1 - early) * ours.last_ratio
+        total = ours.first_s + steps * plain + ours.rebuild_s * (calls >= ours.rebuilt_at)
+        return total / (self.jit.first_s + (calls - 1) * plain)
 
     def ratios(self) -> list[float]:
         first = [self.jit.first_s / one.first_s for one in (self.ours, self.warm) if one]
         memory = self.ours.peak_mib / self.jit.peak_mib
-        return [*first, self.ours.step_ratio, *map(self.total_ratio, CALLS[1:]), memory]
+        steps = self.ours.step_ratio, self.ours.last_ratio
+        return [*first, *steps, *map(self.total_ratio, CALLS[1:]), memory]
 
 
 def _module(framework: str) -> str:
@@ -75,7 +88,14 @@ def _time(name: str, case: str, ours: bool, cache: str | None) -> Iterator[Timin
     found = Timing(seconds(framework, fast := decorate(function), args), peak_mib() - memory)
     lookup.polish()  # as a process does when it exits
     if ours and cache is None:
-        found.step_s, found.step_ratio = in_turns(framework, fast, framework.jit(function), args)
+        plain = framework.jit(function)
+        found.step_s, found.step_ratio = in_turns(framework, fast, plain, args)
+        found.last_ratio = found.step_ratio
+        for graph in [one for one in gc.get_objects() if type(one) is Rebuilding]:
+            found.rebuilt_at, graph.due = graph.due, graph.calls + 1  # so as not to wait for it
+            trial = [seconds(framework, fast, args) for _ in range(_TRIAL)]
+            found.rebuild_s = sum(trial) - _TRIAL * found.step_s
+            found.last_ratio = in_turns(framework, fast, plain, args).ratio
     yield found
 
 
@@ -126,6 +146,7 @@ def main(argv: list[str] | None = None) -> None:
     header = ["Case", "Plain jit, s", "Ours, s", "First call, times faster"]
     header += ["With the cache"] * options.warm + [
         "Later calls",
+        "In the end",
         "100 calls",
         "10,000 calls",
         "Memory",

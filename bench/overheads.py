@@ -20,7 +20,7 @@ from transpile.compile.generate import generate
 from transpile.frontend.live import LiveFacts
 from transpile.passes.sites import Plan
 from transpile.passes.target import Target
-from transpile.runtime import backends, build_context
+from transpile.runtime import backends, build_context, modules
 
 TURNS, CALLS_A_TURN, TRANSPILES, CHANGING_CALLS = 60, 50, 9, 100
 
@@ -71,6 +71,14 @@ def transpiling(name: str, function: Any, args: list[Any]) -> float:
     return statistics.median(_seconds(once, 1) for _ in range(TRANSPILES))
 
 
+def _with_loops(count: int) -> Any:
+    loop = (
+        "    for x in xs:\n        h = h * x + {}\n    ys = [h * x for x in xs]\n    h = ys[-1]\n"
+    )
+    source = "def f(xs, h):\n" + "".join(map(loop.format, range(count // 2))) + "    return h\n"
+    return modules.load("loops", source, {}).f
+
+
 def compiles(framework: frameworks.Framework, tensor: Function) -> int:
     ours = auto_graph(changing, strict=True)
     for step in range(CHANGING_CALLS):
@@ -94,6 +102,8 @@ def rows(name: str) -> Iterator[tuple[str, str, str]]:
     _check(framework, auto_graph(function, strict=True), args)
     lines = len(inspect.getsourcelines(function)[0])
     yield f"Transpiling {lines} lines", f"{transpiling(name, function, args) * 1e3:.0f} ms", "30 ms"
+    few, many = (transpiling(name, _with_loops(n), [tensor(20, 4), tensor(4)]) for n in (6, 60))
+    yield "Transpiling 60 loops, over 6", f"{many / few:.0f} times", "10 times"
     yield f"Compiles in {CHANGING_CALLS} changing calls", str(compiles(framework, tensor)), "3"
 
 

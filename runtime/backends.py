@@ -171,6 +171,8 @@ class Backend(Protocol):
     """The method of a layer that computes its result."""
     FUSES_LAYERS: bool
     """Whether a layer such as batch norm is one operator."""
+    LOWERS: bool
+    """Whether its layers can be lowered to operators, by tracing them."""
     STORES_GRAPHS: bool
     """Whether this release has all that the cache on disk needs."""
     IDLE: frozenset[str]

@@ -253,7 +253,7 @@ def test_statistics_are_updated_by_a_layer_whose_result_is_unused(ms_kit):
     assert "only to update its statistics" in notes(f, x)
 
 
-@pytest.mark.parametrize("call", ["print('said')", "ops.print_('said')"])
+@pytest.mark.parametrize("call", ["print('said')", "print('said', x)", "ops.print_('said')"])
 def test_a_cell_prints_on_every_call(ms_kit, capfd, call):
     module, x = load(ms_kit, f"{call}\nreturn x * self.w"), ms_kit.normal(6)
     f = auto_graph(module.f)

@@ -115,7 +115,8 @@ def test_blocks_that_differ_in_a_number_train_as_eager_ones_do(ms_kit):
     oracle.assert_same(f(x), step(eager)(x), slack=10)
     state = ([*map(oracle.to_numpy, m.model.get_parameters())] for m in (ours, eager))
     oracle.assert_same(*state)
-    assert "`Block` is compiled once for 4 layers" in reasons(f, x)
+    lowers = backends.load("mindspore").LOWERS
+    assert ("`Block` is compiled once for 4 layers" in reasons(f, x)) == lowers
     assert not any("construct" in vars(cell) for _, cell in ours.model.cells_and_names())
 
 

@@ -17,7 +17,7 @@ from mindspore import Tensor, ops
 from transpile.runtime import determinism
 from transpile.runtime import settings as process
 from transpile.runtime.backends import Context
-from transpile.runtime.mindspore._internals import CACHE, find, pynative_executor
+from transpile.runtime.mindspore._internals import CACHE, LOWERING, find, pynative_executor
 from transpile.runtime.mindspore.effects import of_callee as hidden_effects
 from transpile.runtime.mindspore.gradients import differentiating
 from transpile.runtime.mindspore.graphs import build
@@ -51,6 +51,7 @@ __all__ = [
 NAME = "mindspore"
 FORWARD = "construct"
 FUSES_LAYERS = True
+LOWERS = find.has(LOWERING)
 STORES_GRAPHS = find.has(CACHE)
 
 _EAGER, _DETERMINISTIC = Context(), Context(deterministic=True)

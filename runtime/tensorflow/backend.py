@@ -56,6 +56,7 @@ __all__ = [
 NAME = "tensorflow"
 FORWARD = "call"
 FUSES_LAYERS = False
+LOWERS = False
 STORES_GRAPHS = find.has(CACHE)
 
 _EAGER, _DETERMINISTIC = Context(), Context(deterministic=True)

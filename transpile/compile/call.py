@@ -135,8 +135,8 @@ class CallBuilder:
             memory=self.options.memory,
         )
         self.request.plain_jit = exact
-        parsed = framework == "mindspore" and self.target.replays
-        self.request.lowers = parsed and not self.precision
+        lowers = framework is not None and backends.load(framework).LOWERS
+        self.request.lowers = lowers and self.target.replays and not self.precision
         self.cached, self.outcome = CachedBuild(self.options, self.target), Outcome()
 
     def allow(self, steps: bool, loose: frozenset[Hashable]) -> None:

@@ -16,7 +16,7 @@ from mindspore import nn
 from transpile.runtime import build_context, modules
 from transpile.runtime.backends import Observed
 from transpile.runtime.mindspore import layers, nesting, staging
-from transpile.runtime.mindspore._internals import LOWERING, c_expression, find
+from transpile.runtime.mindspore._internals import c_expression
 from transpile.runtime.mindspore.lowering import tracer, writer
 from transpile.runtime.mindspore.lowering.stand_ins import StandIns
 from transpile.runtime.mindspore.lowering.values import Kind, Untraceable, Value, mapped
@@ -79,7 +79,7 @@ _LOWERING: Any = _lowering
 
 
 def _suits(repeats: RepeatedBlocks, cells: Sequence[Any]) -> bool:
-    if not find.has(LOWERING) or not _TELLING.isdisjoint(repeats.guards.names):
+    if not _TELLING.isdisjoint(repeats.guards.names):
         return False
     for cell in cells:
         repeats.weights(cell)

@@ -6,6 +6,7 @@ reaches MindSpore's kernels by another way ends the trace, so no result is baked
 
 from __future__ import annotations
 
+import builtins
 import functools
 import inspect
 import operator
@@ -17,7 +18,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, ops
 
-from transpile.runtime.build_context import Patch
+from transpile.runtime.build_context import Patch, patched
 from transpile.runtime.mindspore import _internals
 from transpile.runtime.mindspore.lowering import rules
 from transpile.runtime.mindspore.lowering.values import (
@@ -178,7 +179,8 @@ class Trace:
         """Call a function, and return its result with a `Value` for each tensor."""
         thread.trace = self
         try:
-            with _firewall()():
+            # The parser must find the usual `print`, so that is diverted for no longer than this.
+            with _firewall()(), patched(diverted(builtins, "print", _refusal("it prints"))):
                 result = mapped(self.operand, function())
         except Exception as error:  # as written, it raises this with the user's lines
             raise Untraceable(f"it raises {error!r}") from None
