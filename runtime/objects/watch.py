@@ -96,7 +96,8 @@ class Watch:
                 self._owners.append(registry)
                 addresses += [] if registry is None else [words.version_of(registry)]
                 rest += [name] * (registry is None)
-        return addresses, [operator.attrgetter(*rest, rest[0])] if rest else []
+        # With `__class__`, one name gives a tuple too. A property may be slow to read twice.
+        return addresses, [operator.attrgetter(*{*rest}, "__class__")] if rest else []
 
 
 def _registry(hook: Any, space: dict[str, Any], name: str, value: Any) -> dict[str, Any] | None:
