@@ -273,3 +273,22 @@ def test_is_tells_an_attribute_from_a_global_as_in_eager_code(ms_kit, held):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         oracle.assert_same(auto_graph(module.f)(x), module.f(x))
+
+
+@pytest.mark.parametrize("inner", ["x", "ops.cumsum(x, 0)"], ids=["lowered", "parsed"])
+@pytest.mark.parametrize("count", [2, 4])
+def test_each_call_of_a_cell_keeps_its_own_keywords(ms_kit, inner, count):
+    text = f"""
+    class Named(Block):
+        def construct(self, x, gain=1.0, *, shift=0.0, mask=None):
+            y = self.down(self.up({inner})) * gain + shift
+            return y if mask is None else y * mask
+    """
+    body = """
+for i, block in enumerate(self.blocks):
+    x = block(x, shift=i) + block(x, mask=x, gain=0.5) - block(x, 2.0, shift=-1.0, mask=None)
+return x
+"""
+    m = models.program(ms_kit, text, body)
+    model = m.Stack([m.Named(0.1 * k) for k in range(count)])
+    models.check(ms_kit, model, ms_kit.normal(2, 4), gradients=True)

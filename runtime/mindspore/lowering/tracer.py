@@ -1,6 +1,6 @@
 """Record the operators that Python code calls, and run none of them.
 
-A `Traced` tensor records its methods, and `PATCHES` makes primitives record their calls. Whatever
+A `Traced` tensor records its methods, and `patches` makes primitives record their calls. Whatever
 reaches MindSpore's kernels by another way ends the trace, so no result is baked in unnoticed.
 """
 
