@@ -149,7 +149,7 @@ _UNPRINTED = [
     (source_fixes.Parser, "get_name_from_namespace", _name),
     (nn.Cell, "__str__", _cell_text),
 ]
-"""The parser prints a whole model for each use of `self`, which takes the square of its size."""
+"""The parser prints a whole model for each use of a global that holds it, as inlined code has."""
 _SEEDED = [(nn.Dropout, "construct", _dropout)]
 _SHORTCUTS = [
     (arg_handler, "_normalize_int_sequence", _as_integers),
