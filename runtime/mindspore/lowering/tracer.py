@@ -334,7 +334,10 @@ def patches() -> Iterator[Patch]:
         call = vars(cls).get("__call__")
         # A `constexpr` is a local class, whose call is plain Python. So are ours.
         is_python = "<locals>" in cls.__qualname__ or cls.__module__.startswith("transpile.")
-        if type(call) is types.FunctionType and not is_python:
+        # A generated class only calls its kernel, which the firewall stops.
+        generated = cls.__module__ == _internals.primitives.__name__
+        is_known = not generated or cls.__name__ in rules.OPERATORS or cls.__name__ in _IN_PYTHON
+        if type(call) is types.FunctionType and is_known and not is_python:
             yield diverted(cls, "__call__", _primitive)
     for name in rules.OPERATORS:
         if kernel := getattr(_internals.kernels, f"_Pyboost{name}Prim", None):
