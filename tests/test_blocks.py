@@ -308,3 +308,20 @@ def test_inside_the_frameworks_own_jit(kit):
     expected = model(x) * 2
     oracle.assert_same(m.outer(auto_graph(model))(x), expected)
     kit.assert_compiled(models.forward(kit, model))
+
+
+def test_blocks_that_swap_an_int_and_a_float_differ(kit):
+    text = """
+    class Shifted(Block):
+        def __init__(self, scale, shift):
+            super().__init__(scale)
+            self.shift = shift
+
+        def $forward(self, x):
+            for _ in range(2):
+                x = $tanh(self.down(self.up(x))) * self.scale + self.shift
+            return x
+    """
+    m = models.program(kit, text)
+    model = m.Stack([*(m.Shifted(1, 2.0) for _ in range(3)), m.Shifted(2.0, 1)])
+    assert models.check(kit, model, kit.normal(2, 4)) == ["`Shifted` is compiled once for 3 layers"]

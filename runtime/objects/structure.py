@@ -191,7 +191,7 @@ class StructuralKeys:
         look = self._joined((tag, *plain), itertools.compress(held, filled))
         if floats:
             look = look._replace(
-                key=self.number((look.key, repr([*map(read, floats)]))),
+                key=self.number((look.key, *floats, repr([*map(read, floats)]))),
                 floats=(*look.floats, *(Attribute(value, name) for name in floats)),
                 loose=self.number(("loose", look.loose if look.floats else look.key, *floats)),
             )
