@@ -44,10 +44,8 @@ class LoopState:
     """The rolled loops whose state may get longer in each iteration."""
     aligned: set[Node] = field(default_factory=set)
     """The loops over dynamic axes whose sources have been cut to one length."""
-    copies: dict[Node, tuple[int, int]] = field(default_factory=dict)
-    """For each loop that walks one group of a ragged list: the group's number, and how many there
-    are.
-    """
+    copies: dict[Node, int] = field(default_factory=dict)
+    """For each loop that walks one group of a ragged list: how many groups there are."""
     unset: set[str] = field(default_factory=set)
     """The variables that start as `UNSET`."""
     uneven: set[str] = field(default_factory=set)

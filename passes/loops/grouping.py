@@ -353,7 +353,7 @@ class _Family:
                     node.value.func.value.id = parts[name][index]
             code += [tree.statement("c = []", loop, c=names[index]) for names in parts.values()]
             code.append(copy)
-            job.loop_state.copies[copy] = index, count
+            job.loop_state.copies[copy] = count
         code += [self._joined(loop, name, names) for name, names in parts.items()]
         strategies.drop_starts(block, loop)
         tree.splice(block, loop, code)

@@ -232,7 +232,7 @@ def _take_cheapest(
     needs, table = Footprint(job, loop, by_rules=code is not None), _table(job)
     rolled = _rolled_name(job, loop, stateless=True)
     grouped = (
-        f"; it runs once for each of {job.loop_state.copies[loop][1]} groups"
+        f"; it runs once for each of {job.loop_state.copies[loop]} groups"
         if loop in job.loop_state.copies
         else ""
     )

@@ -47,6 +47,13 @@ def _called(lifter: Lifter, target: Any) -> str:
     return lifter.forwarding("{}({}, ".format(*lifter.callee(target)))
 
 
+def _calls(lifter: Lifter, cells: Sequence[Any]) -> list[str]:
+    """Return the name to call for each Cell, which is the Cell's own if nothing in it is shared."""
+    return [
+        _called(lifter, one) if lifter.concerns(one) else lifter.bind(one, "cell") for one in cells
+    ]
+
+
 def shared_calls(
     targets: Sequence[Any], repeats: RepeatedBlocks, chained: bool
 ) -> Callable[[], Any]:
@@ -68,10 +75,7 @@ def shared_calls(
         if chained and not block and all(_may_lower(one, repeats) for one in cells):
             names.append(lifter.forwarding(f"{lifter.bind(_row(cells, repeats), 'row')}(None, "))
             continue
-        names += [
-            _called(lifter, one) if lifter.concerns(one) else lifter.bind(one, "cell")
-            for one in cells
-        ]
+        names += _calls(lifter, cells)
     items = "".join(f"        {name},\n" for name in names)
     lifter.definitions.append(f"def shared_calls():\n    return (\n{items}    )")
     return lifter.load("shared_calls")
@@ -149,10 +153,7 @@ def _row(cells: Sequence[Any], repeats: RepeatedBlocks) -> Callable[..., Any]:
             return function
         lifter = _outer(repeats, cells if len(cells) == 1 else ())
         try:
-            calls = [
-                _called(lifter, one) if lifter.concerns(one) else lifter.bind(one, "cell")
-                for one in cells
-            ]
+            calls = _calls(lifter, cells)
         except CannotShare as error:
             for group in filter(None, map(repeats.group, repeats.frontier(cells[0]))):
                 group.refusal = str(error)

@@ -54,7 +54,6 @@ class _Shape:
 
     first: dict[Slot, Hashable]
     varying: set[Slot] = field(default_factory=set)
-    count: int = 0
     functions: dict[Hashable, Any] = field(default_factory=dict)
 
 
@@ -118,7 +117,7 @@ class Writer:
         for k, op in enumerate(block):
             callee = key_of(op.callee).key if isinstance(op.callee, ops.Primitive) else op.callee
             if op.name == "Dropout" or (op.name in DRAWS and self.repeats.taped):
-                slots[k, -1], callee = object() if self.repeats.taped else callee, op.name
+                slots[k, -1], callee = callee, op.name
             args = [*mapped(told, op.args)]
             for position in _replaceable(op):
                 slots[k, position], args[position] = args[position], _kind_of(op, position)
@@ -126,7 +125,6 @@ class Writer:
             skeleton.append((callee, repr((args, rest))))
         whole = *skeleton, *map(told, outputs)
         shape = self._shapes.setdefault(whole, _Shape(slots))
-        shape.count += 1
         for slot, content in slots.items():
             if content != shape.first[slot] or (slot[1] < 0 and self.repeats.taped):
                 shape.varying.add(slot)
