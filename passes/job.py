@@ -99,6 +99,11 @@ class Job:
             return self._window.live
         return Liveness(self.function, Digests(self._digests))
 
+    @cached_property
+    def own_variables(self) -> set[str]:
+        """The variables that the function sets, as the user wrote it."""
+        return tree.writes(self.original.body)
+
     def effects(self, kind: str, root: Node | Block = None) -> list[Effect]:
         """Return the effects of one kind, in `root` or in the whole function."""
         return self.flow.effects_in(self.function.body if root is None else root, (kind,))

@@ -50,6 +50,10 @@ class LoopState:
     """The variables that start as `UNSET`."""
     uneven: set[str] = field(default_factory=set)
     """The lists that were made from ragged ones."""
+    reduced: set[str] = field(default_factory=set)
+    """The collections that exist only to be reduced."""
+    taped: set[str] = field(default_factory=set)
+    """The variables by which a tape is asked for a gradient."""
     remarks: dict[Key, str] = field(default_factory=dict)
     """What a loop's reason is to add about a rewrite that was refused."""
     limits: dict[Node, int] = field(default_factory=dict)

@@ -127,7 +127,7 @@ class Flow(Calls):
         return inner
 
     def effects_in(self, root: Node | Block, kinds: Collection[str]) -> list[Effect]:
-        if type(root) is list or root is self.function:  # there are fewer effects than nodes
+        if root is self.function.body or root is self.function:  # it has fewer effects than nodes
             if not any(one.kind in kinds for listed in self.effects.values() for one in listed):
                 return []
         nodes = (node for node in tree.walk(root) if node in self.effects)

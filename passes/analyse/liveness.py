@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import gast
 
 from transpile.passes import tree
@@ -70,6 +72,13 @@ class Liveness:
             if wider == head:
                 return head | self._digests[loop.iter].reads if is_for else head
             head = wider
+
+    def while_live(self, block: Block, name: str) -> Iterator[Node]:
+        """Yield statements in a row, for as long as one may yet read a variable."""
+        for node in block:
+            if name not in self.before.get(node, (name,)) and name not in self.captured:
+                return
+            yield node
 
     def carried(self, loop: Node) -> list[str]:
         """What an iteration sets and the next one reads, in source order."""

@@ -67,7 +67,8 @@ def run(job: Job) -> None:
         if not ready:
             break
         done.update(node for _, node in ready)
-        edits = [_Branch(job, block, node).rewrite() for block, node in ready]
+        parents = job.parents()
+        edits = [_Branch(job, block, node, parents.get(node)).rewrite() for block, node in ready]
         if any(edits):
             job.changed()
 
@@ -102,16 +103,17 @@ def ranks_differ(kinds: list[Type]) -> bool:
 
 
 class _Branch:
-    def __init__(self, job: Job, block: Block, node: Node) -> None:
+    def __init__(self, job: Job, block: Block, node: Node, owner: Node) -> None:
+        """`owner` is the statement that the branch stands in."""
         self.job, self.flow, self.live, self.block, self.node = job, job.flow, job.live, block, node
+        self.owner = owner
         self.outputs = job.live.outliving(node)
 
     def rewrite(self) -> bool:
         """Rewrite the branch, if it can be. Returns whether the tree changed."""
         job, flow, node = self.job, self.flow, self.node
         if [type(one) for one in node.body] == [gast.Break] and tree.identifier(node.test):
-            owner = tree.parents(job.function)[node]
-            if job.is_rolled(owner):
+            if job.is_rolled(self.owner):
                 return False
         kind = flow.type(node.test)
         if not flow.tests_tensor(node.test):

@@ -130,7 +130,7 @@ def _without_copies(block: Block) -> Block:
 
 def settle(job: Job, block: Block, position: int, name: str, item: Type) -> None:
     """From `position` on, `name` is one tensor: drop the helpers that would find that out."""
-    for node in block[position:]:
+    for node in job.live.while_live(block[position:], name):
         for inner in list(tree.walk(node))[::-1]:
             if tree.form(inner) == "stack" and list(map(tree.identifier, inner.args)) == [name]:
                 tree.become(inner, inner.args[0])

@@ -63,6 +63,9 @@ def reversals(job: Job) -> None:
 
 
 def run(job: Job) -> None:
+    for call in job.nodes(gast.Call):
+        if tree.method_call(call)[1] in ("gradient", "jacobian"):
+            job.loop_state.taped |= tree.reads(call.args[1:] + call.keywords)
     for block, loop in job.in_turn(job.loops(tree.LOOPS)):
         start = job.flow.before[loop]
         for name in job.live.carried(loop):
@@ -104,10 +107,7 @@ def _collect(job: Job, block: Block, loop: Node, name: str) -> None:
     )
     if own != len(tree.mentions(loop.body, name)):
         return job.keep(loop, f"an iteration reads or changes `{name}`, which the loop is filling")
-    taped = (
-        n for n in tree.walk(job.function) if tree.method_call(n)[1] in ("gradient", "jacobian")
-    )
-    if any(tree.mentions(call.args[1:] + call.keywords, name) for call in taped):
+    if name in job.loop_state.taped:
         return job.keep(loop, f"a gradient is taken by the very tensors in `{name}`")
     if isinstance(loop, gast.While):
         return job.refuse(loop.test, f"`{name}` has no bound on its length")
@@ -264,7 +264,7 @@ def _unzip(job: Job, block: Block, loop: Node, name: str, holder: Block, node: N
 
 def last_values(job: Job) -> None:
     """Collect each variable that is read after its loop, and not by the next iteration."""
-    for block, loop in job.loops():
+    for block, loop in job.in_turn(job.loops()):
         flow, carried = job.flow, job.live.carried(loop)
         if (
             not flow.trip_count(loop)

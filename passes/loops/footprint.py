@@ -47,7 +47,7 @@ class Footprint:
         walked = (element_of(self.flow.type(source)) for _, source in loops.sources(loop))
         self.inputs = sum(map(self.size, walked))
         self.peak = self._block(loop.body)
-        reduced = _reduced(job)
+        reduced = job.loop_state.reduced
         kept = (item for name, item in collected(loop).items() if name not in reduced)
         self.results = sum(self.size(self.flow.type(item)) for item in kept)
         self.extra = max(0, self.peak - self.results)
@@ -183,13 +183,7 @@ def measured(job: Job, loop: Node, function: str) -> Node:
     budget = job.target.memory
     holes = {"n": tree.literal(job.loop_state.limits[loop]), "size": tree.literal(budget or FREE)}
     flags = ", relative=True" * (budget is None)
-    flags += ", reduced=True" * any(name in _reduced(job) for name in collected(loop))
+    flags += ", reduced=True" * (not job.loop_state.reduced.isdisjoint(collected(loop)))
     flags += f", outputs={len(collected(loop))}" * (len(collected(loop)) != 1)
     template = f"RT.within(f, rounds=n, memory=size{flags})"
     return tree.expression(template, loop, f=function, **holes)
-
-
-def _reduced(job: Job) -> set[str | None]:
-    """The collections that exist only to be reduced."""
-    nodes = tree.walk(job.function.body)
-    return {tree.identifier(node.args[2]) for node in nodes if tree.form(node) == "reduce"}

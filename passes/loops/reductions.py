@@ -36,7 +36,7 @@ _FORMS = {"both": "all", "either": "any"}
 
 
 def run(job: Job) -> None:
-    for block, loop in job.loops(inner_first=True):
+    for block, loop in job.in_turn(job.loops(inner_first=True)):
         if exits.stop_flag(loop) or job.flow.effects_in(loop.body, (effects.STATE,)):
             continue
         found = [match for node in loop.body if (match := _match(job, loop, node))]
@@ -47,6 +47,7 @@ def run(job: Job) -> None:
             continue
         for node, name, kind, term in found:
             holes = {"terms": job.fresh(f"{name}_terms"), "acc": name, "kind": tree.literal(kind)}
+            job.loop_state.reduced.add(holes["terms"])
             tree.become(node, tree.statement("terms.append(term)", node, term=term, **holes))
             start = tree.statement("terms = []", loop, **holes)
             end = tree.statement("acc = RT.reduce(kind, acc, terms)", node, **holes)

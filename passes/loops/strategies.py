@@ -121,7 +121,7 @@ def _carried(job: Job, block: Block, loop: Node) -> None:
     job.choices.outlined[loop] = strategy
     carried = job.live.carried(loop)
     shown = [name for name in state if name in carried] or state
-    own = [name for name in shown if name in tree.writes(job.original.body)]
+    own = [name for name in shown if name in job.own_variables]
     generated = job.target.front_end == "file" or bool(own)
     names = ", ".join(f"`{one}`" for one in (own if generated else shown)) or "a value"
     code = "L105" if isinstance(loop, gast.While) else "L102"

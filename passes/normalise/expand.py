@@ -302,12 +302,11 @@ class _Expander:
         inside = {id(one) for one in tree.walk(node)} - {
             id(n) for n in tree.walk(node.generators[0].iter)
         }
-        others = {
-            n.id
-            for n in tree.walk(self.job.function)
-            if type(n) is gast.Name and id(n) not in inside
-        }
-        names = {one: self.job.fresh(one) for one in sorted(private & others)}
+        names = {}
+        for one in sorted(private):
+            others = (n for n in tree.walk(self.job.function) if id(n) not in inside)
+            if any(type(n) is gast.Name and n.id == one for n in others):
+                names[one] = self.job.fresh(one)
         body = innermost
         for position, clause in reversed(list(enumerate(node.generators))):
             for test in reversed(clause.ifs):

@@ -72,6 +72,7 @@ def range_literal(span: range, at: Node) -> Node:
 
 def choose(job: Job) -> None:
     flow = job.flow
+    layer_calls = {node for node in job.nodes(gast.Call) if _is_layer(flow.type(node.func))}
     for _, loop in job.statements(tree.LOOPS):
         if sites.key_of(loop) in job.choices.reused:
             continue
@@ -103,7 +104,7 @@ def choose(job: Job) -> None:
             grown and not job.dialect.widens_loops and _has_dynamic_axis(flow.head[loop].get(grown))
         ):
             job.keep(loop, f"`{grown}` gets longer in each iteration")
-        elif _is_poor_bet(job, loop):
+        elif _is_poor_bet(job, loop, layer_calls):
             job.report(loop, "L202", "kept", _POOR_BET)
         else:
             job.loop_state.rolled.add(sites.key_of(loop))
@@ -142,16 +143,14 @@ def _statement_obstacle(job: Job, loop: Node) -> str:
     return ""
 
 
-def _is_poor_bet(job: Job, loop: Node) -> bool:
+def _is_poor_bet(job: Job, loop: Node, layer_calls: set[Node]) -> bool:
     """Whether a rewrite could gain little, and would have the layers built again if it failed."""
     flow = job.flow
     if job.target.front_end == "file" or type(loop) is not gast.For:
         return False
     if job.plan.forced(sites.key_of(loop)) or job.plan.optimize == "first_call":
         return False
-    own = set(tree.walk(loop.body))
-    calls = [node for node in job.nodes(gast.Call) if node not in own]
-    if not any(_is_layer(flow.type(node.func)) for node in calls):
+    if layer_calls <= set(tree.walk(loop.body)):
         return False
     reads = [node for node in tree.walk(loop) if type(node) is gast.Name and node in flow.types]
     lists = [kind for kind in map(flow.type, reads) if isinstance(kind, Seq)]

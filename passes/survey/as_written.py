@@ -165,6 +165,7 @@ def _suits_autograph(job: Job) -> bool:
     It traces both arms of a branch, and a loop's body once. It makes tensors of Python numbers.
     """
     makes = job.flow.effects_in(job.function.body, (effects.MAKES,))
+    changing = set()
     for flow, node in _steered(job.flow, tensor_loops=True):
         if flow is job.flow and node in job.choices.outlined:
             continue
@@ -176,9 +177,10 @@ def _suits_autograph(job: Job) -> bool:
             unlike = Number if type(node) is gast.For else Number | Mixed
             if whole_function.holds(job.flow.result, lambda kind: isinstance(kind, unlike)):  # noqa: B023
                 return False
-            if any(_asks_identity(flow, one) for one in tree.walk(flow.function)):
-                return False
-    return True
+            changing.add(flow)
+    return not any(
+        _asks_identity(flow, one) for flow in changing for one in tree.walk(flow.function)
+    )
 
 
 def _steered(flow: Flow, tensor_loops: bool = False) -> Iterator[tuple[Flow, Node]]:

@@ -48,7 +48,7 @@ def parameters(job: Job) -> None:
     if not job.has_boundary or not any(lists):
         return
     body, edits = job.function.body, list[Edit]()
-    uses = _Uses(job)
+    uses = _Uses(job, job.parents())
     rebound = tree.writes(body) | job.live.captured
     for name, kind in list(job.arguments.items()):
         like = (
@@ -77,15 +77,12 @@ def parameters(job: Job) -> None:
 def collections(job: Job) -> None:
     """Drop each `rows` whose result is used only in ways that suit a stacked tensor too."""
     seen: set[Node] = set()
-    while pending := [
-        p
-        for p in job.statements(gast.Assign)
-        if tree.form(p[1].value) == "rows" and p[1] not in seen
-    ]:
-        block, node = pending[0]
-        seen.add(node)
-        if not job.restart:
-            _fuse(job, block, node)
+    while not job.restart:
+        found = job.statements(gast.Assign)
+        pending = [p for p in found if tree.form(p[1].value) == "rows" and p[1] not in seen]
+        if not pending:
+            break
+        _fuse_apart(job, pending, seen)
     for block, node in job.statements(gast.Assign):
         if tree.form(node.value) == "grid" and job.has_boundary:
             mentions = _reached(job, block, node, node.targets[0].id)
@@ -97,10 +94,34 @@ def collections(job: Job) -> None:
                 )
 
 
-def _fuse(job: Job, block: Block, node: Node) -> None:
+def _fuse_apart(job: Job, pending: list[tuple[Block, Node]], seen: set[Node]) -> None:
+    """Fuse, on one analysis, the lists whose uses don't meet. Adds each one tried to `seen`."""
+    parents, rewritten, edited = job.parents(), set[Node](), False
+    checked = job.interface.checked
+    for block, node in pending:
+        name = tree.assigned_name(node)
+        mentions = _reached(job, block, node, name) if name else None
+        if job.restart or not rewritten.isdisjoint([node.value, *(mentions or ())]):
+            continue
+        seen.add(node)
+        uses = _Uses(job, parents, tuple if node.value.args[1:] else list)
+        if (edits := _fuse(job, block, node, uses, mentions)) is None:
+            continue
+        for old, new in edits:
+            tree.become(old, new)
+            rewritten.update(tree.walk(old))
+        edited = True
+        if job.interface.checked != checked:  # the first check changes every `return`
+            break
+    if edited:
+        job.changed()
+
+
+def _fuse(
+    job: Job, block: Block, node: Node, uses: _Uses, mentions: list[Node] | None
+) -> list[Edit] | None:
+    """Drop one `rows` if its uses allow, and return the edits that those then need."""
     name, rows = tree.assigned_name(node), node.value.args[0]
-    mentions = _reached(job, block, node, name) if name else None
-    uses = _Uses(job, tuple if node.value.args[1:] else list)
     earlier = block[block.index(node) - 1]
     uses.varies = tree.form(getattr(earlier, "value", None)) == "compress"
     edits = None if mentions is None else uses.of(mentions, returnable=job.has_boundary)
@@ -108,7 +129,7 @@ def _fuse(job: Job, block: Block, node: Node) -> None:
         if uses.varies:
             loop = next(one for one in block[block.index(node) :: -1] if job.is_rolled(one))
             job.keep(loop, f"the length of `{name}` depends on a tensor, and later code needs it")
-        return
+        return None
     if uses.needs_items and (flag := checks.flag_of(job, node)):
         some = 'RT.reduce("any", None, x)' if uses.varies else "RT.size(x, 0) > 0"
         holes = {"holds": flag, "x": earlier.value.args[1] if uses.varies else rows}
@@ -118,8 +139,7 @@ def _fuse(job: Job, block: Block, node: Node) -> None:
         block.remove(node)
     else:
         node.value = rows
-    _apply(job, edits)
-    job.changed()
+    return edits
 
 
 def _reached(job: Job, block: Block, node: Node, name: str) -> list[Node] | None:
@@ -127,15 +147,18 @@ def _reached(job: Job, block: Block, node: Node, name: str) -> list[Node] | None
     found: list[Node] = []
     if name in job.live.captured:
         return None
-    for later in block[block.index(node) + 1 :]:
+    rest = block[block.index(node) + 1 :]
+    live = [*job.live.while_live(rest, name)]
+    for later in live:
         found += [one for one in tree.mentions(later, name) if isinstance(one.ctx, gast.Load)]
         if tree.assigned_name(later) == name:
             return found
-        if name in tree.writes(later):
+        inside = () if isinstance(later, tree.LOOPS) else tree.each_statement([later])
+        jumps = (one for _, one in inside if isinstance(one, gast.Break | gast.Continue))
+        if name in tree.writes(later) or any(name in job.live.before[one] for one in jumps):
             return None
-    return (
-        None if name in job.live.after[block[-1]] and type(block[-1]) is not gast.Return else found
-    )
+    leaves = len(live) == len(rest) and type(block[-1]) is not gast.Return
+    return None if leaves and name in job.live.after[block[-1]] else found
 
 
 def _apply(job: Job, edits: list[Edit]) -> None:
@@ -145,9 +168,8 @@ def _apply(job: Job, edits: list[Edit]) -> None:
 
 
 class _Uses:
-    def __init__(self, job: Job, kind: type = list) -> None:
-        self.job, self.flow, self.kind = job, job.flow, kind
-        self.parents = job.parents()
+    def __init__(self, job: Job, parents: dict[Node, Node], kind: type = list) -> None:
+        self.job, self.flow, self.parents, self.kind = job, job.flow, parents, kind
         self.varies = self.needs_items = False
 
     def of(self, mentions: list[Node], *, returnable: bool) -> list[Edit] | None:
