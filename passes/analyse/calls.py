@@ -9,7 +9,15 @@ from typing import Any
 import gast
 
 from transpile.passes import tree
-from transpile.passes.analyse import builtins, effects, forms, operators, reflection, shapes
+from transpile.passes.analyse import (
+    builtins,
+    effects,
+    forms,
+    operators,
+    reflection,
+    shapes,
+    unrolled,
+)
 from transpile.passes.analyse.causes import UNANALYSED, Cause
 from transpile.passes.analyse.facts import Facts, Scope
 from transpile.passes.analyse.types import (
@@ -140,7 +148,7 @@ class Calls(Unanalysed):
         if isinstance(callee, Effect):
             return self.unanalysed(node, callee, args, keywords)
         if isinstance(callee, OneOf):
-            kinds = dict.fromkeys(map(self._representative, callee.options))
+            kinds = dict.fromkeys(map(self.representative, callee.options))
             result = join_all([self.call(node, one, args, keywords) for one in kinds])
             return self._indirect(node, result, "{} is one of several")
         if isinstance(callee, Partial):
@@ -181,7 +189,7 @@ class Calls(Unanalysed):
         self.callees.pop(node, None)
         return result
 
-    def _representative(self, callee: Type) -> Type:
+    def representative(self, callee: Type) -> Type:
         """Return the one layer that is analysed in place of all those with the same structure."""
         is_layer = isinstance(callee, Known) or getattr(callee, "instance", None)
         maker = self.facts.shared_calls
@@ -342,7 +350,7 @@ class Calls(Unanalysed):
         passing = args[0][0] if args and layer.chain else Tensor()
         for child in layer.children:
             rest = {} if layer.chain else {"*": (UNKNOWN, None)}
-            result = self.call(node, self._representative(child), [(passing, None)], rest)
+            result = self.call(node, self.representative(child), [(passing, None)], rest)
             for backward in getattr(result, "items", None) or ():  # of a custom gradient
                 if isinstance(backward, Function):
                     self._user(node, backward, [], {"*": (UNKNOWN, None)})
@@ -497,7 +505,10 @@ class Calls(Unanalysed):
             if branches:
                 found.append(Effect(effects.FOREIGN, "a callee branches on a tensor"))
             if branches or tree.contains(callee.node.body, (*tree.LOOPS, *tree.COMPREHENSIONS)):
-                found.append(Effect(effects.SITES, "a callee has a loop or a branch"))
+                kind = (
+                    effects.SITES if branches or not unrolled.all_suit(inner) else effects.UNROLLED
+                )
+                found.append(Effect(kind, "a callee has a loop or a branch"))
             self._summaries[key] = inner, found
         self.training = usual
         inner, found = self._summaries[key]
@@ -512,6 +523,8 @@ class Calls(Unanalysed):
         if self.facts.shared_calls and callee.receiver and callee.via not in ("", "property"):
             if any(effect.kind == effects.SITES for effect in found):
                 self.facts.shared_calls.note_sites(callee.receiver)
+            elif any(effect.kind == effects.UNROLLED for effect in found):
+                self.facts.shared_calls.note_loops(callee.receiver)
             if any(effect.kind == effects.RANDOM for effect in found):
                 self.facts.shared_calls.note_random_ops(callee.receiver)
         if callee.via in ("keras", "opaque") and isinstance(result, Tensor):

@@ -31,6 +31,8 @@ FOREIGN = "foreign"
 
 SITES = "sites"
 """Calls the user's code, in which there is a loop over tensors or a branch on one."""
+UNROLLED = "unrolled"
+"""Calls the user's code, in which there are loops that a trace is to run: see `unrolled.py`."""
 RECORD = "record"
 """Builds a named tuple or a dataclass."""
 MISREAD = "misread"

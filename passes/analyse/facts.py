@@ -25,11 +25,27 @@ class Scope(Protocol):
 class BlockSharer(Protocol):
     """Compares live layers, and makes the shared calls that `blocks/layers.py` calls instead."""
 
+    @property
+    def traces(self) -> bool:
+        """Whether layers are lowered by a trace, which runs their loops as Python does."""
+
     def representative(self, layer: Type) -> Type:
         """Return the one layer that stands for all those with the same structure as this one."""
 
     def note_sites(self, layer: Type) -> None:
         """Record that the layer's own code has a loop or a branch to rewrite."""
+
+    def note_loops(self, layer: Type) -> None:
+        """Record that the layer's own code has loops, to be rewritten only if its trace fails."""
+
+    def trace_whole(self, layer: Type) -> bool:
+        """Have a layer traced, and rewritten only if that fails. Returns whether that repays."""
+
+    def attribute(self, call: Any, loop: Any, layers: list[Type]) -> str | None:
+        """Move the shared blocks among a loop's layers from a call's site to the loop's.
+
+        Returns why there are none, if there aren't.
+        """
 
     def note_random_ops(self, layer: Type) -> None:
         """Record that the layer's own code draws random numbers."""

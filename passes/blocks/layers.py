@@ -40,7 +40,7 @@ from transpile.passes.analyse.types import (
     Type,
     sequence,
 )
-from transpile.passes.blocks import nested
+from transpile.passes.blocks import nested, traced
 from transpile.passes.job import Job
 from transpile.passes.tree import Node
 
@@ -131,7 +131,10 @@ def _single(job: Job, maker: BlockSharer, node: Node, kind: Type, call: Node) ->
     if not (_is_object(kind) or (function and call.func is not node)):
         return False
     loop = tree.statement("for _ in ():\n pass", node)
-    name = _make(job, maker.for_one, loop, node, kind) if _may_reuse(job, loop, node, call) else ""
+    if not _may_reuse(job, loop, node, call):
+        return False
+    name = _make(job, maker.for_one, loop, node, kind)
+    traced.report(job, call, sites.key_of(loop))
     if name:
         tree.become(node, tree.name(name, node))
     return bool(name)
@@ -156,6 +159,8 @@ def _container(job: Job, maker: BlockSharer, node: Node, parents: dict[Node, Nod
         return False
     chained = loop.iter is node and not twinned and _is_chain(loop)
     name = _make(job, functools.partial(maker.for_each, chained=chained), loop, node, kind)
+    for call in (one for one in tree.walk(loop.body) if one in job.flow.entered):
+        traced.report(job, call, sites.key_of(loop))
     if not name:
         return False
     shared_calls = tree.expression("f()", node, f=name)

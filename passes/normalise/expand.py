@@ -33,7 +33,7 @@ from transpile.passes.analyse.types import (
     is_strong,
     number_kind,
 )
-from transpile.passes.blocks import layers
+from transpile.passes.blocks import layers, traced
 from transpile.passes.job import Job
 from transpile.passes.normalise import fold, idioms, inline, iterators, picks, syntax, unroll
 from transpile.passes.tree import Block, Node
@@ -88,6 +88,8 @@ class _Expander:
     def __init__(self, job: Job) -> None:
         self.job, self.flow = job, job.flow
         self.conditional = self.ordered = False
+        self.sites = 0
+        """How many loops and branches on a tensor the statement in hand stands in."""
         self.tests: set[Node] = set()
 
     def block(self, block: Block, conditional: bool) -> bool:
@@ -95,8 +97,13 @@ class _Expander:
         for node in list(block):
             if node not in self.flow.before:
                 continue
+            is_site = isinstance(node, tree.LOOPS) or (
+                type(node) is gast.If and self.flow.tests_tensor(node.test)
+            )
+            self.sites += is_site
             for inner in tree.blocks(node):
                 changed |= self.block(inner, conditional or isinstance(node, gast.If | gast.While))
+            self.sites -= is_site
             self.conditional = conditional
             replacement = self._statement(node)
             if replacement is not None:
@@ -206,6 +213,8 @@ class _Expander:
                 if is_python(kind) or isinstance(kind, Known) or self.job.is_kept(self._site(node)):
                     return False
                 return len(node.args) == 1 or name == "sum" or isinstance(kind, Tensor | Mixed)
+            if not self.sites and traced.takes(self.job, node):
+                return False
             return inline.can_inline(self.job, node, conditional=self.conditional)
         return False
 

@@ -24,6 +24,7 @@ import gast
 
 from transpile.passes import tree
 from transpile.passes.analyse import arrays, effects
+from transpile.passes.analyse.flow import Flow
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Api,
@@ -65,16 +66,20 @@ def _part_of_array(job: Job, node: Node) -> int | slice | str | None:
     return key if large and sizes_of(job.flow.type(node)) and job.target.prologue else None
 
 
+def outer_tensors(flow: Flow) -> bool:
+    """Whether a function reads a tensor that is no weight, from a global or an attribute."""
+    return any(
+        _holds_tensors(kind)
+        for node, kind in flow.types.items()
+        if type(node) is gast.Attribute or (type(node) is gast.Name and node.id not in flow.locals)
+    )
+
+
 def capture(job: Job) -> None:
     if job.target.front_end != "call":
         return
     flow, found = job.flow, dict[tuple[str, ...], str]()
-    foreign = (
-        kind
-        for node, kind in flow.types.items()
-        if type(node) is gast.Attribute or (type(node) is gast.Name and node.id not in flow.locals)
-    )
-    if not any(map(_holds_tensors, foreign)):
+    if not outer_tensors(flow):
         return
     outer = set(tree.free_names(job.function.body))
     rebound = set(tree.stores(job.function.body))

@@ -19,7 +19,7 @@ from transpile.runtime.mindspore import function_table, layers, nesting, outer_g
 from transpile.runtime.mindspore.function_table import FUNCTIONS
 from transpile.runtime.mindspore.gradients import differentiating
 from transpile.runtime.mindspore.lifting import HANDED_ON, Lifter, items_of
-from transpile.runtime.mindspore.lowering.cells import as_written, lowered
+from transpile.runtime.mindspore.lowering.cells import as_written, lowered, rewritten
 from transpile.runtime.objects.functions import is_library, unwrap
 from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
 
@@ -128,7 +128,7 @@ def _outer(repeats: RepeatedBlocks, parsed: Sequence[Any] = ()) -> Lifter:
             (_may_lower(one, repeats) and not any(one is other for other in parsed))
             or _shared(one, repeats)
             or _has_sites(one, repeats)
-            for one in repeats.frontier(value)
+            for one in (*[value] * repeats.is_deferred(value), *repeats.frontier(value))
         )
 
     lifter = Lifter((), concerns, replacement)
@@ -168,19 +168,16 @@ def _row(cells: Sequence[Any], repeats: RepeatedBlocks) -> Callable[..., Any]:
 
 
 def _has_sites(cell: Any, repeats: RepeatedBlocks) -> bool:
-    return repeats.has_sites(cell) and not layers.more_than_construct(cell)
+    """Whether a Cell that isn't lowered is to be rewritten."""
+    wanted = repeats.has_sites(cell) or repeats.is_deferred(cell)
+    return wanted and not layers.more_than_construct(cell)
 
 
 def _rewritten(forward: Any, cell: Any, repeats: RepeatedBlocks) -> Callable[..., Any]:
     """Return a call of a method of an unshared Cell, which is rewritten once its arguments are
     known.
     """
-
-    def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
-        function = repeats.rewrite(forward, (cell, *args), kwargs, False)
-        return as_written(types.MethodType(function, cell))
-
-    return nesting.after_weights(specialise)
+    return nesting.after_weights(functools.partial(rewritten, forward, cell, repeats))
 
 
 def _shared(cell: Any, repeats: RepeatedBlocks) -> Any:
@@ -257,12 +254,14 @@ def _lifted(cell: Any, slots: Sequence[Any], repeats: RepeatedBlocks) -> Lift:
     parsed = lifter.load(lifter.callee(cell)[0])
 
     def specialise(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
-        if repeats.has_sites(cell):
+        if not repeats.has_sites(cell) and (function := lowered([cell], args, kwargs, slots)):
+            return function
+        if _has_sites(cell, repeats):
             forward = unwrap(type(cell).construct)
             function = repeats.rewrite(forward, (cell, *args), kwargs, True)
             with contextlib.suppress(CannotShare):
                 again = Lifter(slots, concerns, replacement)
                 return again.load(again.function(function, cell))
-        return lowered([cell], args, kwargs, slots) or parsed
+        return parsed
 
     return specialise

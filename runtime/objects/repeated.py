@@ -26,6 +26,8 @@ _WORTH_SHARING = {"balanced": (3, 4), "first_call": (2, 1), "steps": (3, 4)}
 _FEW_WEIGHTS, _SMALL_MODEL = 8, 100
 """Below these weights in a block and in all, a block is inlined where that is safe."""
 _FEW_OPERATORS = 1000
+_TELLING = frozenset(("type", "id", "Parameter"))
+"""Code with one of these names could tell a stand-in from what it stands for."""
 
 
 class CannotShare(Exception):
@@ -58,6 +60,8 @@ class RepeatedBlocks:
         self.optimize, self.rewrite = optimize, rewrite
         self.with_sites: set[Hashable] = set()
         """The keys of the layers whose own code has something to rewrite."""
+        self.deferred: set[Hashable] = set()
+        """The keys of the layers whose code is rewritten only if it can't be traced."""
         self.with_random_ops: set[Hashable] = set()
         """The keys of the user's layers that draw random numbers."""
         self.taped = False
@@ -133,6 +137,13 @@ class RepeatedBlocks:
 
     def has_sites(self, layer: Any) -> bool:
         return self.key(layer) in self.with_sites
+
+    def is_deferred(self, layer: Any) -> bool:
+        return self.key(layer) in self.deferred
+
+    def may_trace(self) -> bool:
+        """Whether no code could tell a trace's stand-ins from the layers and weights met so far."""
+        return _TELLING.isdisjoint(self.guards.names) and not self.names_weights()
 
     def draws(self, layer: Any) -> bool:
         backend = backends.of_class(type(layer))

@@ -26,6 +26,9 @@ from transpile.runtime import backends
 from transpile.runtime.objects.guards import Guards
 from transpile.runtime.objects.repeated import CannotShare, Group, RepeatedBlocks
 
+_FEWEST_TRACED_WEIGHTS = 8
+"""A smaller layer is as quick to inline as to trace."""
+
 
 class BlockSharing:
     """What one attempt at a graph shares, across all the functions that are rewritten for it."""
@@ -37,6 +40,8 @@ class BlockSharing:
         self.options, self._compile = options, rewrite
         self.repeats = RepeatedBlocks(guards, target.gradient, options.optimize, self._rewrite)
         self.repeats.taped = target.taped
+        self.traces = False
+        """Whether a model may be left to a trace, and not inlined."""
         self.roots: list[Any] = []
         """The layers and functions that shared calls were made for."""
         self.made: list[tuple[Any, Any]] = []
@@ -122,11 +127,38 @@ class _Maker:
         self.reuse, self.repeats, self.facts = reuse, reuse.repeats, facts
         self._first: dict[Any, Type] = {}
 
+    @property
+    def traces(self) -> bool:
+        steered = self.facts.directives or self.reuse.options.strategy not in (None, "reuse")
+        return self.reuse.traces and not steered and self.repeats.may_trace()
+
     def representative(self, layer: Type) -> Type:
         return self._first.setdefault(self.repeats.key(_instance(layer)), layer)
 
     def note_sites(self, layer: Type) -> None:
         self.repeats.with_sites.add(self.repeats.key(_instance(layer)))
+
+    def note_loops(self, layer: Type) -> None:
+        self.repeats.deferred.add(self.repeats.key(_instance(layer)))
+
+    def trace_whole(self, layer: Type) -> bool:
+        cell = _instance(layer)
+        repays = len(self.repeats.weights(cell)) >= _FEWEST_TRACED_WEIGHTS and self.traces
+        if repays and "construct" not in vars(cell):  # one that is decorated has its own
+            self.note_loops(layer)
+            return True
+        return False
+
+    def attribute(self, call: Key, loop: Key, layers: list[Type]) -> str | None:
+        repeats, values, groups = self.repeats, [*map(_instance, layers)], self.reuse.groups
+        under = {repeats.group(one) for value in values for one in repeats.frontier(value)}
+        moved = [group for group in groups.get(call, ()) if group in under]
+        if moved and call != loop:
+            groups[call] = [group for group in groups[call] if group not in under]
+            groups[loop] = [*groups.get(loop, ()), *moved]
+        if groups.get(loop):
+            return None
+        return "it walks layers, each of which is traced" if any(under) else repeats.why_not(values)
 
     def note_random_ops(self, layer: Type) -> None:
         self.repeats.with_random_ops.add(self.repeats.key(_instance(layer)))
@@ -148,6 +180,7 @@ class _Maker:
         repeats = self.repeats
         later = isinstance(target, types.FunctionType) or repeats.has_sites(layer)
         groups = [] if later else repeats.find(repeats.sublayers(layer), forced)
+        later = later or repeats.is_deferred(layer)
         if not (groups or later or any(map(repeats.has_sites, repeats.frontier(layer)))):
             return "no block in it repeats"
         return self._define(

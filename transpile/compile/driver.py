@@ -22,6 +22,7 @@ from transpile.compile.request import Request
 from transpile.frontend import sources
 from transpile.frontend.live import LiveFacts
 from transpile.passes.analyse import effects
+from transpile.passes.analyse.types import is_dynamic
 from transpile.passes.results import Transpiled
 from transpile.passes.sites import Key, Obstacle, Plan, Refusal, Site
 from transpile.runtime import build_context
@@ -120,6 +121,7 @@ class Driver:
         facts.flows = {}  # what the last attempt has taught may change them
         if request.outer is None:
             reuse.repeats.lowers = lowers
+            reuse.traces = lowers and not any(map(is_dynamic, request.arguments.values()))
         if self._skipped is None and request.shares:
             reuse.attach(facts)
         make = generate if self._skipped is None else as_written

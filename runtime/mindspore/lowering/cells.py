@@ -26,8 +26,6 @@ from transpile.runtime.objects.repeated import RepeatedBlocks
 _LONG = 100
 """The bytes of code from which a `construct` of the library's takes longer than its trace."""
 _MOST_NOTES = 5
-_TELLING = frozenset(("type", "id", "Parameter"))
-"""Code with one of these names could tell a stand-in from what it stands for."""
 
 _lowerings: list[Any] = []
 
@@ -54,7 +52,9 @@ def _lowering(repeats: RepeatedBlocks, observed: Observed) -> Iterator[None]:
         yield
         return
     lowering = Lowering(repeats, cells, observed)
-    methods = {one: _method(one) for one in cells if _repays(one) and lowering.is_plain(one)}
+    methods = {
+        one: _method(one, repeats) for one in cells if _repays(one) and lowering.is_plain(one)
+    }
 
     def restore() -> None:
         _lowerings[:] = [one for one in _lowerings if one is not lowering]
@@ -79,11 +79,9 @@ _LOWERING: Any = _lowering
 
 
 def _suits(repeats: RepeatedBlocks, cells: Sequence[Any]) -> bool:
-    if not _TELLING.isdisjoint(repeats.guards.names):
-        return False
     for cell in cells:
         repeats.weights(cell)
-    return c_expression.amp.get_curr_amp_strategy() is None and not repeats.names_weights()
+    return c_expression.amp.get_curr_amp_strategy() is None and repeats.may_trace()
 
 
 def _repays(cell: Any) -> bool:
@@ -96,16 +94,28 @@ def _repays(cell: Any) -> bool:
     return long or not is_library(construct) or bool(layers.sublayers(cell))
 
 
-def _method(cell: Any) -> Any:
+def _method(cell: Any, repeats: RepeatedBlocks) -> Any:
     """Return a `construct` that is the Cell's trace for the given shapes, or else its own."""
     construct = unwrap(type(cell).construct)
 
     def specialise(args: Any, kwargs: Any) -> Callable[..., Any]:
-        return lowered([cell], args, kwargs) or as_written(types.MethodType(construct, cell))
+        if function := lowered([cell], args, kwargs):
+            return function
+        if repeats.is_deferred(cell):
+            return rewritten(construct, cell, repeats, args, kwargs)
+        return as_written(types.MethodType(construct, cell))
 
     function = _forwarder(construct)(nesting.after_weights(specialise))
     vars(function)[ORIGINAL] = function, construct, {}
     return types.MethodType(function, cell)
+
+
+def rewritten(
+    forward: Any, cell: Any, repeats: RepeatedBlocks, args: Any, kwargs: Any
+) -> Callable[..., Any]:
+    """Return a call of what the passes make of a method, for an unshared Cell."""
+    function = repeats.rewrite(forward, (cell, *args), kwargs, False)
+    return as_written(types.MethodType(function, cell))
 
 
 def as_written(callee: Any) -> Callable[..., Any]:
