@@ -318,7 +318,7 @@ def test_blocks_that_swap_an_int_and_a_float_differ(kit):
             self.shift = shift
 
         def $forward(self, x):
-            for _ in range(2):
+            for _ in range(4):
                 x = $tanh(self.down(self.up(x))) * self.scale + self.shift
             return x
     """

@@ -41,11 +41,8 @@ class BlockSharer(Protocol):
     def trace_whole(self, layer: Type) -> bool:
         """Have a layer traced, and rewritten only if that fails. Returns whether that repays."""
 
-    def attribute(self, call: Any, loop: Any, layers: list[Type]) -> str | None:
-        """Move the shared blocks among a loop's layers from a call's site to the loop's.
-
-        Returns why there are none, if there aren't.
-        """
+    def attribute(self, call: Any, loop: Any, layers: list[Type]) -> None:
+        """Report a traced loop, with the blocks among its layers that a call's site has shared."""
 
     def note_random_ops(self, layer: Type) -> None:
         """Record that the layer's own code draws random numbers."""

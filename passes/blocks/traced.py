@@ -26,7 +26,9 @@ from transpile.passes.job import Job
 from transpile.passes.tree import Node
 from transpile.passes.values.constants import outer_tensors
 
-_TRACED = effects.ANY - {effects.PYTHON} | {effects.UNROLLED, effects.SIZE, effects.LENGTH}
+_TRACED = (effects.ANY - {effects.PYTHON}).union(
+    (effects.UNROLLED, effects.SIZE, effects.LENGTH, effects.PINNED, effects.MAKES)
+)
 """The effects for which no pass has to see the code."""
 
 
@@ -70,16 +72,13 @@ def _inlined(flow: Any, call: Node, seen: set[Any]) -> Iterator[Any]:
 
 def report(job: Job, call: Node, site: sites.Key) -> None:
     """Give each loop over layers under a traced call a site, with what the call's `site` shares."""
-    maker, walked = job.facts.shared_calls, dict[sites.Key, tuple[Node, list[Type]]]()
+    maker, walked = job.facts.shared_calls, dict[sites.Key, list[Type]]()
     if maker is None or not job.effects(effects.UNROLLED, call):
         return
     for outer in job.flow.entered.get(call, ()):
         for flow in outer.with_callees():
             for loop in unrolled.loops_in(flow):
                 if layers := unrolled.walked_layers(flow, loop):
-                    walked.setdefault(sites.key_of(loop), (loop, []))[1].extend(layers)
-    for key, (loop, layers) in reversed(walked.items()):
-        if (why := maker.attribute(site, key, layers)) is None:
-            job.report(loop, "L106", "reuse", "")
-        elif key not in job.choices.sites:
-            job.report(loop, "L202", "kept", why)
+                    walked.setdefault(sites.key_of(loop), []).extend(layers)
+    for key, layers in reversed(walked.items()):  # the innermost has the first claim
+        maker.attribute(site, key, layers)

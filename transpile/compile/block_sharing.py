@@ -11,6 +11,7 @@ from typing import Any
 from transpile.compile import devices
 from transpile.frontend.live import LiveFacts
 from transpile.options import Options
+from transpile.passes import sites
 from transpile.passes.analyse.types import (
     Function,
     Known,
@@ -49,6 +50,8 @@ class BlockSharing:
         self.makers: list[tuple[LiveFacts, str, Callable[[], Any]]] = []
         """For each shared call: its function's facts, its name there, and what makes it."""
         self.groups: dict[Key, list[Group]] = {}
+        self.traced: dict[Key, Site] = {}
+        """The loops over layers that are left to a trace."""
         self._inner: dict[Key, Site] = {}
 
     def attach(self, facts: LiveFacts) -> None:
@@ -86,7 +89,7 @@ class BlockSharing:
 
     def sites(self, own: dict[Key, Site]) -> list[Site]:
         """The sites of a graph that has been built, with what became of each repeated block."""
-        found = {**self._inner, **own}
+        found = {**self.traced, **self._inner, **own}
         verb = "traced" if self.options.optimize == "steps" else "compiled"
         for key, groups in self.groups.items():
             if key in found and found[key].strategy == "reuse":
@@ -149,7 +152,7 @@ class _Maker:
             return True
         return False
 
-    def attribute(self, call: Key, loop: Key, layers: list[Type]) -> str | None:
+    def attribute(self, call: Key, loop: Key, layers: list[Type]) -> None:
         repeats, values, groups = self.repeats, [*map(_instance, layers)], self.reuse.groups
         under = {repeats.group(one) for value in values for one in repeats.frontier(value)}
         moved = [group for group in groups.get(call, ()) if group in under]
@@ -157,8 +160,14 @@ class _Maker:
             groups[call] = [group for group in groups[call] if group not in under]
             groups[loop] = [*groups.get(loop, ()), *moved]
         if groups.get(loop):
-            return None
-        return "it walks layers, each of which is traced" if any(under) else repeats.why_not(values)
+            self.reuse.traced[loop] = sites.site(loop, "L106", "reuse", "")
+        else:
+            why = (
+                "it walks layers, each of which is traced"
+                if any(under)
+                else repeats.why_not(values)
+            )
+            self.reuse.traced[loop] = sites.site(loop, "L202", "kept", why)
 
     def note_random_ops(self, layer: Type) -> None:
         self.repeats.with_random_ops.add(self.repeats.key(_instance(layer)))

@@ -17,7 +17,7 @@ from transpile.runtime import build_context, modules
 from transpile.runtime.backends import Observed
 from transpile.runtime.mindspore import layers, nesting, staging
 from transpile.runtime.mindspore._internals import c_expression
-from transpile.runtime.mindspore.lowering import tracer, writer
+from transpile.runtime.mindspore.lowering import probes, tracer, writer
 from transpile.runtime.mindspore.lowering.stand_ins import StandIns
 from transpile.runtime.mindspore.lowering.values import Kind, Untraceable, Value, mapped
 from transpile.runtime.objects.functions import ORIGINAL, is_library, unwrap
@@ -157,7 +157,7 @@ class Lowering:
 
     def __init__(self, repeats: RepeatedBlocks, cells: Sequence[Any], observed: Observed) -> None:
         self.repeats, self.observed, self.writer = repeats, observed, writer.Writer(repeats)
-        self.count = 0
+        self.count, self.probe = 0, probes.Probe(allowed=not repeats.taped)
         self.obstacles: dict[str, str] = {}
         """Each reason why a trace has failed, with the class of the innermost Cell that it hit."""
         self._likes = collections.Counter(map(repeats.family, cells))
@@ -200,7 +200,7 @@ class _Run:
     """One trace, and where its repeated blocks start and end."""
 
     def __init__(self, lowering: Lowering, calls: bool) -> None:
-        self.lowering, self.calls, self.trace = lowering, calls, tracer.Trace()
+        self.lowering, self.calls, self.trace = lowering, calls, tracer.Trace(lowering.probe)
         self.stand_ins = StandIns(self.trace, self.call, lowering.repeats.named())
         self.spans: list[writer.Span] = []
         self.count, self._in_span = 0, False

@@ -1,4 +1,4 @@
-"""Predict the shape and dtype of an operator's result. Only what has a rule here is traced.
+"""Predict the shape and dtype of an operator's result. One that has no rule here is probed.
 
 A rule gets the operator, or None for a method or a function, and then the arguments, with a `Kind`
 for each tensor. It raises for a case that it doesn't cover. A wrong prediction costs time, and
@@ -214,13 +214,18 @@ def _strided_slice(op: Any, x: Kind, *bounds: Any) -> Kind:
     return _item(None, x, tuple(map(slice, *(_sizes([one]) for one in bounds))))
 
 
+def is_plain_index(index: Any) -> bool:
+    parts = index if type(index) is tuple else (index,)
+    return all(one is None or one is ... or type(one) in (int, slice) for one in parts)
+
+
 @_for("", "__getitem__")
 def _item(_: Any, x: Kind, index: Any) -> Kind:
     if type(index) is Kind:
         _need(index.dtype in (ms.int32, ms.int64))
         return Kind(index.shape + x.shape[1:], x.dtype)
     parts = index if type(index) is tuple else (index,)
-    _need(all(one is None or one is ... or type(one) in (int, slice) for one in parts))
+    _need(is_plain_index(index))
     return Kind(outline(x)[parts if ... in parts else (*parts, ...)].shape, x.dtype)
 
 
@@ -244,11 +249,6 @@ def _reduce(op: Any, x: Kind, axis: Any = None, keep_dims: Any = False, **named:
     axes = {every[one] for one in _sizes([() if axis is None else axis])} or every
     sizes = [1 if k in axes else n for k, n in enumerate(x.shape) if keeps or k not in axes]
     return Kind(tuple(sizes), x.dtype)
-
-
-@_for("", "var std")
-def _spread(_: Any, x: Kind, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Kind:
-    return _reduce(None, x, axis, keepdims)
 
 
 @_for("LpNorm")
@@ -349,3 +349,8 @@ def _scalar(_: Any, value: Any, dtype: Any) -> Kind:
 @_for("OneHot")
 def _one_hot(op: Any, indices: Kind, depth: int, on: Kind, off: Kind) -> Kind:
     return _resized(_expand(None, Kind(indices.shape, on.dtype), op.axis), op.axis, depth)
+
+
+RESHAPES = frozenset((_reshape, _expand, _squeeze, _flatten, _flatten_axes))
+TRANSPOSES = frozenset((_permute, _swap, _transpose))
+"""The rules of operators that one `Reshape`, or one `Transpose`, can stand for."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import functools
 import inspect
+import math
 import operator
 import types
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from mindspore import Parameter, Tensor, ops
 
 from transpile.runtime.build_context import Patch, patched
 from transpile.runtime.mindspore import _internals
-from transpile.runtime.mindspore.lowering import rules
+from transpile.runtime.mindspore.lowering import probes, rules
 from transpile.runtime.mindspore.lowering.values import (
     Kind,
     Op,
@@ -36,12 +37,14 @@ from transpile.runtime.objects.functions import is_library
 _MOST_OPS = 20_000
 _PLAIN = frozenset((type(None), type(...), bool, int, float, str))
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "pow": "**", "matmul": "@"}
+_SIGNS |= {"floordiv": "//", "mod": "%", "and": "&", "or": "|"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _QUESTIONS: dict[str, Callable[[Kind], Any]] = {
     "shape": lambda x: x.shape,
     "dtype": lambda x: x.dtype,
     "ndim": lambda x: len(x.shape),
-    "size": lambda x: functools.reduce(operator.mul, x.shape, 1),
+    "size": lambda x: math.prod(x.shape),
+    "numel": lambda x: lambda: math.prod(x.shape),
     "dim": lambda x: lambda: len(x.shape),
     "is_floating_point": lambda x: lambda: x.dtype in rules.FLOATS,
 }
@@ -57,8 +60,12 @@ _IN_PYTHON: dict[str, Callable[..., Any]] = {
     "make_range": lambda *bounds: tuple(range(*bounds)),
 }
 """The primitives that give Python's values, with what they give in eager code."""
-_SLICE, _RESHAPE = ops.StridedSlice(), ops.Reshape()
-_RESHAPE_RULE = rules.OPERATORS["Reshape"]
+_ENUMS = frozenset(("DtypeToEnum", "StringToEnum"))
+"""The primitives whose call is plain Python."""
+_VIEWS = frozenset(("T", "mT"))
+_SLICE, _RESHAPE, _TRANSPOSE = ops.StridedSlice(), ops.Reshape(), ops.Transpose()
+_BARE = {"{} + {}": ops.Add(), "{} - {}": ops.Sub(), "{} * {}": ops.Mul()}
+"""For two float32 tensors, these take half as long to compile as the signs do."""
 _make_tensor = Tensor.__init__
 _value = operator.attrgetter("value__")
 
@@ -90,7 +97,9 @@ class Traced(Tensor):
             return Parameter if isinstance(value.source, Parameter) else Tensor
         if name in _QUESTIONS:
             return _QUESTIONS[name](_kind(value))
-        if name in rules.METHODS and hasattr(Tensor, name):
+        if name in _VIEWS:
+            return _recording().as_eager(getattr(Tensor, name).fget, self)
+        if name[0] != "_" != name[-1] and callable(getattr(Tensor, name, None)):
             return functools.partial(_method, name, self)
         if hasattr(Tensor if value.source is None else value.source, name):
             raise Untraceable(f"it uses a tensor's `{name}`")
@@ -117,7 +126,7 @@ def _refusal(what: str) -> Callable[..., Any]:
 
 
 def _infix(name: str, sign: str, reflected: bool = False) -> Callable[..., Any]:
-    rule = rules.METHODS[f"__{name}__"]
+    rule = rules.METHODS.get(f"__{name}__")
     return lambda *pair: _recording().record(f"{{}} {sign} {{}}", rule, pair[:: 1 - 2 * reflected])
 
 
@@ -163,13 +172,21 @@ def _recording() -> Trace:
 def _method(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name in ("astype", "to") and not kwargs and args == (x.dtype,):
         return x
-    return _recording().record(f"{{}}.{name}", rules.METHODS[name], (x, *args), kwargs)
+    trace, rule = _recording(), rules.METHODS.get(name)
+    if rule is None:
+        try:
+            return trace.as_eager(getattr(Tensor, name), x, *args, **kwargs)
+        except _Kernel as kernel:
+            if not probes.is_pure(getattr(_internals.primitives, kernel.name, object)):
+                raise
+    return trace.record(f"{{}}.{name}", rule, (x, *args), kwargs)
 
 
 class Trace:
     """The operators that were called, in their order."""
 
-    def __init__(self) -> None:
+    def __init__(self, probe: probes.Probe) -> None:
+        self.probe = probe
         self.ops: list[Op] = []
         self._known: dict[int, Traced] = {}
         self._roots: dict[Value, Value] = {}
@@ -218,20 +235,60 @@ class Trace:
             raise Untraceable(f"it passes a {type(given).__name__}")
         return given
 
-    def record(self, callee: Any, rule: rules.Rule, args: Any, kwargs: Any = None) -> Any:
+    def as_eager(self, method: Any, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Record the operators that eager code runs for a tensor's method."""
+        start, reshapes = len(self.ops), dict(self._reshapes)
+        try:
+            result = method(x, *args, **kwargs)
+        except _Kernel:
+            del self.ops[start:]
+            self._reshapes = reshapes
+            raise
+        # What is written in C++ may have answered from the storage, which has another shape.
+        is_python = type(method) is types.FunctionType
+        parts = result if type(result) in (tuple, list) and result else [result]
+        if any(type(one) is not Traced or (one is x and not is_python) for one in parts):
+            raise Untraceable(f"it uses a tensor's `{method.__name__}`")
+        return result
+
+    def record(self, callee: Any, rule: rules.Rule | None, args: Any, kwargs: Any = None) -> Any:
         args, kwargs = mapped(self.operand, (args, kwargs or {}))
         primitive = callee if isinstance(callee, ops.Primitive) else None
+        given, named = mapped(_kind, (args, kwargs))
         try:
-            found = rule(primitive, *mapped(_kind, args), **mapped(_kind, kwargs))
+            found = rule and rule(primitive, *given, **named)
         except Exception:
-            name = getattr(callee, "name", None) or getattr(callee, "__name__", callee)
-            raise Untraceable(f"no rule covers its use of `{name.replace('{}', 'x')}`") from None
+            found = rule = None
+        found = found or self._probed(callee, args, kwargs)
         if len(self.ops) > _MOST_OPS:
             raise Untraceable("it has too many operators")
-        if rule is _RESHAPE_RULE:
+        if rule in rules.RESHAPES:
             return Traced(self._reshaped(args[0], found))
+        if rule is not None and rule in rules.TRANSPOSES:
+            axes = Kind(tuple(range(len(found.shape))), None)
+            order = rule(primitive, axes, *given[1:], **named).shape
+            callee, args, kwargs = _TRANSPOSE, (args[0], order), {}
+        elif type(callee) is str and all(
+            getattr(one, "dtype", None) == ms.float32 for one in given
+        ):
+            callee = _BARE.get(callee, callee)
         self.ops.append(Op(callee, args, mapped(Value, found), kwargs))
         return mapped(Traced, self.ops[-1].result)
+
+    def _probed(self, callee: Any, args: Any, kwargs: Any) -> Any:
+        try:
+            if not any(map(self._may_hold_sizes, values_in((args, kwargs)))):
+                return self.probe.ask(callee, args, kwargs)
+        except Exception:
+            pass
+        name = getattr(callee, "name", None) or getattr(callee, "__name__", callee)
+        raise Untraceable(f"no rule covers its use of `{name.replace('{}', 'x')}`")
+
+    def _may_hold_sizes(self, value: Value) -> bool:
+        """Whether it is a few integers that the graph computes, for which zeros can't stand."""
+        kind = _kind(value)
+        few = len(kind.shape) < 2 and kind.dtype in probes.INTEGERS
+        return few and any(value in values_in(op.result) for op in self.ops)
 
     def _reshaped(self, x: Value, kind: Kind) -> Value:
         """Record a reshape, unless it undoes or repeats one. Each dense layer makes two."""
@@ -253,7 +310,7 @@ class Trace:
         """Record `x[index]`, as one slice if it can be: MindSpore's indexing is slow to compile."""
         rule = rules.METHODS["__getitem__"]
         written = self.record("{}[{}]", rule, (x, index))
-        if type(self.ops[-1].args[1]) is Value:
+        if not rules.is_plain_index(self.ops[-1].args[1]):
             return written
         shape, index = written.shape, self.ops[-1].args[1]
         parts = [one for one in (index if type(index) is tuple else [index]) if one is not None]
@@ -271,12 +328,20 @@ class Trace:
         return x if x.shape == shape else _RESHAPE(x, shape)
 
 
+class _Kernel(Untraceable):
+    """The code has reached a kernel by a way that records nothing."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"it runs `{name}` in a way that can't be recorded")
+        self.name = name
+
+
 @functools.cache
 def _firewall() -> Any:
     def stop(_: Any, function: Any, args: Any = (), kwargs: Any = None) -> Any:
         if current() is None:
             return function(*args, **(kwargs or {}))
-        raise Untraceable(f"it runs `{function.name}` in a way that can't be recorded")
+        raise _Kernel(function.name)
 
     return type("Firewall", (_internals.DispatchMode,), {"__ms_dispatch__": stop})
 
@@ -294,11 +359,12 @@ def diverted(owner: Any, name: str, instead: Callable[..., Any]) -> Patch:
 def _primitive(op: Any, *args: Any, **kwargs: Any) -> Any:
     if op.name in _IN_PYTHON:
         return _IN_PYTHON[op.name](*args)
-    if op.name not in rules.OPERATORS or not is_library(type(op)) or kwargs:
+    rule = rules.OPERATORS.get(op.name)
+    if not (rule or probes.is_pure(type(op))) or not is_library(type(op)) or kwargs:
         raise Untraceable(f"no rule covers `{op.name}`")
     if op.name == "Cast" and type(args[0]) is Traced:
         return _method("astype", *args)
-    return _recording().record(op, rules.OPERATORS[op.name], args)
+    return _recording().record(op, rule, args)
 
 
 def _function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -334,10 +400,7 @@ def patches() -> Iterator[Patch]:
         call = vars(cls).get("__call__")
         # A `constexpr` is a local class, whose call is plain Python. So are ours.
         is_python = "<locals>" in cls.__qualname__ or cls.__module__.startswith("transpile.")
-        # A generated class only calls its kernel, which the firewall stops.
-        generated = cls.__module__ == _internals.primitives.__name__
-        is_known = not generated or cls.__name__ in rules.OPERATORS or cls.__name__ in _IN_PYTHON
-        if type(call) is types.FunctionType and is_known and not is_python:
+        if type(call) is types.FunctionType and not is_python and cls.__name__ not in _ENUMS:
             yield diverted(cls, "__call__", _primitive)
     for name in rules.OPERATORS:
         if kernel := getattr(_internals.kernels, f"_Pyboost{name}Prim", None):

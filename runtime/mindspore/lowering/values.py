@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from mindspore import Parameter
+
 thread = threading.local()
 
 
@@ -44,6 +46,10 @@ class Op:
     @property
     def name(self) -> str:
         return self.callee if type(self.callee) is str else getattr(self.callee, "name", "")
+
+
+def is_constant(one: Any) -> bool:
+    return type(one) is Value and one.source is not None and not isinstance(one.source, Parameter)
 
 
 def mapped(change: Callable[[Any], Any], nest: Any) -> Any:

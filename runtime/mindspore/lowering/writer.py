@@ -12,12 +12,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import mindspore as ms
-from mindspore import Parameter, Tensor, ops
+from mindspore import Tensor, ops
 
 from transpile.runtime import build_context, modules
 from transpile.runtime.mindspore.lifting import HANDED_ON, OF_LIBRARY
 from transpile.runtime.mindspore.lowering.rules import DRAWS
-from transpile.runtime.mindspore.lowering.values import Kind, Op, Value, mapped, values_in
+from transpile.runtime.mindspore.lowering.values import (
+    Kind,
+    Op,
+    Value,
+    is_constant,
+    mapped,
+    values_in,
+)
 from transpile.runtime.mindspore.staging import decides
 from transpile.runtime.objects.repeated import Group, RepeatedBlocks
 
@@ -108,7 +115,7 @@ class Writer:
         def told(one: Any) -> Hashable:
             if type(one) is not Value:
                 return repr(one)
-            if _is_constant(one):
+            if is_constant(one):
                 return key_of(one.source).key, one.kind
             trained = getattr(one.source, "requires_grad", None)
             return numbers.setdefault(one, len(numbers)), one.kind, trained
@@ -144,7 +151,7 @@ class Writer:
             inside += _drawn_ahead(op, before) if (k, -1) in shape.varying else [op]
         made = {one for op in inside for one in values_in(op.result)}
         used = (one for op in inside for one in values_in((op.args, op.kwargs)))
-        inputs = [*dict.fromkeys(one for one in used if one not in made and not _is_constant(one))]
+        inputs = [*dict.fromkeys(one for one in used if one not in made and not is_constant(one))]
         outputs = tuple(one for one in outputs if one in made)
         calls = group is not None and not self.repeats.inlines(group, len(block))
         key = frozenset(shape.varying), calls
@@ -162,16 +169,12 @@ def _bare(values: tuple[Value, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _is_constant(one: Any) -> bool:
-    return type(one) is Value and one.source is not None and not isinstance(one.source, Parameter)
-
-
 def _replaceable(op: Op) -> Iterator[int]:
     """Yield the positions of the arguments that an input could stand for."""
     scales = op.name in _SCALING and op.result.kind.dtype == ms.float32
     for position, one in enumerate(op.args):
         if (scales and type(one) in (int, float)) or (
-            _is_constant(one) and (one.source.ndim > 1 or scales)  # a vector may hold sizes
+            is_constant(one) and (one.source.ndim > 1 or scales)  # a vector may hold sizes
         ):
             yield position
 
@@ -219,7 +222,8 @@ class _Text:
         used = {*values_in([(op.args, op.kwargs) for op in code]), *values_in(result)}
         code = [op for op in code if op.name != "Reshape" or op.result in used]
         lines = [*map(self._statement, code)]
-        made = tuple(one for op in code for one in values_in(op.result) if one.kind)
+        results = (pair for op in code for pair in enumerate(values_in(op.result)))
+        made = tuple(one for k, one in results if one.kind and (not k or one in used))
         if made:
             number = max(_predictions, default=0) + 1
             _predictions[number] = [one.kind for one in made]
