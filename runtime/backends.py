@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from transpile.runtime.errors import TranspileError
 
+LOWERED = "lowered"
 NAMES = ("mindspore", "tensorflow")
 PACKAGES = {"mindspore": "mindspore"} | dict.fromkeys(
     ("tensorflow", "keras", "keras_hub", "tf_keras"), "tensorflow"
@@ -102,8 +103,8 @@ class Observed:
     """Tells whether the graph has a random operator with a seed."""
     calls: bool = False
     """Whether it calls a function that the backend has made, and that could be inlined."""
-    lowered: str = ""
-    """If layers were lowered to operators, what an error in that code has in its text."""
+    lowered: bool = False
+    """Whether it has code that the backend wrote, in a module whose stem is `LOWERED`."""
     notes: list[str] = field(default_factory=list)
     """What the report is to say of the work that the backend has shared."""
     later_notes: list[str] = field(default_factory=list)

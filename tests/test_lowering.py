@@ -21,6 +21,7 @@ class Net(nn.Cell):
         self.w = ms.Parameter(np.linspace(-1, 1, 6, dtype=np.float32), name="w")
         self.rows = ms.Tensor([1, 0, 1], ms.int32)
         self.layer = $layer
+        self.spare = nn.CellList([nn.Dense(1, 1, "ones", "ones") for _ in range(4)])  # to repay probes
 
     def construct(self, x):
         $body
@@ -61,6 +62,11 @@ EXPRESSIONS = [
     "ms.numpy.roll(x, (1, -2), (2, 3)), ops.softmax(x, 1), ops.gelu(x), ops.relu(x), x.tanh()",
     "ops.where(x > 0, x, x * 3), x.masked_fill(x < 0, 2.0), x.astype(ms.float16).float()",
     "mint.add(x, x, alpha=2), mint.mul(x, self.w), x * ops.ones((6,), x.dtype) * float('-1e30')",
+    "x.std(1), x.cumsum(2), x[:1].expand_as(x), x.chunk(2, 1), x.amax(1), x.prod(1), x.norm()",
+    "x.clip(0, 1), x.repeat_interleave(2, 1), x.narrow(1, 1, 2), x.argmax(1), x.T, x.max()",
+    "ops.interpolate(x, (4, 9)), ops.interpolate(x, (5, 5), mode='bilinear'), ops.topk(x, 2)",
+    "ops.pad(x, (1, 2, 0, 1)), x[:, self.rows], x[..., [0, 2]], x // 0.3, x % 0.3, x.numel() * x",
+    "(x > 0) & (x < 1), (x > 0) | (x < -1), x.unsqueeze(2).squeeze(), x[0].swapaxes(0, -1)",
     "{'sum': [x + 1, x.shape[1]], 'none': None}['sum']",
 ]
 
@@ -115,9 +121,10 @@ def test_any_plain_index_gives_eagers_items(ms_kit):
 
 
 PARSED = {
-    "no rule covers `CumSum`": "return ops.cumsum(self.layer(x), 0)",
+    "no rule covers `NonZero": "return self.layer(x) * ops.nonzero(x).sum()",
+    "no rule covers its use of `x[x]`": "return self.layer(x) * x[x > 0].sum()",
     "it switches gradients off": "with ms._no_grad():\n    y = self.layer(x)\nreturn y * x",
-    "it uses a tensor's `T`": "return self.layer(x).T",
+    "it uses a tensor's `itemsize`": "return self.layer(x) * x.itemsize",
     "it runs `Muls`": "return self.layer(x) * (SCALE * 2)",
     "it calls a jitted function": "return jitted(self.layer(x))",
     "it takes a gradient": "return ms.grad(square)(self.layer(x))",
@@ -275,7 +282,7 @@ def test_is_tells_an_attribute_from_a_global_as_in_eager_code(ms_kit, held):
         oracle.assert_same(auto_graph(module.f)(x), module.f(x))
 
 
-@pytest.mark.parametrize("inner", ["x", "ops.cumsum(x, 0)"], ids=["lowered", "parsed"])
+@pytest.mark.parametrize("inner", ["x", "x * x.itemsize"], ids=["lowered", "parsed"])
 @pytest.mark.parametrize("count", [2, 4])
 def test_each_call_of_a_cell_keeps_its_own_keywords(ms_kit, inner, count):
     text = f"""
@@ -292,3 +299,106 @@ return x
     m = models.program(ms_kit, text, body)
     model = m.Stack([m.Named(0.1 * k) for k in range(count)])
     models.check(ms_kit, model, ms_kit.normal(2, 4), gradients=True)
+
+
+def test_no_operator_is_probed_under_a_tape(ms_kit):
+    module, x = load(ms_kit, "return ops.cumsum(x, 0) * self.w"), ms_kit.normal(3, 6)
+    f, said = auto_graph(module.f, strict=True), []
+    ms_kit.library.grad(lambda x: said.append(notes(f, x)) or x)(x)
+    assert "no rule covers its use of `CumSum`" in said[0]
+    check_lowered(ms_kit, module, x)
+
+
+def test_a_probe_that_fails_does_the_build_no_harm(ms_kit):
+    module = load(ms_kit, "return ops.cholesky(x @ x.T + ops.eye(6)) * self.w")
+    f, x = auto_graph(module.f, strict=True), ms_kit.normal(6, 6)
+    oracle.assert_same(f(x), module.f(x), slack=100)
+    assert "no rule covers its use of `Cholesky`" in notes(f, x)
+
+
+def test_no_operator_that_the_analysis_takes_for_impure_is_probed(ms_kit):
+    from transpile.passes.analyse import effects
+    from transpile.runtime.mindspore.lowering import probes, tracer
+
+    probed = [*filter(probes.is_pure, tracer._subclasses(ms_kit.library.ops.Primitive))]
+    found = {one: effects.of_library_call(f"mindspore.ops.{one.__name__}") for one in probed}
+    assert len(found) > 500
+    assert not [one for one, effect in found.items() if effect and effect.kind in effects.IMPURE]
+
+
+WHOLE = """
+class Branches(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.parts = nn.CellList([nn.Dense(2, 2), nn.Dense(2, 2, activation="tanh")])
+
+    def construct(self, x):
+        halves = [part(half) for part, half in zip(self.parts, ops.split(x, 2, 1))]
+        return ops.concat(halves, 1) $inner
+
+class Model(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.CellList([Branches() for _ in range(4)])
+        self.gain = $gain
+
+    def construct(self, x):
+        for block in self.blocks:
+            x = x + block(x)
+        $last
+        return x * self.gain
+
+model = Model()
+
+def f(x):
+    return model(x)
+"""
+
+
+def whole(kit, inner="", gain="0.5", last="pass"):
+    module, x = kit.load(WHOLE, inner=inner, gain=gain, last=last), kit.normal(20, 4)
+    f = auto_graph(module.f, strict=True)
+    oracle.assert_same(f(x), module.f(x), slack=10)
+    report = f.explain(x)
+    kit.check_gradients(f, module.f, x)
+    (site,) = (one for one in report.sites if one.strategy == "reuse")
+    assert site.reason == "`Branches` is compiled once for 4 layers"
+    assert site.line == module.Model.construct.__code__.co_firstlineno + 1
+    return module, f, report
+
+
+def test_a_model_whose_loops_walk_layers_is_traced_whole(ms_kit):
+    _, _, report = whole(ms_kit)
+    assert "for " not in report.source and "isn't lowered" not in str(report)
+
+
+@pytest.mark.parametrize("where", [{"inner": "* x.itemsize"}, {"last": "x = x * x.itemsize"}])
+def test_a_model_whose_trace_fails_still_shares_its_blocks(ms_kit, where):
+    assert "isn't lowered" in str(whole(ms_kit, **where)[2])
+
+
+@pytest.mark.parametrize(
+    ("last", "code"),
+    [
+        ("x = ops.stack([ops.tanh(row) for row in x.reshape(20, 4)])", "L101"),
+        ("x = x * 2 if x.sum() > 0 else x", "B101"),
+    ],
+)
+def test_a_model_with_a_site_of_its_own_is_rewritten(ms_kit, last, code):
+    assert code in [site.code for site in whole(ms_kit, last=last)[2].sites]
+
+
+def test_a_tensor_that_a_model_holds_stays_an_input(ms_kit):
+    module, f, _ = whole(ms_kit, gain="ms.Tensor(0.5)")
+    x, compiles = ms_kit.normal(20, 4), f.cache_info().compiles
+    module.model.gain = ms_kit.library.Tensor(3.0)
+    oracle.assert_same(f(x), module.f(x), slack=10)
+    assert f.cache_info().compiles == compiles
+
+
+def test_a_number_that_a_traced_model_holds_is_followed(ms_kit):
+    module, f, _ = whole(ms_kit)
+    x, compiles = ms_kit.normal(20, 4), f.cache_info().compiles
+    for module.model.gain in (0.25, 2.0, 3.0, 4.0):
+        oracle.assert_same(f(x), module.f(x), slack=10)
+    assert f.cache_info().compiles == compiles + 1

@@ -1,5 +1,6 @@
-"""What a Keras optimizer does for each weight is traced once, and changes nothing."""
+"""What an optimizer does for each weight is compiled once, and changes nothing."""
 
+import numpy as np
 import pytest
 
 from tests import oracle
@@ -91,3 +92,101 @@ def test_decay_clipping_and_the_average_are_shared(tf_kit):
 def test_a_subclass_is_shared_as_far_as_it_treats_weights_alike(tf_kit, gain, shared):
     notes = notes_of_a_right_step(tf_kit, "Custom(0.1)", gain)
     assert f"shared by {shared} weights" in notes if shared else "shared" not in notes
+
+
+MAPPED = """
+from mindspore.experimental import optim
+
+update, hyper_map = ops.MultitypeFuncGraph("update"), ops.HyperMap()
+
+@update.register("Tensor", "Tensor", "Tensor", "Tensor", "Tensor", "Bool")
+def _update(rate, count, weight, moment, gradient, decays):
+    mean = 0.9 * moment + (1 - 0.9) * gradient
+    change = ops.tanh(mean * 0.5 + gradient * 0.5) / (ops.sqrt(ops.square(mean)) + 1)
+    if decays:
+        change = change + 0.1 * weight
+    $more
+    ops.assign(moment, mean)
+    ops.assign(weight, weight - rate * change)
+    return $result
+
+class Custom(nn.Optimizer):
+    def __init__(self, weights):
+        super().__init__(0.1, weights)
+        self.moments = self.parameters.clone("moment", "zeros")
+        self.count = ms.Parameter(ms.Tensor(1.0), name="count")
+        self.decays = tuple(one.ndim > 1 or k == 30 for k, one in enumerate(weights))
+
+    def construct(self, gradients):
+        return $mapping(
+            ops.partial(update, self.get_lr(), self.count),
+            self.parameters, self.moments, gradients, self.decays,
+        )
+
+shapes = [(7,)] + [(3,), (2, 3), (5,), (3, 3)] * 9
+weights = ms.ParameterTuple(
+    ms.Parameter(np.linspace(k, 2, np.prod(shape), dtype="f").reshape(shape), name=f"w{k}")
+    for k, shape in enumerate(shapes)
+)
+optimizer = $optimizer
+
+def step(gradients, going):
+    $call
+"""
+MAPPINGS = {
+    "a subclass": {},
+    "a global map": {"mapping": "hyper_map"},
+    "Map": {"mapping": "self.map_"},
+    "in order": {"more": "ops.assign_add(count, count * 0.01); change = change * count"},
+    "in a branch": {"call": "if going:\n        optimizer(gradients)\n    return going"},
+    "experimental": {"optimizer": "optim.AdamW(list(weights), 0.1)"},
+}
+USES = {
+    "dropped": "optimizer(gradients)\n    return True",
+    "waited for": "return ops.depend(going, optimizer(gradients))",
+    "before a read": "optimizer(gradients)\n    return weights[9] + weights[33]",
+    "returned": "return optimizer(gradients)",
+}
+MAPPINGS |= {
+    f"{result}, {use}": {"result": result, "call": USES[use]}
+    for result in ("True", "None", "ops.depend(True, ops.assign_add(moment, mean))")
+    for use in USES
+}
+
+
+def mapped(kit, **given):
+    usual = {"more": "pass", "mapping": "self.hyper_map", "optimizer": "Custom(weights)"}
+    usual["result"] = "change"
+    module = kit.load(MAPPED, **usual | {"call": "return optimizer(gradients)"} | given)
+    gradients = tuple(kit.tensor(np.cos(np.ones(one) * k)) for k, one in enumerate(module.shapes))
+    return module, (gradients, kit.library.Tensor(True))
+
+
+@pytest.mark.parametrize("case", MAPPINGS)
+def test_mindspore_compiles_a_long_update_once_for_like_runs_of_weights(ms_kit, case):
+    (ours, args), (eager, _) = (mapped(ms_kit, **MAPPINGS[case]) for _ in range(2))
+    step = auto_graph(ours.step, strict=True)
+    for _ in range(3):
+        oracle.assert_same(step(*args), eager.step(*args), slack=10)
+    state = ([*map(oracle.to_numpy, one.optimizer.get_parameters())] for one in (ours, eager))
+    oracle.assert_same(*state, slack=10)
+    oracle.assert_same(*([*map(oracle.to_numpy, one.weights)] for one in (ours, eager)), slack=10)
+    assert "an update's code is shared by" in " ".join(step.explain(*args).notes)
+
+
+@pytest.mark.parametrize("kit", ["mindspore"], indirect=True)
+def test_a_shared_update_draws_anew_for_each_weight(kit, ms_kit, any_seed):
+    module, args = mapped(ms_kit, more="change = ops.standard_normal(weight.shape)")
+    step = auto_graph(module.step, strict=True)
+    drawn = [oracle.to_numpy(one).tobytes() for _ in range(2) for one in step(*args)]
+    assert len(set(drawn)) == len(drawn)
+    assert "an update's code is shared by" in " ".join(step.explain(*args).notes)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "options"), [("nn.Adam(weights)", {}), ("Custom(weights)", {"optimize": "steps"})]
+)
+def test_a_fused_update_and_one_for_fast_steps_are_copied(ms_kit, optimizer, options):
+    module, args = mapped(ms_kit, optimizer=optimizer)
+    report = auto_graph(module.step, **options).explain(*args)
+    assert report.compiled and "shared" not in " ".join(report.notes)

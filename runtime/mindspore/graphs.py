@@ -21,6 +21,7 @@ from transpile.runtime.mindspore import (
     mindir,
     names,
     patches,
+    per_weight,
     scheduling,
     seeds,
     taped_random,
@@ -193,7 +194,15 @@ def _signature(spec: GraphSpec) -> tuple[Any, ...] | None:
     )
 
 
+def _layers_with_updates(spec: GraphSpec) -> list[Any] | None:
+    """Return the layers that the graph can reach, if it may call shared updates."""
+    shares = spec.shares and not (spec.pure or spec.inlined or spec.context.gradient)
+    return spec.repeats.layers if shares and spec.repeats else None
+
+
 class _Graph:
+    jitted: Any
+
     def __init__(self, spec: GraphSpec) -> None:
         self.seeded = spec.draws and seeds.are_set()
         module = entry_module(spec, portable=self.seeded)
@@ -201,8 +210,12 @@ class _Graph:
         options = {"jit_level": "O0", "options": "{}"} | spec.options
         strict = options.pop("fullgraph", False) or spec.context.gradient or spec.strict_syntax
         config = ms.JitConfig(jit_syntax_level="STRICT" if strict else "LAX", **options)
-        # `ms.jit` makes one of these on every call, and has no way to compile without running.
-        self.jitted = JitExecutor(module.entry, time.time_ns(), _signature(spec), None, config)
+
+        def attempt() -> str:
+            # `ms.jit` makes one of these on every call, and has no way to compile without running.
+            self.jitted = JitExecutor(module.entry, time.time_ns(), _signature(spec), None, config)
+            return str(self.jitted.compile("entry", *spec.inputs))
+
         self.retries, self.gradient = spec.pure, spec.context.gradient
         self.seeds_after: Any = None
         """If it may draw, the state of the seeds that its build has left."""
@@ -214,7 +227,8 @@ class _Graph:
         with build_context.LOCK, patches.applied(not spec.pure, self.seeded), logs.held():
             _outlines.clear()
             with cells.applied(spec.repeats, spec.observed), names.made_unique(spec.anonymous):
-                self.phase = self.jitted.compile("entry", *spec.inputs)
+                with per_weight.shared(_layers_with_updates(spec), spec.observed):
+                    self.phase = cells.compiled(attempt)
             self.outline = _outlines[-1] if _outlines else None
         if spec.context.gradient and not spec.pure:
             taped_random.check(self.jitted._graph_executor, self.phase)

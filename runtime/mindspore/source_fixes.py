@@ -19,7 +19,7 @@ import mindspore as ms
 from mindspore import ops
 
 from transpile.runtime import build_context
-from transpile.runtime.mindspore import positions
+from transpile.runtime.mindspore import per_weight, positions
 from transpile.runtime.mindspore._internals import Parser
 from transpile.runtime.mindspore.lifting import OF_LIBRARY
 from transpile.runtime.mindspore.values import detached, length, unpacked
@@ -29,6 +29,7 @@ Edit = tuple[int, int, str]
 """Where a piece of text starts and ends, and what takes its place."""
 
 _DETACHED, _LENGTH, _UNPACKED = "transpile_detached__", "transpile_len__", "transpile_unpacked__"
+_PACKED = "transpile_packed__"
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//"}
 _OPERATORS |= {ast.Mod: "%"}
 _ARITHMETIC = ("add_", "sub_", "mul_", "div_", "exp_")
@@ -41,7 +42,7 @@ _parsed: dict[Any, Any] = {}
 def parse(parser: Any) -> Any:
     """Take the place of `Parser.parse`, and read a method's source once for all its instances."""
     code = getattr(parser.fn, "__code__", None)
-    code = code and (code, code.co_filename, id(parser.fn.__globals__))
+    code = code and (code, code.co_filename, id(parser.fn.__globals__), per_weight.is_on())
     if code not in _parsed:
         tokens, fixed = _parse(parser)
         if code is None or tokens is None:
@@ -51,25 +52,26 @@ def parse(parser: Any) -> Any:
     tokens, fixed, position = _parsed[code]
     vars(parser).update(position)
     if fixed:
-        parser.global_namespace.dicts += (
-            {_DETACHED: detached, _LENGTH: length, _UNPACKED: unpacked},
-        )
+        parser.global_namespace.dicts += (fixed,)
     return tokens, tokens.tree
 
 
-def _parse(parser: Any) -> tuple[Any, bool]:
-    """Return the function's tokens, and whether its text was changed."""
+def _parse(parser: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the function's tokens and, if its text was changed, the globals that it then needs."""
     tokens, _ = _usual(parser)
-    if tokens is None or is_library(parser.fn) or OF_LIBRARY in parser.fn.__name__:
-        return tokens, False
-    text = tokens.text
-    edits = sorted(_edits(tokens, parser.fn), reverse=True)
+    if tokens is None or OF_LIBRARY in parser.fn.__name__:
+        return tokens, {}
+    text, names = tokens.text, {_DETACHED: detached, _LENGTH: length, _UNPACKED: unpacked}
+    edits = [] if is_library(parser.fn) else [*_edits(tokens, parser.fn)]
+    if per_weight.is_on() and "partial" in parser.fn.__code__.co_names:
+        edits += _shared_updates(tokens, parser.fn, names)
+    edits.sort(reverse=True)
     for start, end, new in edits:
         text = text[:start] + new + text[end:]
     if edits:
         tokens = positions.of(text)
         _Unblock().visit(tokens.tree)
-    return tokens, bool(edits)
+    return tokens, names if edits else {}
 
 
 class _Unblock(ast.NodeTransformer):
@@ -126,6 +128,28 @@ def _edits(tokens: Any, function: Any) -> Iterator[Edit]:
                 yield from _detach(
                     tokens, [one for one in ast.walk(node) if type(one) is ast.Return]
                 )
+
+
+def _shared_updates(tokens: Any, function: Any, names: dict[str, Any]) -> Iterator[Edit]:
+    """Hand each `hyper_map(ops.partial(update, ...), ...)` that gains by it to `per_weight`."""
+    code = function.__code__
+    for node in ast.walk(tokens.tree):
+        bound: Any = node.args[0] if isinstance(node, ast.Call) and node.args[1:] else None
+        if not (isinstance(node, ast.Call) and isinstance(bound, ast.Call) and bound.args):
+            continue
+        paths, given = (node.func, bound.func, bound.args[0]), [*bound.args[1:], *node.args[1:]]
+        if node.keywords or bound.keywords or ast.Starred in map(type, given):
+            continue
+        own = {*code.co_varnames, *code.co_cellvars}
+        mapping, partial, update = (
+            None if getattr(one, "id", "") in own else _value(one, function) for one in paths
+        )
+        maps = [mapping] if mapping else per_weight.maps_of(getattr(node.func, "attr", ""))
+        if partial is ops.partial and per_weight.repays(maps, update, len(given)):
+            name = f"transpile_map{len(names)}__"
+            names |= {name: per_weight.mapper(update, maps[0]), _PACKED: per_weight.packed}
+            yield *_span(tokens, node.func), name
+            yield *_span(tokens, bound.func), _PACKED
 
 
 def _update(tokens: Any, node: Any) -> Iterator[Edit]:

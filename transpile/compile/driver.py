@@ -26,7 +26,7 @@ from transpile.passes.analyse.types import is_dynamic
 from transpile.passes.results import Transpiled
 from transpile.passes.sites import Key, Obstacle, Plan, Refusal, Site
 from transpile.runtime import build_context
-from transpile.runtime.backends import Observed
+from transpile.runtime.backends import LOWERED, Observed
 from transpile.runtime.errors import BuildError, EffectSeen, NeedsAutoGraph, summary
 
 
@@ -164,7 +164,9 @@ class Driver:
         attempt, lowered = self.attempt, self.attempt.observed.lowered
         if attempt.xla and error.late:
             self.xla = False
-        elif lowered and (lowered in str(error.__cause__) or not attempt.transpiled.choices.used):
+        elif lowered and (
+            f"transpiled_{LOWERED}" in str(error.__cause__) or not attempt.transpiled.choices.used
+        ):
             self.lowers = False
         elif self._skipped is not None:
             raise blame.refusal_for(attempt.generated, error)

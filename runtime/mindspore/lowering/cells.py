@@ -26,6 +26,8 @@ from transpile.runtime.objects.repeated import RepeatedBlocks
 _LONG = 100
 """The bytes of code from which a `construct` of the library's takes longer than its trace."""
 _MOST_NOTES = 5
+_FEWEST_PROBED, _MOST_RESTARTS = 8, 3
+"""The weights for whose lowering a compile is started again, and how often it may be."""
 
 _lowerings: list[Any] = []
 
@@ -38,6 +40,20 @@ def lowered(
     It takes the `lifted` weights first. If it `calls`, repeated blocks in it aren't inlined.
     """
     return _lowerings[-1].function(cells, args, kwargs, lifted, calls) if _lowerings else None
+
+
+def compiled(attempt: Callable[[], Any]) -> Any:
+    """Return what a compile gives. It is started again if a trace in it has needed probes."""
+    while True:
+        try:
+            result = attempt()
+        except Exception:
+            if not (_lowerings and _lowerings[-1].learns()):
+                raise
+        else:  # under a tensor's branch, an error is only raised as the graph runs
+            if not (_lowerings and _lowerings[-1].learns()):
+                return result
+        build_context.check_interrupt()
 
 
 def applied(repeats: RepeatedBlocks | None, observed: Observed) -> AbstractContextManager[None]:
@@ -157,12 +173,15 @@ class Lowering:
 
     def __init__(self, repeats: RepeatedBlocks, cells: Sequence[Any], observed: Observed) -> None:
         self.repeats, self.observed, self.writer = repeats, observed, writer.Writer(repeats)
-        self.count, self.probe = 0, probes.Probe(allowed=not repeats.taped)
+        self.count, self.probe = 0, probes.Probe()
         self.obstacles: dict[str, str] = {}
         """Each reason why a trace has failed, with the class of the innermost Cell that it hit."""
         self._likes = collections.Counter(map(repeats.family, cells))
         self._plain: dict[int, bool] = {}
         self._run: _Run
+        self._unasked: tuple[Sequence[Any], Any] | None = None
+        """The Cells and arguments of a trace that needs probes."""
+        self._restarts = 0
 
     def is_plain(self, cell: Any) -> bool:
         """Whether calling a Cell only runs its `construct`, in which nothing is to be rewritten."""
@@ -184,16 +203,42 @@ class Lowering:
     def function(
         self, cells: Sequence[Any], args: Any, kwargs: Any, lifted: Sequence[Any], calls: bool
     ) -> Callable[..., Any] | None:
-        run = self._run = _Run(self, calls)
         try:
             given = mapped(_argument, (args, kwargs))
-            result = run.trace.run(functools.partial(run.chain, cells, given))
+            run, result = self._traced(cells, given, calls)
         except Untraceable as why:
+            if isinstance(why, probes.Unasked) and self._repays_restart(cells):
+                self._unasked = cells, given
+                raise build_context.ConditionFailed(str(why)) from None
             self.obstacles[str(why)] = type(cells[0]).__name__
             return None
         self.count += run.count
-        self.observed.lowered = f"transpiled_{writer.STEM}"
+        self.observed.lowered = True
         return self.writer.function(run.trace.ops, run.spans, given[0], given[1], result, lifted)
+
+    def _traced(self, cells: Sequence[Any], given: Any, calls: bool) -> tuple[_Run, Any]:
+        run = self._run = _Run(self, calls)
+        return run, run.trace.run(functools.partial(run.chain, cells, given))
+
+    def _repays_restart(self, cells: Sequence[Any]) -> bool:
+        """Whether these Cells are more than those compiled so far. An error would wipe a tape."""
+        weights = [len(self.repeats.weights(one)) for one in cells]
+        size = max(sum(weights), weights[0] * self._likes[self.repeats.family(cells[0])])
+        large = size >= max(self.count, _FEWEST_PROBED)
+        return large and self._restarts < _MOST_RESTARTS and not self.repeats.taped
+
+    def learns(self) -> bool:
+        """Probe the operators for which a compile was ended. Returns whether one was."""
+        if self._unasked is None:
+            return False
+        self.probe.may_run = True
+        try:
+            with contextlib.suppress(Untraceable):
+                self._traced(*self._unasked, calls=False)
+        finally:
+            self.probe.may_run, self._unasked = False, None
+        self.count, self._restarts = 0, self._restarts + 1
+        return True
 
 
 class _Run:

@@ -1,4 +1,7 @@
-"""Find the shape of a result that no rule predicts, by running the operator on zeros."""
+"""Find the shape of a result that no rule predicts, by running the operator on zeros.
+
+That can't be done during a compile, which an operator's error would corrupt.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,14 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from transpile.runtime.mindspore import _internals
-from transpile.runtime.mindspore.lowering.values import Kind, Value, is_constant, mapped, thread
+from transpile.runtime.mindspore.lowering.values import (
+    Kind,
+    Untraceable,
+    Value,
+    is_constant,
+    mapped,
+    thread,
+)
 
 _COMPUTING = (".array_ops", ".math_ops", ".nn_ops", ".image_ops", ".gen_ops_prim", ".ops_def")
 """The modules whose primitives may be pure. Others communicate, print or call Python."""
@@ -32,30 +42,47 @@ def is_pure(cls: Any) -> bool:
     return cls.__module__.endswith(_COMPUTING) and not _UNFIT.search(cls.__name__)
 
 
+class Unasked(Untraceable):
+    """The trace could go on after a probe."""
+
+
 class Probe:
     """Runs each operator once for each signature."""
 
-    def __init__(self, allowed: bool) -> None:
-        """It isn't `allowed` under a tape, which an operator's error would wipe."""
-        self.allowed = allowed
+    def __init__(self) -> None:
+        self.may_run = False
         self._answers: dict[Any, Any] = {}
 
-    def ask(self, callee: Any, args: Any, kwargs: Any) -> Any:
-        """Return what a rule would for an `Op` with these fields. Raises if that isn't known."""
-        if not self.allowed or (type(callee) is not str and not _is_harmless(callee)):
-            raise ValueError
-        name = callee if type(callee) is str else (type(callee), repr(vars(callee)))
+    def ask(self, callee: Any, args: Any, kwargs: Any, why: str) -> Any:
+        """Return what a rule would for an `Op` with these fields, or else raise, saying `why`."""
+        if type(callee) is not str and not _is_harmless(callee):
+            raise Untraceable(why)
+        name = callee if type(callee) is str else (type(callee), _settings(callee))
         key = name, repr(mapped(_told, (args, kwargs)))
         if key not in self._answers:
-            trace, thread.trace = thread.trace, None
-            try:
-                given, named = mapped(_example, (args, kwargs))
-                result = _function(callee)(*given, **named)
-                _internals.pynative_executor.sync()
-                self._answers[key] = _kinds(result)
-            finally:
-                thread.trace = trace
+            if not self.may_run:
+                raise Unasked(why)
+            self._answers[key] = _run(_function(callee), args, kwargs)
+        if self._answers[key] is None:
+            raise Untraceable(why)
         return self._answers[key]
+
+
+def _run(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    trace, thread.trace = thread.trace, None
+    try:
+        args, kwargs = mapped(_example, (args, kwargs))
+        result = function(*args, **kwargs)
+        _internals.pynative_executor.sync()
+        return _kinds(result)
+    except Exception:
+        return None
+    finally:
+        thread.trace = trace
+
+
+def _settings(op: Any) -> str:
+    return repr([(name, getattr(op, name, given)) for name, given in op.init_attrs.items()])
 
 
 def _is_harmless(op: Any) -> bool:
@@ -94,5 +121,5 @@ def _kinds(result: Any) -> Any:
     parts = result if type(result) is tuple else (result,)
     fit = all(isinstance(one, Tensor) and 0 not in one.shape for one in parts)  # as after a mask
     if not fit or len(parts) > _MOST_RESULTS:
-        raise ValueError
+        return None
     return mapped(lambda one: Kind(tuple(one.shape), one.dtype), result)

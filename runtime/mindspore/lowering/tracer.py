@@ -60,9 +60,8 @@ _IN_PYTHON: dict[str, Callable[..., Any]] = {
     "make_range": lambda *bounds: tuple(range(*bounds)),
 }
 """The primitives that give Python's values, with what they give in eager code."""
-_ENUMS = frozenset(("DtypeToEnum", "StringToEnum"))
+_PYTHON_CALLS = frozenset(("DtypeToEnum", "StringToEnum", "TupleToTensor"))
 """The primitives whose call is plain Python."""
-_VIEWS = frozenset(("T", "mT"))
 _SLICE, _RESHAPE, _TRANSPOSE = ops.StridedSlice(), ops.Reshape(), ops.Transpose()
 _BARE = {"{} + {}": ops.Add(), "{} - {}": ops.Sub(), "{} * {}": ops.Mul()}
 """For two float32 tensors, these take half as long to compile as the signs do."""
@@ -97,8 +96,8 @@ class Traced(Tensor):
             return Parameter if isinstance(value.source, Parameter) else Tensor
         if name in _QUESTIONS:
             return _QUESTIONS[name](_kind(value))
-        if name in _VIEWS:
-            return _recording().as_eager(getattr(Tensor, name).fget, self)
+        if name == "T":
+            return _recording().as_eager(Tensor.T.fget, self)
         if name[0] != "_" != name[-1] and callable(getattr(Tensor, name, None)):
             return functools.partial(_method, name, self)
         if hasattr(Tensor if value.source is None else value.source, name):
@@ -276,13 +275,11 @@ class Trace:
         return mapped(Traced, self.ops[-1].result)
 
     def _probed(self, callee: Any, args: Any, kwargs: Any) -> Any:
-        try:
-            if not any(map(self._may_hold_sizes, values_in((args, kwargs)))):
-                return self.probe.ask(callee, args, kwargs)
-        except Exception:
-            pass
         name = getattr(callee, "name", None) or getattr(callee, "__name__", callee)
-        raise Untraceable(f"no rule covers its use of `{name.replace('{}', 'x')}`")
+        why = f"no rule covers its use of `{name.replace('{}', 'x')}`"
+        if any(map(self._may_hold_sizes, values_in((args, kwargs)))):
+            raise Untraceable(why)
+        return self.probe.ask(callee, args, kwargs, why)
 
     def _may_hold_sizes(self, value: Value) -> bool:
         """Whether it is a few integers that the graph computes, for which zeros can't stand."""
@@ -400,7 +397,7 @@ def patches() -> Iterator[Patch]:
         call = vars(cls).get("__call__")
         # A `constexpr` is a local class, whose call is plain Python. So are ours.
         is_python = "<locals>" in cls.__qualname__ or cls.__module__.startswith("transpile.")
-        if type(call) is types.FunctionType and not is_python and cls.__name__ not in _ENUMS:
+        if type(call) is types.FunctionType and not is_python and cls.__name__ not in _PYTHON_CALLS:
             yield diverted(cls, "__call__", _primitive)
     for name in rules.OPERATORS:
         if kernel := getattr(_internals.kernels, f"_Pyboost{name}Prim", None):

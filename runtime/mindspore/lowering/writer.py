@@ -15,6 +15,7 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from transpile.runtime import build_context, modules
+from transpile.runtime.backends import LOWERED
 from transpile.runtime.mindspore.lifting import HANDED_ON, OF_LIBRARY
 from transpile.runtime.mindspore.lowering.rules import DRAWS
 from transpile.runtime.mindspore.lowering.values import (
@@ -28,7 +29,6 @@ from transpile.runtime.mindspore.lowering.values import (
 from transpile.runtime.mindspore.staging import decides
 from transpile.runtime.objects.repeated import Group, RepeatedBlocks
 
-STEM = "lowered"
 _SCALING = frozenset("{} + {}|{} - {}|{} * {}|{} / {}|Add|Sub|Mul|Div|RealDiv".split("|"))
 _FEWEST_OPS = 4
 _predictions: dict[int, list[Kind | None]] = {}
@@ -230,9 +230,9 @@ class _Text:
             build_context.afterwards(_predictions.clear)
             lines.append(f"expect({number}, {self._source(made)})")
         lines.append(f"return {self._source(result)}")
-        name = STEM + OF_LIBRARY
+        name = LOWERED + OF_LIBRARY
         source = "\n    ".join([f"def {name}({', '.join(parameters)}):", *lines]) + "\n"
-        return getattr(modules.load_for_build(STEM, source, self.namespace), name)
+        return getattr(modules.load_for_build(LOWERED, source, self.namespace), name)
 
     def _statement(self, op: Op) -> str:
         args = [*map(self._source, op.args)]
