@@ -21,7 +21,8 @@ class Net(nn.Cell):
         self.w = ms.Parameter(np.linspace(-1, 1, 6, dtype=np.float32), name="w")
         self.rows = ms.Tensor([1, 0, 1], ms.int32)
         self.layer = $layer
-        self.spare = nn.CellList([nn.Dense(1, 1, "ones", "ones") for _ in range(4)])  # to repay probes
+        # Only a model of some size is probed.
+        self.spare = nn.CellList([nn.Dense(1, 1, "ones", "ones") for _ in range(4)])
 
     def construct(self, x):
         $body

@@ -11,6 +11,7 @@ import functools
 import inspect
 import math
 import operator
+import re
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -62,6 +63,11 @@ _IN_PYTHON: dict[str, Callable[..., Any]] = {
 """The primitives that give Python's values, with what they give in eager code."""
 _PYTHON_CALLS = frozenset(("DtypeToEnum", "StringToEnum", "TupleToTensor"))
 """The primitives whose call is plain Python."""
+_MANAGING = re.compile(
+    "^_|_$|^(assign|set|from|item|data|init|offload|move_to|pin|flush|wait|inplace|resize|value)"
+    "|numpy|tolist|hook|storage|bytes|dlpack|_info"
+)
+"""The methods that write a tensor or reach its memory, which a `Traced` lacks."""
 _SLICE, _RESHAPE, _TRANSPOSE = ops.StridedSlice(), ops.Reshape(), ops.Transpose()
 _BARE = {"{} + {}": ops.Add(), "{} - {}": ops.Sub(), "{} * {}": ops.Mul()}
 """For two float32 tensors, these take half as long to compile as the signs do."""
@@ -98,7 +104,7 @@ class Traced(Tensor):
             return _QUESTIONS[name](_kind(value))
         if name == "T":
             return _recording().as_eager(Tensor.T.fget, self)
-        if name[0] != "_" != name[-1] and callable(getattr(Tensor, name, None)):
+        if not _MANAGING.search(name) and callable(getattr(Tensor, name, None)):
             return functools.partial(_method, name, self)
         if hasattr(Tensor if value.source is None else value.source, name):
             raise Untraceable(f"it uses a tensor's `{name}`")
