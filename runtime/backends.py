@@ -103,6 +103,8 @@ class Observed:
     """Tells whether the graph has a random operator with a seed."""
     calls: bool = False
     """Whether it calls a function that the backend has made, and that could be inlined."""
+    unrolled: dict[str, str] = field(default_factory=dict)
+    """The place of each loop that turned out not to be rollable, with the reason."""
     lowered: bool = False
     """Whether it has code that the backend wrote, in a module whose stem is `LOWERED`."""
     notes: list[str] = field(default_factory=list)
@@ -151,12 +153,18 @@ class GraphSpec:
     """Whether this is the second build, in which nothing that repeats is left to a call."""
     repeats: Any = None
     """The `RepeatedBlocks` of the layers which the body can reach, if they may be lowered."""
+    concedes: bool = False
+    """Whether a short loop that can't be rolled is unrolled, in place of failing the build."""
     tests_sizes: bool = False
     """Whether the body compares or returns a size that may depend on a tensor's values."""
     varying_sizes: bool = False
     """Whether the body may read the size of an axis that we have made dynamic."""
     observed: Observed = field(default_factory=Observed)
     """The build fills this in."""
+
+    @property
+    def concessions(self) -> dict[str, str] | None:
+        return self.observed.unrolled if self.concedes else None
 
 
 class Input:

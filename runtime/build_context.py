@@ -25,9 +25,12 @@ PLAIN = "plain"
 """The mode in which every helper runs the plain loop."""
 
 _SHORTEST = 3
+_LONGEST_CONCEDED = 64
+"""Beside the time to unroll a longer loop, that of another build is small."""
 LOCK = threading.RLock()
 _modes = [ADAPTIVE]
 _openings: list[tuple[int, list[int]]] = []
+_concessions: list[dict[str, str] | None] = [None]
 _thread = threading.local()
 _scopes: list[contextlib.ExitStack] = []
 _interrupts: list[BaseException] = []
@@ -208,6 +211,30 @@ def opens(count: Any) -> bool:
     longest, counts = _openings[-1]
     counts.append(count)
     return count <= longest
+
+
+@contextlib.contextmanager
+def conceding(places: dict[str, str] | None) -> Iterator[None]:
+    """Have a short loop that can't be rolled unrolled where it stands, and the build go on.
+
+    `places` gets the place of each, with the reason. If it is None, they fail the build.
+    """
+    before = _concessions[0]
+    with undone_by(lambda: _concessions.__setitem__(0, before)):
+        _concessions[0] = places
+        yield
+
+
+def concedes(reason: str, count: Any, place: str | None) -> bool:
+    """Whether the loop at a place is to be unrolled, since no rolled form of it can be built.
+
+    Only the decorator's code gives its helpers a `place`.
+    """
+    places, short = _concessions[0], type(count) is int and 0 < count <= _LONGEST_CONCEDED
+    if places is None or place is None or not short or current() != STRICT:
+        return False
+    places[place] = reason
+    return True
 
 
 def give_up(reason: str) -> bool:

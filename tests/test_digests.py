@@ -14,6 +14,7 @@ from transpile.passes import tree
 from transpile.passes.analyse.digests import Digests
 from transpile.passes.analyse.flow import Flow
 from transpile.passes.analyse.liveness import Liveness
+from transpile.passes.analyse.reflow import Reflow
 from transpile.passes.job import Job
 
 FLOW = "types effects calls callees before after head arms dynamic result locals frameworks"
@@ -114,3 +115,30 @@ def test_an_edit_is_noticed(edit):
     assert Digests(earlier)[node] is digest
     EDITS[edit](node)
     assert Digests(earlier)[node] is not digest
+
+
+LOOPS = {
+    "last item": "ys = [h * x for x in xs]\n    h = ys[-1]",
+    "stack": "ys = [$tanh(h * x) for x in xs]\n    h = $stack(ys)[0]",
+    "sum": "h = sum(x * h for x in xs)",
+    "last value": "for x in xs:\n        y = x * h\n    h = y",
+    "recurrence": "for x in xs:\n        h = $tanh(h * x)",
+}
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_function_is_analysed_no_more_often_for_having_more_loops(tf_kit, loop, monkeypatch):
+    analyses, usual = [], Reflow.__init__
+
+    def counted(*args):
+        analyses[-1] += 1
+        usual(*args)
+
+    monkeypatch.setattr(Reflow, "__init__", counted)
+    for count in (3, 12):
+        text = "def f(xs, h):\n" + f"    {LOOPS[loop]}\n" * count + "    return h\n"
+        f, args = auto_graph(tf_kit.load(text).f), (tf_kit.normal(8, 3), tf_kit.normal(3))
+        analyses.append(0)
+        tf_kit.check(f, *args)
+        assert sum(site.strategy != "kept" for site in f.explain(*args).sites) == count
+    assert analyses[0] == analyses[1]

@@ -1,6 +1,7 @@
 """MindSpore's Cells are traced to operators, and whatever a trace can't record is parsed."""
 
 import ctypes
+import itertools
 import threading
 import warnings
 
@@ -403,3 +404,30 @@ def test_a_number_that_a_traced_model_holds_is_followed(ms_kit):
     for module.model.gain in (0.25, 2.0, 3.0, 4.0):
         oracle.assert_same(f(x), module.f(x), slack=10)
     assert f.cache_info().compiles == compiles + 1
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (1, 2), (2, 1, 3), (1, 2, 1, 3)], ids=str)
+def test_a_method_that_becomes_a_reshape_or_a_transpose_does_what_eager_code_does(ms_kit, shape):
+    from transpile.runtime.mindspore.lowering import probes, rules, tracer, values
+
+    array = np.arange(np.prod(shape), dtype="f").reshape(shape)
+    axes, x, checked = range(-3, 4), ms_kit.tensor(array), 0
+    calls = [(), *((one,) for one in axes), *itertools.product(axes, axes)]
+    calls += [*itertools.permutations(range(len(shape))), (-1, 1, 1)]
+    calls += [(one,) for one in calls] + [([*one],) for one in calls]
+    names = [k for k, rule in rules.METHODS.items() if rule in rules.RESHAPES | rules.TRANSPOSES]
+    for name, args in itertools.product(names, calls):
+        trace, given = tracer.Trace(probes.Probe()), values.Value(values.Kind(shape, x.dtype))
+        try:
+            found = trace.run(lambda: getattr(tracer.Traced(given), name)(*args))  # noqa: B023
+        except values.Untraceable:
+            continue
+        moved = [op.args[1] for op in trace.ops if op.name == "Transpose"]
+        ours = array.transpose(moved[0]) if moved else array.reshape(found.kind.shape)
+        try:
+            expected = oracle.to_numpy(getattr(x, name)(*args))
+        except (TypeError, ValueError, RuntimeError, IndexError):
+            continue  # a program that fails eagerly has no result to keep
+        np.testing.assert_array_equal(ours, expected, f"{name}{args}", strict=True)
+        checked += 1
+    assert checked > 5

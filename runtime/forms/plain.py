@@ -24,6 +24,10 @@ UNSET = _Unset("<unset>")
 
 Step = Callable[..., Any]
 
+UNLIKE = "the loop walks something other than like tensors"
+UNSTEADY = "the carried values change in shape or type between iterations"
+"""Why a loop can't be rolled."""
+
 
 def columns(results: Sequence[Any], outputs: int) -> Any:
     """One list for each output of a function that gives `outputs` of them."""

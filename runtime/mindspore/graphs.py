@@ -227,7 +227,8 @@ class _Graph:
         with build_context.LOCK, patches.applied(not spec.pure, self.seeded), logs.held():
             _outlines.clear()
             with cells.applied(spec.repeats, spec.observed), names.made_unique(spec.anonymous):
-                with per_weight.shared(_layers_with_updates(spec), spec.observed):
+                updates = per_weight.shared(_layers_with_updates(spec), spec.observed)
+                with updates, build_context.conceding(spec.concessions):
                     self.phase = cells.compiled(attempt)
             self.outline = _outlines[-1] if _outlines else None
         if spec.context.gradient and not spec.pure:

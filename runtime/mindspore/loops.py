@@ -60,7 +60,7 @@ def _rolled_count(sources: Sequence[Any], length: Any) -> int:
     if not in_graph():
         return 0
     if not all((is_ranked(one) and one.shape) or are_like(one) for one in sources):
-        return int(build_context.give_up("the loop walks something other than like tensors"))
+        return int(build_context.give_up(plain.UNLIKE))
     if any(map(_has_empty_rows, sources)):
         return int(build_context.give_up(_EMPTY))
     if length is not None and type(length) is not int:
@@ -118,7 +118,23 @@ def _would_widen(tensors: Any) -> bool:
     )
 
 
-def batched_map(function: Step, *sources: Any, outputs: int = 1) -> Any:
+@decides
+def _concedes(reason: str, sources: Sequence[Any], length: Any, stop: Any, place: Any) -> bool:
+    """Whether the loop is to be unrolled for this reason."""
+    lists = [one for one in sources if not (is_fixed(one) and one.shape)]
+    if not all(isinstance(one, list | tuple) and all(map(is_fixed, one)) for one in lists):
+        return False
+    if stop is not None or type(length) not in _COUNTS:
+        return False
+    if reason == plain.UNLIKE and all(map(are_like, lists)):
+        return False
+    counts = [*map(_length, sources), *([] if length is None else [length])]
+    return build_context.concedes(reason, min(counts), place)
+
+
+def batched_map(function: Step, *sources: Any, outputs: int = 1, place: Any = None) -> Any:
+    if _concedes(plain.UNLIKE, sources, None, None, place):
+        return hypermap(function, *sources, outputs=outputs)
     count = _rolled_count(sources, None)
     if not count:
         return hypermap(function, *sources, outputs=outputs)
@@ -271,6 +287,7 @@ def scan(
     ordered: bool = False,
     draws: bool = False,
     unroll: int = 1,
+    place: Any = None,
 ) -> Any:
     """Run `plain.scan` as a rolled loop. `unroll` iterations may run between two tests of the
     counter.
@@ -287,9 +304,9 @@ def scan(
             if _opens(sources, length, stop):
                 return _unrolled(step, state, sources, length, outputs)
             return getattr(FUNCTIONS, loop)(step, state, sources, buffers, model, _ZERO, end)
-    if not _may_roll(draws):
+    if _concedes(plain.UNLIKE, sources, length, stop, place) or not _may_roll(draws):
         return plain.scan(step, state, sources, length, outputs, stop)
-    return _scan(step, state, sources, length, outputs, stop, ordered)
+    return _scan(step, state, sources, length, outputs, stop, ordered, place)
 
 
 @decides
@@ -361,7 +378,14 @@ def _usual_loop(
 
 
 def _scan(
-    step: Step, state: Any, sources: Any, length: Any, outputs: int, stop: Any, ordered: bool
+    step: Step,
+    state: Any,
+    sources: Any,
+    length: Any,
+    outputs: int,
+    stop: Any,
+    ordered: bool,
+    place: Any,
 ) -> Any:
     count = _rolled_count(sources, length)
     if not count and _sets_its_variables(state, sources, length):
@@ -384,9 +408,10 @@ def _scan(
         if _opens(tensors, count, stop):
             return _unrolled(step, state, tensors, count, outputs)
         return plain.whole(_roll(step, state, tensors, first, count, (_ZERO, end), stop))
-    if not ordered and not _is_strict():
+    if not ordered and (place is not None or not _is_strict()):
         if not alike(plain.whole(result), step(*(after + _row(tensors, _ZERO)))):
-            return plain.scan(step, state, sources, length, outputs, stop)
+            if not _is_strict() or _concedes(plain.UNSTEADY, sources, length, stop, place):
+                return plain.scan(step, state, sources, length, outputs, stop)
     # The state starts as something else, such as 0 or None, so the first iteration runs by itself.
     result = _roll(step, after, tensors, first, count, (_ONE, end), stop)
     buffers = [_write(buffer, _ZERO, item) for buffer, item in zip(result[width:], first)]

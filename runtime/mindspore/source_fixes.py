@@ -11,6 +11,7 @@ A graph would update `y` in place, and can't hold the `with`. It would also drop
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -194,7 +195,9 @@ def _value(path: ast.AST, function: Any) -> Any:
         return getattr(owner, path.attr, None) if isinstance(owner, type(ms)) else None
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
     name = getattr(path, "id", "")
-    return cells[name].cell_contents if name in cells else function.__globals__.get(name)
+    with contextlib.suppress(ValueError):  # the cell is empty
+        return cells[name].cell_contents if name in cells else function.__globals__.get(name)
+    return None
 
 
 def _detach(tokens: Any, block: list[Any]) -> Iterator[Edit]:

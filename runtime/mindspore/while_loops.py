@@ -13,6 +13,7 @@ import mindspore as ms
 from mindspore import Tensor, ops
 
 from transpile.runtime import build_context, modules
+from transpile.runtime.forms import plain
 from transpile.runtime.mindspore import function_table
 from transpile.runtime.mindspore.branches import alike
 from transpile.runtime.mindspore.sizes import any_dynamic, rows_at
@@ -54,9 +55,7 @@ def loop(test, step, state, model, going):
 @decides
 def _steady(state: Any, after: Any) -> bool:
     if not alike(state, after):
-        raise build_context.ConditionFailed(
-            "the carried values change in shape or type between iterations"
-        )
+        raise build_context.ConditionFailed(plain.UNSTEADY)
     return True
 
 

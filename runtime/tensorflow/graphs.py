@@ -64,6 +64,7 @@ class _Graph:
         )
         with contextlib.ExitStack() as stack:
             stack.enter_context(watcher.watching())
+            stack.enter_context(build_context.conceding(spec.concessions))
             if spec.shares:
                 stack.enter_context(recurrent.rolled(spec.observed))
             if spec.shares and not spec.inlined:

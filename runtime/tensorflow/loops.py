@@ -16,15 +16,31 @@ from transpile.runtime.tensorflow.values import in_graph, in_xla, is_tensor, ref
 
 Step = Callable[..., Any]
 
-_UNSTEADY = "the carried values change in shape or type from iteration to iteration"
+
+def _give_up(reason: str, count: Any, place: str | None) -> None:
+    """Return if the loop is to be unrolled after all."""
+    if not build_context.concedes(reason, count, place):
+        build_context.give_up(reason)
 
 
-def _stacked(sources: Sequence[Any], length: int | None = None) -> tuple[list[Any], Any] | None:
+def _fixed_count(sources: Sequence[Any]) -> int | None:
+    """Return the trip count over tensors and lists of tensors, if it is known."""
+    lists = [one for one in sources if not is_tensor(one)]
+    if not all(isinstance(one, list | tuple) and all(map(is_tensor, one)) for one in lists):
+        return None
+    counts = [one.shape[0] if is_tensor(one) else len(one) for one in sources]
+    return min(counts) if all(type(one) is int for one in counts) else None
+
+
+def _stacked(
+    sources: Sequence[Any], length: int | None = None, place: str | None = None
+) -> tuple[list[Any], Any] | None:
     """The sources as tensors of one length, and that length. None if the plain loop must run."""
     if not in_graph():
         return None
     if not all(is_tensor(source) or are_like(source) for source in sources):
-        build_context.give_up("the loop walks something other than like tensors")
+        whole = not is_tensor(length) and not isinstance(length, Size)
+        _give_up(plain.UNLIKE, _fixed_count(sources) if whole else None, place)
         return None
     refuse_masks([source for source in sources if not is_tensor(source)])
     tensors = [tf.convert_to_tensor(stack(source)) for source in sources]
@@ -49,14 +65,14 @@ def _vectorised(function: Step, tensors: Sequence[Any], outputs: int) -> Any:
     return tf.vectorized_map(one, tuple(tensors), fallback_to_while_loop=False, warn=False)
 
 
-def batched_map(function: Step, *sources: Any, outputs: int = 1) -> Any:
+def batched_map(function: Step, *sources: Any, outputs: int = 1, place: str | None = None) -> Any:
     lists = [source for source in sources if isinstance(source, list | tuple)]
     ragged = any(not are_like(one) for one in lists) and all(
         is_tensor(x) for one in lists for x in one
     )
     if in_graph() and ragged and all(is_tensor(s) or isinstance(s, list | tuple) for s in sources):
         return _grouped(function, sources, outputs)
-    found = _stacked(sources)
+    found = _stacked(sources, place=place)
     if found is None:
         return plain.map(function, _listed(sources), outputs)
     return _vectorised(function, found[0], outputs)
@@ -96,8 +112,8 @@ def _are_fixed(specs: Any) -> bool:
     return all(isinstance(s, tf.TensorSpec) and s.shape.is_fully_defined() for s in specs)
 
 
-def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
-    found = _stacked(sources)
+def map_fn(function: Step, *sources: Any, outputs: int = 1, place: str | None = None) -> Any:
+    found = _stacked(sources, place=place)
     if found is not None and not build_context.unrolls(found[1]):
         tensors = found[0]
         specs = rehearse(lambda: refuse_masks(function(*_first(tensors))))
@@ -109,7 +125,9 @@ def map_fn(function: Step, *sources: Any, outputs: int = 1) -> Any:
             return _unrolled(function, (), tensors, found[1], outputs)
         if dynamic and not _are_fixed(each):
             return scan(function, (), *tensors, outputs=outputs)
-        if _are_fixed(each) or build_context.give_up("an iteration's result has no fixed shape"):
+        if not _are_fixed(each):
+            _give_up("an iteration's result has no fixed shape", found[1], place)
+        else:
             return tf.map_fn(
                 lambda items: function(*items),
                 tuple(tensors),
@@ -176,7 +194,7 @@ def _invariants(state: Any, advance: Step) -> tuple[Any, Any]:
         wider, specs = specs, _widened(specs, after)
         if specs == wider:
             return tf.nest.map_structure(lambda one: one.shape, specs), others
-    raise build_context.ConditionFailed(_UNSTEADY)
+    raise build_context.ConditionFailed(plain.UNSTEADY)
 
 
 def _of_spec(tensor: Any, spec: Any) -> Any:
@@ -197,9 +215,11 @@ def scan(
     stop: int | None = None,
     ordered: bool = False,
     grows: bool = False,
+    place: str | None = None,
 ) -> Any:
     """Run `plain.scan` as a rolled loop. If the state `grows`, its axes may be dynamic."""
-    found = _stacked(sources, length)
+    place = place if stop is None else None
+    found = _stacked(sources, length, place)
     if found is None or (stop is None and build_context.unrolls(found[1])):
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
     tensors, count = found
@@ -219,7 +239,7 @@ def scan(
     given = [leaf for leaf in tf.nest.flatten((tensors, state)) if is_tensor(leaf)]
     ragged = any(isinstance(spec, tf.TensorSpec) and not _are_fixed([spec]) for spec in specs)
     if ragged and not is_tensor(count) and _are_fixed(map(tf.TensorSpec.from_tensor, given)):
-        build_context.give_up("an iteration's result has no fixed shape")
+        _give_up("an iteration's result has no fixed shape", count, place)
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
     steady = stop is None and _is_stable(state, after) and _are_fixed(specs)
     if steady and all(map(is_tensor, state)) and build_context.opens(count):
@@ -236,7 +256,7 @@ def scan(
         # In a graph of ours, `aligned` or the call boundary ensures that there is an iteration.
         unsure = is_tensor(count) and build_context.current() != build_context.STRICT
         if not stable or later != specs or unsure:
-            build_context.give_up(_UNSTEADY)
+            _give_up(plain.UNSTEADY, count, place)
             return plain.scan(step, state, _listed(sources), length, outputs, stop)
         state, peeled = advance(*state, *_first(tensors))
     if not _are_fixed(specs) and not all(isinstance(spec, tf.TensorSpec) for spec in specs):
@@ -311,7 +331,7 @@ def repeat(test: Step, step: Step, state: Any, grows: bool = False) -> Any:
     if grows and not in_xla():
         invariants = tf.TensorShape(()), _invariants(state, lambda now: (advance(now), ()))[0]
     elif not _is_stable(state, rehearse(lambda: advance(state))):
-        raise build_context.ConditionFailed(_UNSTEADY)
+        raise build_context.ConditionFailed(plain.UNSTEADY)
 
     def body(_: Any, state: Any) -> Any:
         state = advance(state)

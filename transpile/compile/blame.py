@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import traceback
+from collections.abc import Iterable
 
 from transpile.compile.generate import Generated
 from transpile.frontend import sources
+from transpile.passes import sites
 from transpile.passes.sites import Key, Obstacle, Plan, Refusal, Site
 from transpile.runtime import determinism
 from transpile.runtime.errors import BuildError, summary
@@ -23,11 +25,25 @@ def origins_of(generated: Generated, error: BaseException) -> list[int]:
 
 def site_of(generated: Generated, error: BuildError) -> Key | None:
     """Return the innermost rewritten site that an error passed through."""
-    choices = generated.transpiled.choices
-    for line in reversed(origins_of(generated, error.__cause__ or error)):
-        if around := [key for key in choices.used if line in choices.spans[key]]:
-            return min(around, key=lambda key: len(choices.spans[key]))
-    return None
+    lines = reversed(origins_of(generated, error.__cause__ or error))
+    return next(filter(None, (_site_at(generated, line) for line in lines)), None)
+
+
+def _site_at(generated: Generated, line: int, kinds: str = "LBC") -> Key | None:
+    spans = generated.transpiled.choices.spans
+    around = [key for key in generated.transpiled.choices.used if line in spans[key]]
+    around = [key for key in around if key[0] in kinds]
+    return min(around, key=lambda key: len(spans[key]), default=None)
+
+
+def unrolled_sites(made: Iterable[Generated], reasons: dict[str, str]) -> dict[Key, Site]:
+    """Return the sites of the loops that a build has unrolled, from the reason for each place."""
+    found = {}
+    for generated in made:
+        for place in generated.places.keys() & reasons.keys():
+            if key := _site_at(generated, generated.places[place], "L"):
+                found[key] = sites.site(key, "L203", "kept", f"it is unrolled: {reasons[place]}")
+    return found
 
 
 def step_down(generated: Generated, plan: Plan, error: BuildError, suspects: list[Key]) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from transpile.compile import devices
+from transpile.compile.generate import Generated
 from transpile.frontend.live import LiveFacts
 from transpile.options import Options
 from transpile.passes import sites
@@ -50,6 +51,8 @@ class BlockSharing:
         self.makers: list[tuple[LiveFacts, str, Callable[[], Any]]] = []
         """For each shared call: its function's facts, its name there, and what makes it."""
         self.groups: dict[Key, list[Group]] = {}
+        self.rewritten: list[Generated] = []
+        """The methods and functions that were rewritten as the graph was built."""
         self.traced: dict[Key, Site] = {}
         """The loops over layers that are left to a trace."""
         self._inner: dict[Key, Site] = {}
@@ -85,6 +88,7 @@ class BlockSharing:
             self._inner |= {("", site.line, site.column): site for site in done.sites}
             return function
         self._inner |= done.transpiled.choices.sites
+        self.rewritten.append(done.generated)
         return done.generated.function
 
     def sites(self, own: dict[Key, Site]) -> list[Site]:

@@ -50,6 +50,7 @@ class CachedBuild:
         self._files = [*(site.file for site in own), *self._start.files]
         extra = self._start.extra
         extra["source"] = generated.source
+        spec.observed.unrolled |= extra.setdefault("unrolled", spec.observed.unrolled)
         self.calls = extra.setdefault("calls", reuse.repeats.calls or spec.observed.calls)
         for name, found in vars(outcome).items():  # tracing fills these in
             if isinstance(found, set):

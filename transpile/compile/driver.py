@@ -51,9 +51,11 @@ class Attempt:
         return self.generated.transpiled
 
     def sites(self) -> list[Site]:
-        return placed(
-            self.skipped.sites if self.skipped else self.reuse.sites(self.transpiled.choices.sites)
-        )
+        if self.skipped:
+            return placed(self.skipped.sites)
+        made = self.generated, *self.reuse.rewritten
+        unrolled = blame.unrolled_sites(made, self.observed.unrolled)
+        return placed(self.reuse.sites(self.transpiled.choices.sites | unrolled))
 
     def notes(self) -> list[str]:
         said = (

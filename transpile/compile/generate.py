@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import dataclasses
 import textwrap
 import types
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gast
@@ -40,6 +42,8 @@ class Generated:
     module: types.ModuleType | None
     """The loaded module. None where the function is the user's own, as written."""
     function: Callable[..., Any]
+    places: dict[str, int] = field(default_factory=dict)
+    """The user's line for each `place` that a loop's helper is given."""
 
     @property
     def path(self) -> str:
@@ -142,10 +146,32 @@ def _generate(
         ours = name in facts.scope.aliases or name in facts.scope.made
         if value is not MISSING and (facts.scope.defines(name) or ours):
             namespace[name] = value
-    module = modules.load_for_build(function.__name__, source, namespace)
-    return Generated(
-        transpiled, source, printed.origins, module, getattr(module, transpiled.function.name)
-    )
+    loaded, places = _with_places(source, printed.origins, transpiled.preamble.runtime_name)
+    module = modules.load_for_build(function.__name__, loaded, namespace)
+    made = getattr(module, transpiled.function.name)
+    return Generated(transpiled, source, printed.origins, module, made, places)
+
+
+def _with_places(source: str, origins: list[int], runtime: str) -> tuple[str, dict[str, int]]:
+    """Give each call of a loop's helper a `place`, by which it can report what became of the loop.
+
+    Also returns the user's line for each. A place is alike in every process, for the disk's sake.
+    """
+    helpers, places = {f"{runtime}.{name}" for name in ("scan", "map", "map_fn")}, dict[str, int]()
+    if not any(f"{one}(" in source for one in helpers):
+        return source, places
+    lines, checksum = source.encode().split(b"\n"), zlib.crc32(source.encode())
+    nodes: Iterable[Any] = ast.walk(ast.parse(source))
+    calls: list[Any] = [
+        one for one in nodes if type(one) is ast.Call and ast.unparse(one.func) in helpers
+    ]
+    for call in sorted(calls, key=lambda one: -one.end_col_offset):
+        places[place := f"{checksum:x}.{len(places)}"] = origins[call.lineno - 1]
+        row, column = call.end_lineno - 1, call.end_col_offset - 1
+        before = b"".join([*lines[call.lineno - 1 : row], lines[row][:column]])
+        added = ("" if before.rstrip().endswith(b",") else ", ") + f"place={place!r}"
+        lines[row] = lines[row][:column] + added.encode() + lines[row][column:]
+    return b"\n".join(lines).decode(), places
 
 
 def definition(

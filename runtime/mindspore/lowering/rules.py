@@ -1,8 +1,9 @@
 """Predict the shape and dtype of an operator's result. One that has no rule here is probed.
 
 A rule gets the operator, or None for a method or a function, and then the arguments, with a `Kind`
-for each tensor. It raises for a case that it doesn't cover. A wrong prediction costs time, and
-never a result, since the graph checks each one.
+for each tensor. It raises for a case that it doesn't cover. The graph checks each prediction, so
+a wrong one costs time and no result. Those of `RESHAPES` and `TRANSPOSES` become the operator's
+arguments, and a test compares them with eager code.
 """
 
 from __future__ import annotations
@@ -139,12 +140,14 @@ def _transpose(_: Any, x: Kind, *axes: Any) -> Kind:
 
 @_for("ExpandDims", "expand_dims unsqueeze")
 def _expand(_: Any, x: Kind, axis: int) -> Kind:
+    _need(type(axis) is int)
     return Kind(np.expand_dims(outline(x), axis).shape, x.dtype)
 
 
 @_for("Squeeze", "squeeze")
 def _squeeze(op: Any, x: Kind, axis: Any = None) -> Kind:
-    axes = axis if op is None else tuple(op.axis) or None
+    axes = axis if op is None else tuple(op.axis)
+    axes = None if axes == () else axes
     return Kind(outline(x).squeeze(axes).shape, x.dtype)
 
 
@@ -155,6 +158,8 @@ def _flatten(_: Any, x: Kind) -> Kind:
 
 @_for("", "flatten")
 def _flatten_axes(_: Any, x: Kind, start_dim: int = 0, end_dim: int = -1) -> Kind:
+    axes = range(len(x.shape))
+    _need(axes[start_dim] <= axes[end_dim])
     return _reshape(None, x, *x.shape[:start_dim], -1, *x.shape[end_dim:][1:])
 
 
