@@ -317,3 +317,37 @@ def f(xs):
     oracle.assert_same(f(x), expected)
     assert "once for 4 layers" in reasons(f, x) and "no kernel" not in reasons(f, x)
     assert sum("no kernel" in site.reason for site in f.explain(x).sites) == 1
+
+
+NORMED = """
+norm = keras.layers.BatchNormalization($settings)
+norm.build((2, 3, 3, 3))
+for k, weight in enumerate(norm.weights):
+    weight.assign(np.float32([0.5, 1, 2]) + k)
+
+def f(x):
+    return norm(x, training=False)
+"""
+
+
+@pytest.mark.parametrize(
+    ("settings", "fuses"),
+    [("", True), ("3", True), ("1", False), ("scale=False", False), ("epsilon=1e-7", False)],
+)
+def test_batch_norm_is_one_operator_outside_training(tf_kit, monkeypatch, settings, fuses):
+    from transpile.runtime.tensorflow.watcher import Watcher
+
+    made, usual = [], Watcher._create
+    monkeypatch.setattr(Watcher, "_create", lambda *a, **k: made.append(a[3]) or usual(*a, **k))
+    module, x = tf_kit.load(NORMED, settings=settings), tf_kit.normal(2, 3, 3, 3)
+    f = auto_graph(module.f, strict=True)
+    oracle.assert_same(f(x), module.f(x), slack=10)
+    assert ("FusedBatchNormV3" in made) == fuses
+
+    def gradient(function):
+        with tf_kit.library.GradientTape() as tape:
+            tape.watch(mean := module.norm.moving_mean.value)
+            y = function(x)
+        return tape.gradient(y, mean)
+
+    oracle.assert_same(gradient(f), gradient(module.f), slack=10)

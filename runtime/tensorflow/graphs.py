@@ -9,11 +9,18 @@ from typing import Any
 
 import tensorflow as tf
 
-from transpile.runtime import build_context
+from transpile.runtime import build_context, settings
 from transpile.runtime.backends import GraphSpec
 from transpile.runtime.call.replicas import Inline
 from transpile.runtime.errors import BuildError, NeedsAutoGraph
-from transpile.runtime.tensorflow import calling, optimizers, recurrent, trace_limits, xla
+from transpile.runtime.tensorflow import (
+    batch_norm,
+    calling,
+    optimizers,
+    recurrent,
+    trace_limits,
+    xla,
+)
 from transpile.runtime.tensorflow._internals import pywrap_tfe, values_util, variable_accessed
 from transpile.runtime.tensorflow.tracing import Trace
 from transpile.runtime.tensorflow.watcher import Watcher
@@ -67,6 +74,8 @@ class _Graph:
             stack.enter_context(build_context.conceding(spec.concessions))
             if spec.shares:
                 stack.enter_context(recurrent.rolled(spec.observed))
+            if spec.shares and _is_inference(spec) and not settings.current.deterministic:
+                stack.enter_context(batch_norm.fused())
             if spec.shares and not spec.inlined:
                 stack.enter_context(optimizers.shared(spec.observed))
             self.trace = Trace(spec, **options)
@@ -93,6 +102,10 @@ class _Graph:
             raise
         self.ran = True
         return self.trace.result(outputs, self.layers)
+
+
+def _is_inference(spec: GraphSpec) -> bool:
+    return spec.pure and not (spec.differentiated or spec.context.nested)
 
 
 def when_needed(spec: GraphSpec) -> Callable[..., Any]:
