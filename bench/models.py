@@ -18,15 +18,18 @@ from pathlib import Path
 from typing import Any
 
 import transpile
-from bench import frameworks
+from bench import frameworks, workloads
 from bench.isolation import Launcher
 from bench.measure import peak_mib
 from bench.tables import number, table
 from bench.turns import in_turns, seconds
+from bench.workloads import Arguments, Function
 from transpile.runtime.call.rebuilding import Rebuilding
 from transpile.runtime.disk import lookup
 
 CALLS = (1, 100, 10_000)
+_SUITES, _ROUNDS = ("models", "optimizers", "programs"), 20
+"""The real models, their steps with other optimizers, and programs of this many iterations."""
 _TRIAL = 16
 """More calls than it takes to build a second graph and to choose between the two."""
 
@@ -39,7 +42,7 @@ class Timing:
     step_ratio: float = 0.0
     """The median of its time over plain jit's."""
     rebuilt_at: float = math.inf
-    """The call at which a second graph, with its blocks inlined, is built."""
+    """The call at which a second graph, inlined and unrolled, is built."""
     rebuild_s: float = 0.0
     last_ratio: float = 0.0
     """Like `step_ratio`, from then on."""
@@ -63,7 +66,7 @@ class Row:
 
     def ratios(self) -> list[float]:
         first = [self.jit.first_s / one.first_s for one in (self.ours, self.warm) if one]
-        memory = self.ours.peak_mib / self.jit.peak_mib
+        memory = max(self.ours.peak_mib, 1) / max(self.jit.peak_mib, 1)
         steps = self.ours.step_ratio, self.ours.last_ratio
         return [*first, *steps, *map(self.total_ratio, CALLS[1:]), memory]
 
@@ -72,17 +75,29 @@ def _module(framework: str) -> str:
     return f"bench.workloads.{framework}_models"
 
 
-def _names(framework: str) -> Iterator[list[str]]:
-    yield import_module(_module(framework)).names()
+def _names(framework: str, suite: str) -> Iterator[list[str]]:
+    if suite == "programs":
+        yield list(workloads.builders(framework, suite))
+    else:
+        module = import_module(_module(framework))
+        yield module.names() if suite == "models" else getattr(module, "OTHER_STEPS", [])
 
 
-def _time(name: str, case: str, ours: bool, cache: str | None) -> Iterator[Timing]:
+def _case(framework: str, suite: str, name: str) -> tuple[Function, Arguments]:
+    if suite != "programs":
+        return import_module(_module(framework)).case(name, timed=True)
+    function, make_args = workloads.builders(framework, suite)[name](_ROUNDS)
+    function(*make_args(0))  # which makes any lazy weights
+    return function, make_args(0)
+
+
+def _time(name: str, suite: str, case: str, ours: bool, cache: str | None) -> Iterator[Timing]:
     framework = frameworks.load(name)
     import_module(f"transpile.runtime.{name}.backend")
     decorate: Any = transpile.auto_graph(strict=True) if ours else framework.jit
     transpile.configure(cache_dir=cache)
     framework.warm_up(False)
-    function, args = import_module(_module(name)).case(case, timed=True)
+    function, args = _case(name, suite, case)
 
     memory = peak_mib()
     found = Timing(seconds(framework, fast := decorate(function), args), peak_mib() - memory)
@@ -99,18 +114,23 @@ def _time(name: str, case: str, ours: bool, cache: str | None) -> Iterator[Timin
     yield found
 
 
-def _rows(framework: str, words: list[str] | None, warm: bool) -> Iterator[Row]:
+def _rows(framework: str, suite: str, words: list[str] | None, warm: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         with Launcher(_module(framework), Path(folder, "log")) as launcher:
 
-            def timed(case: str, ours: bool, cache: str | None = None) -> Timing:
-                return launcher.value(_time, framework, case, ours, cache)
+            def timed(case: str, cache: str | None = None) -> Timing:
+                return launcher.value(_time, framework, suite, case, True, cache)
 
-            for case in launcher.value(_names, framework):
+            for case in launcher.value(_names, framework, suite):
                 if words is None or any(word in case for word in words):
-                    again = [timed(case, True, f"{folder}/cache") for _ in range(2 * warm)]
-                    cold = timed(case, False), timed(case, True)
-                    yield Row(framework, case, *cold, again[-1] if again else None)
+                    plain = launcher.run(_time, framework, suite, case, False, None)
+                    if plain.value is None:
+                        print(f"{case}: plain jit fails", flush=True)
+                        continue
+                    again = [timed(case, f"{folder}/cache") for _ in range(2 * warm)]
+                    yield Row(
+                        framework, case, plain.value, timed(case), again[-1] if again else None
+                    )
 
 
 def _plot(rows: list[Row], path: Path) -> None:
@@ -137,6 +157,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m bench.models", description=__doc__)
     every = frameworks.FRAMEWORKS
     parser.add_argument("--framework", nargs="+", choices=every, default=every)
+    parser.add_argument("--suite", choices=_SUITES, default=_SUITES[0])
     parser.add_argument("--case", nargs="+", help="only those whose name has one of these words")
     parser.add_argument(
         "--warm", action="store_true", help="time a second process with a cache too"
@@ -153,7 +174,9 @@ def main(argv: list[str] | None = None) -> None:
     ]
     done: list[Row] = []
     for framework in options.framework:
-        rows = list(_rows(framework, options.case, options.warm))
+        rows = list(_rows(framework, options.suite, options.case, options.warm))
+        if not rows:
+            continue
         lines = [
             (row.case, *map(number, (row.jit.first_s, row.ours.first_s, *row.ratios())))
             for row in rows

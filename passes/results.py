@@ -95,6 +95,8 @@ class Choices:
     spans: dict[Key, range] = field(default_factory=dict)
     outlined: dict[Node, str] = field(default_factory=dict)
     """The strategy of each loop and branch that is to become functions and a helper's call."""
+    growing: set[Key] = field(default_factory=set)
+    """The loops that have a better way to go than unrolling, if their state does grow."""
     reused: dict[Key, bool] = field(default_factory=dict)
     """The loops over shared blocks, and whether each may become a `chain`."""
     unshared: dict[Key, str] = field(default_factory=dict)

@@ -121,12 +121,16 @@ def test_what_a_block_holds_is_compared_by_value(kit, held, use):
 UNTRACED = """
 class Untraced(Block):
     def $forward(self, x, shift=0.0):
-        return $cumsum(self.down(self.up(x)), 0) * round(self.scale, 2) + shift
+        return self.down(self.up(x)) * $untraced * round(self.scale, 2) + shift
 """
 
 
+def untraced(kit):
+    return UNTRACED.replace("$untraced", kit.pick("x.itemsize", "4"))
+
+
 def test_the_report_names_what_keeps_blocks_apart(kit):
-    m, x = models.program(kit, UNTRACED), kit.normal(2, 4)
+    m, x = models.program(kit, untraced(kit)), kit.normal(2, 4)
     model = m.Stack([m.Untraced(0.1 * k) for k in range(3)])
     assert models.check(kit, model, x) == []
     assert "its `Untraced` layers differ in `scale`" in str(models.forward(kit, model).explain(x))
@@ -154,7 +158,7 @@ def test_a_block_that_is_also_read_through_a_global(kit):
 
 def test_the_index_as_an_argument_shares_nothing_and_says_so(kit):
     body = "for i, block in enumerate(self.blocks):\n    x = block(x, shift=i)\nreturn x"
-    m = models.program(kit, UNTRACED, body)
+    m = models.program(kit, untraced(kit), body)
     model, x = m.Stack([m.Untraced() for _ in range(3)]), kit.normal(2, 4)
     assert models.check(kit, model, x) == []
     assert "same arguments" in str(models.forward(kit, model).explain(x))

@@ -29,9 +29,10 @@ def f(x, rows):
 SITES = {
     "like tensors": "found = 0.0\n    for one in maps:\n        found = found * 0.5 + $sum(one)",
     "change in shape": "found = x\n    for _ in range(9):\n        found = $tanh(found[:, 1:])",
+    "like results": "found = $stack([$sum($cumsum(one, 0)) for one in maps])",
     "with outputs": (
         "found = []\n    y = x\n    for _ in range(9):\n"
-        "        y = y[:, 1:] * 2\n        found.append(y)"
+        "        y = y[:, 1:] * 2\n        found.append(y[:, 0])\n    found = $stack(found)"
     ),
 }
 
@@ -47,13 +48,21 @@ def pyramid(kit, site):
 @pytest.mark.parametrize("case", SITES)
 def test_a_loop_that_cannot_be_rolled_is_unrolled_where_it_stands(kit, case):
     module, args = pyramid(kit, SITES[case])
-    f = auto_graph(module.f, strict=True)
+    f = auto_graph(module.f, strict=True, strategy="map_fn")
     oracle.assert_same(f(*args), module.f(*args), slack=10)
     report = f.explain(*args)
     site, neighbour = [one for one in report.sites if one.kind == "loop"][-2:]
     assert site.code == "L203" and site.reason.startswith("it is unrolled"), report
     assert neighbour.code == "L102" and "failed to build" not in str(report)
     kit.check_gradients(f, module.f, *args)
+
+
+def test_results_that_cannot_be_stacked_stay_a_list(kit):
+    site = SITES["with outputs"].replace("y[:, 0]", "y").replace("$stack(found)", "found")
+    module, args = pyramid(kit, site)
+    f = auto_graph(module.f, strict=True)
+    oracle.assert_same(f(*args), module.f(*args), slack=10)
+    assert [one.code for one in f.explain(*args).sites][-2:] == ["L203", "L102"]
 
 
 def test_a_loaded_graph_reports_its_unrolled_loop(kit, tmp_path, monkeypatch):

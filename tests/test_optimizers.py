@@ -149,7 +149,7 @@ USES = {
 }
 MAPPINGS |= {
     f"{result}, {use}": {"result": result, "call": USES[use]}
-    for result in ("True", "None", "ops.depend(True, ops.assign_add(moment, mean))")
+    for result in ("True", "ops.depend(True, ops.assign_add(moment, mean))")
     for use in USES
 }
 
@@ -184,9 +184,14 @@ def test_a_shared_update_draws_anew_for_each_weight(kit, ms_kit, any_seed):
 
 
 @pytest.mark.parametrize(
-    ("optimizer", "options"), [("nn.Adam(weights)", {}), ("Custom(weights)", {"optimize": "steps"})]
+    ("given", "options"),
+    [
+        ({"optimizer": "nn.Adam(weights)"}, {}),
+        ({"result": "None"}, {}),
+        ({}, {"optimize": "steps"}),
+    ],
 )
-def test_a_fused_update_and_one_for_fast_steps_are_copied(ms_kit, optimizer, options):
-    module, args = mapped(ms_kit, optimizer=optimizer)
+def test_an_update_is_copied_where_a_call_would_not_repay(ms_kit, given, options):
+    module, args = mapped(ms_kit, **given)
     report = auto_graph(module.step, **options).explain(*args)
     assert report.compiled and "shared" not in " ".join(report.notes)

@@ -91,7 +91,7 @@ def f(x):
 
 @pytest.mark.parametrize(("gain", "shared"), [("0.5", True), ("self.path.keep", False)])
 def test_a_rate_that_eval_mode_ignores_keeps_no_parsed_blocks_apart(ms_kit, gain, shared):
-    text = CELLS.format(gain=f"ops.cumsum(x, 0) * {gain}")
+    text = CELLS.format(gain=f"x * x.itemsize * {gain}")
     f, x = auto_graph(ms_kit.load(text).f, strict=True), ms_kit.normal(8, 4)
     oracle.assert_same(f(x), f.eager(x))
     ms_kit.check_gradients(f, f.eager, x)

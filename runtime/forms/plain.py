@@ -25,6 +25,7 @@ UNSET = _Unset("<unset>")
 Step = Callable[..., Any]
 
 UNLIKE = "the loop walks something other than like tensors"
+RAGGED = "its iterations give tensors that can't be stacked"
 UNSTEADY = "the carried values change in shape or type between iterations"
 """Why a loop can't be rolled."""
 

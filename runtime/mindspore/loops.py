@@ -304,7 +304,9 @@ def scan(
             if _opens(sources, length, stop):
                 return _unrolled(step, state, sources, length, outputs)
             return getattr(FUNCTIONS, loop)(step, state, sources, buffers, model, _ZERO, end)
-    if _concedes(plain.UNLIKE, sources, length, stop, place) or not _may_roll(draws):
+    if _concedes(plain.UNLIKE, sources, length, stop, place):
+        return _unrolled(step, state, sources, length, outputs)
+    if not _may_roll(draws):
         return plain.scan(step, state, sources, length, outputs, stop)
     return _scan(step, state, sources, length, outputs, stop, ordered, place)
 
@@ -325,9 +327,22 @@ def _opens(tensors: Sequence[Any], length: Any, stop: Any) -> bool:
 
 def _unrolled(step: Step, state: Any, tensors: Any, length: Any, outputs: int) -> Any:
     """Give what a rolled loop does, by a copy of the step for each iteration."""
-    rows, width = tuple([ops.unstack(one) for one in tensors]), len(state)
-    found = plain.parts(plain.scan(step, state, rows, length, outputs, None), width + outputs)
-    return plain.whole(found[:width] + tuple([ops.stack(one) for one in found[width:]]))
+    items, width = tuple([rows(one) for one in tensors]), len(state)
+    found = plain.parts(plain.scan(step, state, items, length, outputs, None), width + outputs)
+    return plain.whole(found[:width] + tuple([_restacked(one) for one in found[width:]]))
+
+
+def _restacked(items: Any) -> Any:
+    if _must_be_like(items):
+        items = ops.stack(items)
+    return items
+
+
+@decides
+def _must_be_like(items: Any) -> bool:
+    if not are_like(items):
+        raise build_context.ConditionFailed(plain.RAGGED)
+    return True
 
 
 @decides
@@ -410,7 +425,9 @@ def _scan(
         return plain.whole(_roll(step, state, tensors, first, count, (_ZERO, end), stop))
     if not ordered and (place is not None or not _is_strict()):
         if not alike(plain.whole(result), step(*(after + _row(tensors, _ZERO)))):
-            if not _is_strict() or _concedes(plain.UNSTEADY, sources, length, stop, place):
+            if _concedes(plain.UNSTEADY, sources, length, stop, place):
+                return _unrolled(step, state, sources, length, outputs)
+            if not _is_strict():
                 return plain.scan(step, state, sources, length, outputs, stop)
     # The state starts as something else, such as 0 or None, so the first iteration runs by itself.
     result = _roll(step, after, tensors, first, count, (_ONE, end), stop)

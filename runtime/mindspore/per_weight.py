@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import itertools
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -73,8 +74,13 @@ def repays(maps: Sequence[Any], update: Any, arguments: int) -> bool:
 
 
 def _operators(function: Any) -> int:
-    names = (one.opname for one in dis.get_instructions(function))
-    return sum(name in _COMPUTING or name.startswith("BINARY_") for name in names)
+    """Count them, or give 0 if it may return None, which a call would have to fetch from Python."""
+    code = [*dis.get_instructions(function)]
+    for before, one in itertools.pairwise(code):
+        given = one if one.opname == "RETURN_CONST" else before
+        if one.opname.startswith("RETURN_") and "CONST" in given.opname and given.argval is None:
+            return 0
+    return sum(one.opname in _COMPUTING or one.opname.startswith("BINARY_") for one in code)
 
 
 def runs(kinds: Sequence[Any]) -> list[Run]:

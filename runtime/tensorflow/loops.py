@@ -17,30 +17,24 @@ from transpile.runtime.tensorflow.values import in_graph, in_xla, is_tensor, ref
 Step = Callable[..., Any]
 
 
-def _give_up(reason: str, count: Any, place: str | None) -> None:
-    """Return if the loop is to be unrolled after all."""
-    if not build_context.concedes(reason, count, place):
-        build_context.give_up(reason)
-
-
-def _fixed_count(sources: Sequence[Any]) -> int | None:
-    """Return the trip count over tensors and lists of tensors, if it is known."""
+def _is_ragged(sources: Sequence[Any], length: Any, place: str | None) -> bool:
+    """Whether the loop walks tensors that can't be stacked, and is to be unrolled for that."""
     lists = [one for one in sources if not is_tensor(one)]
     if not all(isinstance(one, list | tuple) and all(map(is_tensor, one)) for one in lists):
-        return None
+        return False
     counts = [one.shape[0] if is_tensor(one) else len(one) for one in sources]
-    return min(counts) if all(type(one) is int for one in counts) else None
+    counts += [] if length is None else [length]
+    if all(map(are_like, lists)) or any(type(one) is not int for one in counts):
+        return False
+    return build_context.concedes(plain.UNLIKE, min(counts), place)
 
 
-def _stacked(
-    sources: Sequence[Any], length: int | None = None, place: str | None = None
-) -> tuple[list[Any], Any] | None:
+def _stacked(sources: Sequence[Any], length: int | None = None) -> tuple[list[Any], Any] | None:
     """The sources as tensors of one length, and that length. None if the plain loop must run."""
     if not in_graph():
         return None
     if not all(is_tensor(source) or are_like(source) for source in sources):
-        whole = not is_tensor(length) and not isinstance(length, Size)
-        _give_up(plain.UNLIKE, _fixed_count(sources) if whole else None, place)
+        build_context.give_up(plain.UNLIKE)
         return None
     refuse_masks([source for source in sources if not is_tensor(source)])
     tensors = [tf.convert_to_tensor(stack(source)) for source in sources]
@@ -65,14 +59,14 @@ def _vectorised(function: Step, tensors: Sequence[Any], outputs: int) -> Any:
     return tf.vectorized_map(one, tuple(tensors), fallback_to_while_loop=False, warn=False)
 
 
-def batched_map(function: Step, *sources: Any, outputs: int = 1, place: str | None = None) -> Any:
+def batched_map(function: Step, *sources: Any, outputs: int = 1) -> Any:
     lists = [source for source in sources if isinstance(source, list | tuple)]
     ragged = any(not are_like(one) for one in lists) and all(
         is_tensor(x) for one in lists for x in one
     )
     if in_graph() and ragged and all(is_tensor(s) or isinstance(s, list | tuple) for s in sources):
         return _grouped(function, sources, outputs)
-    found = _stacked(sources, place=place)
+    found = _stacked(sources)
     if found is None:
         return plain.map(function, _listed(sources), outputs)
     return _vectorised(function, found[0], outputs)
@@ -113,7 +107,9 @@ def _are_fixed(specs: Any) -> bool:
 
 
 def map_fn(function: Step, *sources: Any, outputs: int = 1, place: str | None = None) -> Any:
-    found = _stacked(sources, place=place)
+    if _is_ragged(sources, None, place):
+        return _unrolled(function, (), sources, None, outputs)
+    found = _stacked(sources)
     if found is not None and not build_context.unrolls(found[1]):
         tensors = found[0]
         specs = rehearse(lambda: refuse_masks(function(*_first(tensors))))
@@ -125,9 +121,7 @@ def map_fn(function: Step, *sources: Any, outputs: int = 1, place: str | None = 
             return _unrolled(function, (), tensors, found[1], outputs)
         if dynamic and not _are_fixed(each):
             return scan(function, (), *tensors, outputs=outputs)
-        if not _are_fixed(each):
-            _give_up("an iteration's result has no fixed shape", found[1], place)
-        else:
+        if _are_fixed(each) or build_context.give_up("an iteration's result has no fixed shape"):
             return tf.map_fn(
                 lambda items: function(*items),
                 tuple(tensors),
@@ -219,7 +213,9 @@ def scan(
 ) -> Any:
     """Run `plain.scan` as a rolled loop. If the state `grows`, its axes may be dynamic."""
     place = place if stop is None else None
-    found = _stacked(sources, length, place)
+    if _is_ragged(sources, length, place):
+        return _unrolled(step, state, sources, length, outputs)
+    found = _stacked(sources, length)
     if found is None or (stop is None and build_context.unrolls(found[1])):
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
     tensors, count = found
@@ -239,7 +235,7 @@ def scan(
     given = [leaf for leaf in tf.nest.flatten((tensors, state)) if is_tensor(leaf)]
     ragged = any(isinstance(spec, tf.TensorSpec) and not _are_fixed([spec]) for spec in specs)
     if ragged and not is_tensor(count) and _are_fixed(map(tf.TensorSpec.from_tensor, given)):
-        _give_up("an iteration's result has no fixed shape", count, place)
+        build_context.give_up("an iteration's result has no fixed shape")
         return plain.scan(step, state, _listed(sources), length, outputs, stop)
     steady = stop is None and _is_stable(state, after) and _are_fixed(specs)
     if steady and all(map(is_tensor, state)) and build_context.opens(count):
@@ -256,7 +252,9 @@ def scan(
         # In a graph of ours, `aligned` or the call boundary ensures that there is an iteration.
         unsure = is_tensor(count) and build_context.current() != build_context.STRICT
         if not stable or later != specs or unsure:
-            _give_up(plain.UNSTEADY, count, place)
+            if build_context.concedes(plain.UNSTEADY, count, place):
+                return _unrolled(step, state, tensors, count, outputs)
+            build_context.give_up(plain.UNSTEADY)
             return plain.scan(step, state, _listed(sources), length, outputs, stop)
         state, peeled = advance(*state, *_first(tensors))
     if not _are_fixed(specs) and not all(isinstance(spec, tf.TensorSpec) for spec in specs):
@@ -264,10 +262,12 @@ def scan(
     return _rolled(advance, state, tensors, count, specs, peeled, stop, ordered)
 
 
-def _unrolled(step: Step, state: Any, tensors: Sequence[Any], count: int, outputs: int) -> Any:
+def _unrolled(step: Step, state: Any, tensors: Sequence[Any], count: Any, outputs: int) -> Any:
     """Give what `_rolled` does, by a copy of the step for each iteration."""
     found = plain.scan(step, state, _listed(tensors), count, outputs, None)
     parts = plain.parts(found, len(state) + outputs)
+    if not all(map(are_like, refuse_masks(parts)[len(state) :])):
+        raise build_context.ConditionFailed(plain.RAGGED)
     return plain.whole((*parts[: len(state)], *map(tf.stack, parts[len(state) :])))
 
 

@@ -186,8 +186,8 @@ RULES = {
         """,
     ),
     "L203": _rule(
-        "The decorator tried each rewrite of the loop, and the framework built none. The loop"
-        " enters the graph as it is written. The report quotes the framework's errors.",
+        "The framework built no rewrite of the loop, or the build showed that its tensors differ"
+        " in shape. The graph has a copy of each iteration. The report gives the cause.",
         "replace the operator that the error names, or add `# transpile: keep`",
     ),
     "B101": _rule(

@@ -146,18 +146,23 @@ def _generate(
         ours = name in facts.scope.aliases or name in facts.scope.made
         if value is not MISSING and (facts.scope.defines(name) or ours):
             namespace[name] = value
-    loaded, places = _with_places(source, printed.origins, transpiled.preamble.runtime_name)
+    loaded, places = _with_places(source, printed.origins, transpiled)
     module = modules.load_for_build(function.__name__, loaded, namespace)
     made = getattr(module, transpiled.function.name)
     return Generated(transpiled, source, printed.origins, module, made, places)
 
 
-def _with_places(source: str, origins: list[int], runtime: str) -> tuple[str, dict[str, int]]:
+def _with_places(
+    source: str, origins: list[int], transpiled: Transpiled
+) -> tuple[str, dict[str, int]]:
     """Give each call of a loop's helper a `place`, by which it can report what became of the loop.
 
     Also returns the user's line for each. A place is alike in every process, for the disk's sake.
     """
-    helpers, places = {f"{runtime}.{name}" for name in ("scan", "map", "map_fn")}, dict[str, int]()
+    names = "scan", "map" if transpiled.framework == "mindspore" else "map_fn"
+    helpers = {f"{transpiled.preamble.runtime_name}.{name}" for name in names}
+    choices, places = transpiled.choices, dict[str, int]()
+    growing = {line for key in choices.growing for line in choices.spans.get(key, ())}
     if not any(f"{one}(" in source for one in helpers):
         return source, places
     lines, checksum = source.encode().split(b"\n"), zlib.crc32(source.encode())
@@ -166,6 +171,8 @@ def _with_places(source: str, origins: list[int], runtime: str) -> tuple[str, di
         one for one in nodes if type(one) is ast.Call and ast.unparse(one.func) in helpers
     ]
     for call in sorted(calls, key=lambda one: -one.end_col_offset):
+        if origins[call.lineno - 1] in growing:
+            continue
         places[place := f"{checksum:x}.{len(places)}"] = origins[call.lineno - 1]
         row, column = call.end_lineno - 1, call.end_col_offset - 1
         before = b"".join([*lines[call.lineno - 1 : row], lines[row][:column]])
