@@ -147,6 +147,8 @@ class GraphSpec:
     """Whether the body may draw random numbers."""
     differentiated: bool = False
     """Whether a gradient is taken in the body, or of it."""
+    analysed: bool = False
+    """Whether all of the body's code was analysed, so that no gradient can hide in it."""
     shares: bool = False
     """Whether what repeats inside the framework's own code may be compiled once."""
     inlined: bool = False

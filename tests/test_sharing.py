@@ -325,8 +325,10 @@ norm.build((2, 3, 3, 3))
 for k, weight in enumerate(norm.weights):
     weight.assign(np.float32([0.5, 1, 2]) + k)
 
+model = keras.Model(given := keras.Input((3, 3, 3)), norm(given))
+
 def f(x):
-    return norm(x, training=False)
+    return model(x, training=False)
 """
 
 

@@ -35,6 +35,8 @@ _OUTWARD = {
 
 
 def state(spec: GraphSpec) -> Any:
+    if spec.context.gradient:
+        raise Uncacheable("a tape is recording it, and MindSpore's tape can't take a loaded graph")
     if ms.get_auto_parallel_context("parallel_mode") != "stand_alone":
         raise Uncacheable("MindSpore is in a parallel mode")
     if os.environ.get("MS_COMPILER_CACHE_ENABLE") == "1":
@@ -73,8 +75,6 @@ def check_names(names: Set[str]) -> None:
 
 
 def save(graph: Any, result: Any, key: Key, taped: bool) -> Record:
-    if taped:
-        raise Uncacheable("a tape is recording it, and MindSpore's tape can't take a loaded graph")
     executor = graph.jitted._graph_executor
     _check_result(result)
     try:

@@ -105,7 +105,7 @@ class _Graph:
 
 
 def _is_inference(spec: GraphSpec) -> bool:
-    return spec.pure and not (spec.differentiated or spec.context.nested)
+    return spec.analysed and not (spec.differentiated or spec.context.nested)
 
 
 def when_needed(spec: GraphSpec) -> Callable[..., Any]:

@@ -38,6 +38,7 @@ def complete(
     )
     spec.runs_replicas = any(one.cause == Cause.REPLICAS for one in transpiled.survey.graph_effects)
     spec.draws = bool(unanalysed or attempt.skipped or effects.RANDOM in transpiled.survey.traits)
+    spec.analysed = not (unanalysed or attempt.skipped)
     spec.differentiated |= transpiled.survey.differentiates
     spec.tests_sizes, attempt.observed = transpiled.survey.tests_sizes, spec.observed
     spec.varying_sizes = transpiled.survey.varying_sizes
