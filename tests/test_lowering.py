@@ -431,3 +431,41 @@ def test_a_method_that_becomes_a_reshape_or_a_transpose_does_what_eager_code_doe
         np.testing.assert_array_equal(ours, expected, f"{name}{args}", strict=True)
         checked += 1
     assert checked > 5
+
+
+NORMED = """
+class Model(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.main, self.aside = (nn.CellList([nn.BatchNorm1d(4) for _ in range(3)]) for _ in "ab")
+        self.rate = 0.7
+
+    def construct(self, x):
+        y = z = x
+        for one, other in zip(self.main, self.aside):
+            y, z = one(y), other(z)
+        return y, $second
+
+model = Model().set_train()
+
+def f(x):
+    $use
+"""
+
+
+@pytest.mark.parametrize(
+    ("second", "use"),
+    [
+        ("z", "return model(x)[0]"),
+        ("z", "model(x)\n    return x * 2"),
+        ("z + y", "return x * model(x)[1].shape[0]"),
+        ("z, self.rate / 3", "return model(x)"),
+    ],
+)
+def test_a_model_updates_its_statistics_whatever_is_done_with_its_result(ms_kit, second, use):
+    ours, eager = (ms_kit.load(NORMED, second=second, use=use) for _ in range(2))
+    f, x = auto_graph(ours.f, strict=True), ms_kit.normal(8, 4)
+    actual, expected = f(x), eager.f(x)
+    oracle.assert_same(actual, expected, slack=10)
+    assert "rate" not in second or actual[2] == expected[2]
+    oracle.assert_same(*(models.values(ms_kit, one.model) for one in (ours, eager)), slack=10)

@@ -174,6 +174,14 @@ def test_mindspore_compiles_a_long_update_once_for_like_runs_of_weights(ms_kit, 
     assert "an update's code is shared by" in " ".join(step.explain(*args).notes)
 
 
+def test_a_long_update_of_weights_that_do_not_repeat_stays_a_map(ms_kit):
+    few = {"optimizer": "Custom(weights[:9])", "call": "return optimizer(gradients[:9])"}
+    (ours, args), (eager, _) = (mapped(ms_kit, **few) for _ in range(2))
+    step = auto_graph(ours.step, strict=True)
+    oracle.assert_same(step(*args), eager.step(*args), slack=10)
+    assert not step.explain(*args).notes
+
+
 @pytest.mark.parametrize("kit", ["mindspore"], indirect=True)
 def test_a_shared_update_draws_anew_for_each_weight(kit, ms_kit, any_seed):
     module, args = mapped(ms_kit, more="change = ops.standard_normal(weight.shape)")

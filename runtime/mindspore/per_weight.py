@@ -24,6 +24,7 @@ from transpile.runtime import build_context, modules
 from transpile.runtime.backends import LOWERED, Observed
 from transpile.runtime.mindspore import function_table
 from transpile.runtime.mindspore.function_table import FUNCTIONS
+from transpile.runtime.mindspore.lifting import OF_LIBRARY
 from transpile.runtime.mindspore.staging import Abstract, decides
 
 _FEWEST_OPERATORS = 15
@@ -116,19 +117,26 @@ def mapper(update: Any, usual: Any) -> Callable[..., Any]:
         fit = fit and any(all(type(x) is Abstract for x in some) for some in columns)
         found = runs([*map(repr, zip(*columns))]) if fit else []
         if not found:
-            return ""
+            return function_table.put(_unshared(update, usual, len(common), len(columns)))
         observed, count = _builds[0][1], sum(one.length * one.times for one in found)
         observed.calls = observed.lowered = True
         observed.notes.append(f"an update's code is shared by {count} weights")
         return function_table.put(_written(update, found, common, columns))
 
     def apply(common: Any, *columns: Any) -> Any:
-        name = choose(common, columns)
-        if name == "":
-            return usual(ops.partial(update, *common), *columns)
-        return getattr(FUNCTIONS, name)(common, *columns)
+        return getattr(FUNCTIONS, choose(common, columns))(common, *columns)
 
     return apply
+
+
+def _unshared(update: Any, usual: Any, common: int, columns: int) -> Any:
+    """Return the map as it was written. MindSpore fails if it gets its arguments through a `*`."""
+    shared = "".join(f", common[{k}]" for k in range(common))
+    names = ", ".join(f"column{k}" for k in range(columns))
+    text = f"def each{OF_LIBRARY}(common, {names}):\n"
+    text += f"    return usual(partial(update{shared}), {names})\n"
+    namespace = {"update": update, "usual": usual, "partial": ops.partial}
+    return getattr(modules.load_for_build(LOWERED, text, namespace), f"each{OF_LIBRARY}")
 
 
 def _written(update: Any, found: Sequence[Run], common: Any, columns: Any) -> Any:

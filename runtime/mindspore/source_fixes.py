@@ -145,7 +145,8 @@ def _shared_updates(tokens: Any, function: Any, names: dict[str, Any]) -> Iterat
         mapping, partial, update = (
             None if getattr(one, "id", "") in own else _value(one, function) for one in paths
         )
-        maps = [mapping] if mapping else per_weight.maps_of(getattr(node.func, "attr", ""))
+        attribute = getattr(node.func, "attr", "")
+        maps = per_weight.maps_of(attribute) if mapping is None else [mapping]
         if partial is ops.partial and per_weight.repays(maps, update, len(given)):
             name = f"transpile_map{len(names)}__"
             names |= {name: per_weight.mapper(update, maps[0]), _PACKED: per_weight.packed}

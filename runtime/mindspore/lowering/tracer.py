@@ -217,7 +217,7 @@ class Trace:
         for op in reversed(self.ops):
             if not needed.isdisjoint(values_in(op.result)):
                 needed.update(values_in((op.args, op.kwargs)))
-            elif op.name == "BatchNorm" and op.callee.is_training:
+            elif op.updates:
                 raise Untraceable("it calls a layer only to update its statistics")
 
     def known(self, tensor: Any) -> Traced:

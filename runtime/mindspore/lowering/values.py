@@ -44,6 +44,10 @@ class Op:
     kwargs: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def updates(self) -> bool:
+        return self.name == "BatchNorm" and bool(self.callee.is_training)
+
+    @property
     def name(self) -> str:
         return self.callee if type(self.callee) is str else getattr(self.callee, "name", "")
 

@@ -86,7 +86,11 @@ class Writer:
         names = [f"arg{k}__" for k in range(len(args))] + [*kwargs]
         for name, given in zip(names, (*args, *kwargs.values())):
             text.name_parts(given, name)
-        return text.load([HANDED_ON, *names], self._outlined(code, spans, result), result)
+        written = self._outlined(code, spans, result)
+        if any(op.updates for op in code):  # which are dropped with any result that isn't used
+            tensors = tuple(values_in(result))
+            written.append(Op(ops.functional.depend, (tensors[0], tensors), None))
+        return text.load([HANDED_ON, *names], written, result)
 
     def _outlined(self, code: list[Op], spans: Sequence[Span], result: Any) -> list[Op]:
         last_use = {one: k for k, op in enumerate(code) for one in values_in((op.args, op.kwargs))}
@@ -245,6 +249,8 @@ class _Text:
             call = op.callee.format(args[0], args[1][1:-1] or "()")
         else:
             call = op.callee.format(*args)
+        if op.result is None:
+            return call
         name = f"v{len(self.names)}__"
         self.name_parts(op.result, name)
         if type(op.result) is tuple and [one.kind is None for one in op.result][:2] == [
