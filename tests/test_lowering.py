@@ -469,3 +469,21 @@ def test_a_model_updates_its_statistics_whatever_is_done_with_its_result(ms_kit,
     oracle.assert_same(actual, expected, slack=10)
     assert "rate" not in second or actual[2] == expected[2]
     oracle.assert_same(*(models.values(ms_kit, one.model) for one in (ours, eager)), slack=10)
+
+
+def test_the_long_loop_of_a_recurrent_layer_is_left_to_the_parser(ms_kit):
+    module, x = load(ms_kit, "return self.layer(x)[0]", "nn.GRU(2, 2)"), ms_kit.normal(16, 1, 2)
+    f = auto_graph(module.f, strict=True)
+    oracle.assert_same(f(x), module.f(x), slack=10)
+    assert "has a long loop" in notes(f, x)
+
+
+def test_a_model_is_traced_whole_under_a_gradient_too(ms_kit):
+    more = "def loss(x):\n    return model(x).sum()\ngradient = ms.grad(loss)\n"
+    text = WHOLE + more + "def g(x):\n    return gradient(x)\n"
+    module, x = ms_kit.load(text, inner="", gain="0.5", last="pass"), ms_kit.normal(2, 4)
+    g = auto_graph(module.g, strict=True)
+    oracle.assert_same(g(x), module.g(x), slack=10)
+    report = g.explain(x)
+    assert "once for 4 layers" in str(report)
+    assert report.notes == ["calls of Cells that are lowered to operators: 17"]

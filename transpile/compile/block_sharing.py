@@ -149,12 +149,10 @@ class _Maker:
         self.repeats.deferred.add(self.repeats.key(_instance(layer)))
 
     def trace_whole(self, layer: Type) -> bool:
-        cell = _instance(layer)
-        repays = len(self.repeats.weights(cell)) >= _FEWEST_TRACED_WEIGHTS and self.traces
-        if repays and "construct" not in vars(cell):  # one that is decorated has its own
+        repays = len(self.repeats.weights(_instance(layer))) >= _FEWEST_TRACED_WEIGHTS
+        if repays and self.traces:  # which the layer's own code may have changed
             self.note_loops(layer)
-            return True
-        return False
+        return repays and self.traces
 
     def attribute(self, call: Key, loop: Key, layers: list[Type]) -> None:
         repeats, values, groups = self.repeats, [*map(_instance, layers)], self.reuse.groups

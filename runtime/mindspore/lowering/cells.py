@@ -25,6 +25,8 @@ from transpile.runtime.objects.repeated import RepeatedBlocks
 
 _LONG = 100
 """The bytes of code from which a `construct` of the library's takes longer than its trace."""
+_MOST_IN_A_LAYER = 200
+"""More operators come from a loop, as in an RNN, whose body the parser infers only once."""
 _MOST_NOTES = 5
 _FEWEST_PROBED, _MOST_RESTARTS = 8, 3
 """The weights for whose lowering a compile is started again, and how often it may be."""
@@ -108,6 +110,10 @@ def _repays(cell: Any) -> bool:
         return False
     long = len(construct.__code__.co_code) > _LONG
     return long or not is_library(construct) or bool(layers.sublayers(cell))
+
+
+def _is_single(cell: Any) -> bool:
+    return is_library(type(cell)) and not layers.sublayers(cell)
 
 
 def _method(cell: Any, repeats: RepeatedBlocks) -> Any:
@@ -260,10 +266,17 @@ class _Run:
         return result
 
     def call(self, cell: Any, args: Any, kwargs: Any) -> Any:
-        lowering, repeats = self.lowering, self.lowering.repeats
-        if not lowering.is_plain(cell):
+        if not self.lowering.is_plain(cell):
             raise Untraceable(f"`{type(cell).__name__}` does more than its `construct` shows")
         self.count += 1
+        start = len(self.trace.ops)
+        result = self._call(cell, args, kwargs)
+        if len(self.trace.ops) - start > _MOST_IN_A_LAYER and _is_single(cell):
+            raise Untraceable(f"`{type(cell).__name__}` has a long loop")
+        return result
+
+    def _call(self, cell: Any, args: Any, kwargs: Any) -> Any:
+        lowering, repeats = self.lowering, self.lowering.repeats
         construct = self.stand_ins.construct_of(cell)
         if self._in_span or not repeats.weights(cell):
             return construct(*args, **kwargs)
