@@ -297,3 +297,9 @@ def pytest_handlecrashitem(crashitem, report, sched):
 
 def pytest_report_teststatus(report):
     return ("rerun", "R", "RERUN") if report.outcome == "rerun" else None
+
+
+@pytest.fixture(autouse=True)
+def _unsettled_softmax():
+    """An earlier test may have had an operator fail, on which MindSpore forgets its gradients."""
+    oracle.settle_softmax.cache_clear()

@@ -127,8 +127,8 @@ def gradients(framework, function, args):
 
 
 @functools.cache
-def _settle_softmax():
-    """Make eager MindSpore's gradient of a softmax right for the rest of the process.
+def settle_softmax():
+    """Make eager MindSpore's gradient of a softmax right until its next error.
 
     It keeps the code of the first such gradient for each dtype and rank. Over an axis of length 1
     that code leaves out a sum, and is wrong for every longer axis. So a longer one goes first.
@@ -147,7 +147,7 @@ def despite_backend_fault(differentiate):
         try:
             return differentiate()
         except Exception as error:
-            _settle_softmax.cache_clear()  # any error makes MindSpore forget its gradients
+            settle_softmax.cache_clear()  # any error makes MindSpore forget its gradients
             if attempt == RETRIES or not any(text in str(error) for text in texts):
                 raise
             RETRIED.append(str(error))
@@ -156,7 +156,7 @@ def despite_backend_fault(differentiate):
 def _mindspore_gradients(function, args, inputs):
     import mindspore as ms
 
-    _settle_softmax()
+    settle_softmax()
 
     def loss(*inputs):
         fed = iter(inputs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -255,6 +255,13 @@ def variety(kind: Seq | Mapping) -> list[Type]:
         return [kind.item]
     items: Any = kind.items if isinstance(kind, Seq) else [value for _, value in kind.items]
     return list(dict(zip(map(id, items), items)).values())
+
+
+def holds(kind: Type, test: Callable[[Type], bool]) -> bool:
+    """Whether a value, or any item of it at any depth, passes a test."""
+    if isinstance(kind, Seq | Mapping):
+        return any(holds(item, test) for item in variety(kind))
+    return test(kind)
 
 
 def mapping(items: Iterable[tuple[Any, Type]]) -> Mapping:

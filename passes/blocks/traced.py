@@ -20,10 +20,10 @@ from transpile.passes.analyse.types import (
     Tensor,
     Type,
     data,
+    holds,
     variety,
 )
 from transpile.passes.job import Job
-from transpile.passes.survey import whole_function
 from transpile.passes.tree import Node
 from transpile.passes.values.constants import outer_tensors
 
@@ -45,7 +45,7 @@ def takes(job: Job, call: Node) -> bool:
     given += [keyword.value for keyword in call.keywords]
     if not all(_is_passed(flow.type(one)) for one in (*given, call)):
         return False
-    if whole_function.holds(flow.type(call), lambda kind: type(data(kind)) is float):
+    if holds(flow.type(call), lambda kind: type(data(kind)) is float):
         return False  # a graph would round it
     if any(one.kind not in _TRACED for one in flow.effects.get(call, ())):
         return False

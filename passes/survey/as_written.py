@@ -26,6 +26,7 @@ from transpile.passes.analyse.types import (
     Seq,
     Tensor,
     Type,
+    holds,
     is_number,
     is_weak,
     length_of,
@@ -57,7 +58,7 @@ def check(job: Job) -> None:
     for _, loop in job.statements(tree.LOOPS) if job.target.steps else ():
         loops.refuse_unrolling(job, loop, growth.grown(flow, job.live, loop))
     whole_function.check_result(job)
-    if whole_function.holds(flow.result, is_weak):
+    if holds(flow.result, is_weak):
         raise _refusal(job.function, "it returns a number or an array that would become a tensor")
     _check_arrays(flow)
     for inner in flow.with_callees():
@@ -120,7 +121,7 @@ def _check_mindspore(job: Job) -> None:
             raise _refusal(node, f"MindSpore may lose updates after it sets {tree.quote(node)}")
     if gradient and flow.effects_in(job.function.body, (effects.RECORD,)):
         raise _refusal(job.function, "MindSpore's graphs lose the gradient of a record")
-    if whole_function.holds(flow.result, _is_inexact):
+    if holds(flow.result, _is_inexact):
         raise _refusal(job.function, "it returns a Python number, which a graph would round")
     for inner, node in _steered(flow):
         if isinstance(node, tree.LOOPS) and inner.effects_in(node, (effects.STATE,)):
@@ -175,7 +176,7 @@ def _suits_autograph(job: Job) -> bool:
             return False
         if _changes_numbers(flow, node):
             unlike = Number if type(node) is gast.For else Number | Mixed
-            if whole_function.holds(job.flow.result, lambda kind: isinstance(kind, unlike)):  # noqa: B023
+            if holds(job.flow.result, lambda kind: isinstance(kind, unlike)):  # noqa: B023
                 return False
             changing.add(flow)
     return not any(
@@ -223,8 +224,8 @@ def _exit_picks_value(flow: Flow, node: Node) -> bool:
         return False
     # Where unlike types meet, the result's is unknown, as it is for the value of unknown code.
     returned = (flow.type(one.value) for one in nodes if type(one) is gast.Return and one.value)
-    return not whole_function.holds(flow.result, lambda kind: kind is UNKNOWN) or any(
-        whole_function.holds(kind, is_number) for kind in returned
+    return not holds(flow.result, lambda kind: kind is UNKNOWN) or any(
+        holds(kind, is_number) for kind in returned
     )
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import gast
 
 from transpile.passes import sites, tree
@@ -12,14 +10,12 @@ from transpile.passes.analyse.causes import DOUBTS, UNANALYSED, WRITES, Cause
 from transpile.passes.analyse.types import (
     Effect,
     Function,
-    Mapping,
     Method,
-    Seq,
     Tensor,
     Type,
+    holds,
     is_number,
     is_python,
-    variety,
 )
 from transpile.passes.job import Job
 from transpile.passes.normalise import sizes
@@ -109,12 +105,6 @@ def refuse_shifting_closures(job: Job) -> None:
             if not passed and (tree.reads(node) & repeated or tree.reads(node.args.defaults)):
                 cause = "a nested function captures a variable that changes"
                 raise Refusal("F304", node.lineno, cause, "pass the variable as an argument")
-
-
-def holds(kind: Type, test: Callable[[Type], bool]) -> bool:
-    if isinstance(kind, Seq | Mapping):
-        return any(holds(item, test) for item in variety(kind))
-    return test(kind)
 
 
 def _is_tied_to_graph(kind: Type) -> bool:
