@@ -40,8 +40,6 @@ class LoopState:
 
     rolled: set[Key] = field(default_factory=set)
     """The loops that are being rewritten."""
-    growing: set[Key] = field(default_factory=set)
-    """The rolled loops whose state may get longer in each iteration."""
     aligned: set[Node] = field(default_factory=set)
     """The loops over dynamic axes whose sources have been cut to one length."""
     copies: dict[Node, int] = field(default_factory=dict)
@@ -96,7 +94,7 @@ class Choices:
     outlined: dict[Node, str] = field(default_factory=dict)
     """The strategy of each loop and branch that is to become functions and a helper's call."""
     growing: set[Key] = field(default_factory=set)
-    """The loops that have a better way to go than unrolling, if their state does grow."""
+    """The rolled loops whose state may get longer in each iteration."""
     reused: dict[Key, bool] = field(default_factory=dict)
     """The loops over shared blocks, and whether each may become a `chain`."""
     unshared: dict[Key, str] = field(default_factory=dict)

@@ -15,13 +15,10 @@ from transpile.passes import sites, tree
 from transpile.passes.analyse import arrays, effects, unrolled
 from transpile.passes.analyse.types import (
     UNKNOWN,
-    Mapping,
-    Seq,
     Tensor,
     Type,
     data,
     holds,
-    variety,
 )
 from transpile.passes.job import Job
 from transpile.passes.tree import Node
@@ -41,9 +38,9 @@ def takes(job: Job, call: Node) -> bool:
         return False
     if not tree.is_path(call.func) or flow.type(call.func) != callee.receiver:
         return False
-    given = [getattr(one, "value", one) if type(one) is gast.Starred else one for one in call.args]
+    given = [one.value if type(one) is gast.Starred else one for one in call.args]
     given += [keyword.value for keyword in call.keywords]
-    if not all(_is_passed(flow.type(one)) for one in (*given, call)):
+    if any(holds(flow.type(one), _needs_passes) for one in (*given, call)):
         return False
     if holds(flow.type(call), lambda kind: type(data(kind)) is float):
         return False  # a graph would round it
@@ -64,12 +61,10 @@ def _measures_results(job: Job) -> bool:
     return any(not tree.is_path(one) or tree.base_name(one) in own for one in asked)
 
 
-def _is_passed(kind: Type) -> bool:
-    """Whether a trace can take or give the value, and no pass has to follow it."""
-    if isinstance(kind, Seq | Mapping):
-        return all(map(_is_passed, variety(kind)))
+def _needs_passes(kind: Type) -> bool:
+    """Whether a trace can't take or give the value, or a pass has to follow it."""
     plain = isinstance(kind, Tensor) and not (kind.weak or kind.variable)
-    return plain or data(kind) is not UNKNOWN
+    return not plain and data(kind) is UNKNOWN
 
 
 def _inlined(flow: Any, call: Node, seen: set[Any]) -> Iterator[Any]:

@@ -106,7 +106,7 @@ class _Outline:
             self.inputs = selects.inputs(job, node, node.body + node.orelse)
             return
         self.state, self.carried = strategies.state_of(job, node), job.live.carried(node)
-        self.grows = sites.key_of(node) in job.loop_state.growing
+        self.grows = job.dialect.widens_loops and sites.key_of(node) in job.choices.growing
         # MindSpore runs an ordered loop's first iteration apart, which would repeat a seed.
         ordering = (effects.STATE, *[effects.RANDOM] * (not job.dialect.peels_ordered))
         self.ordered = bool(job.flow.effects_in(node, ordering))

@@ -108,9 +108,8 @@ def choose(job: Job) -> None:
             job.report(loop, "L202", "kept", _POOR_BET)
         else:
             job.loop_state.rolled.add(sites.key_of(loop))
-            job.choices.growing.update([sites.key_of(loop)] * bool(grown))
-            if grown and job.dialect.widens_loops:
-                job.loop_state.growing.add(sites.key_of(loop))
+            if grown:
+                job.choices.growing.add(sites.key_of(loop))
 
 
 def _has_dynamic_axis(kind: Type | None) -> bool:

@@ -154,7 +154,9 @@ def graph_traits(job: Job) -> None:
     flow, body = job.flow, job.function.body
     job.survey.graph_effects = flow.effects_in(body, (effects.RANDOM, effects.STATE))
     job.survey.traits = {one.kind for node in tree.walk(body) for one in flow.effects.get(node, ())}
-    job.survey.varying_sizes |= bool(job.dynamic or job.loop_state.growing)
+    job.survey.varying_sizes |= job.dynamic or (
+        job.dialect.widens_loops and bool(job.choices.growing)
+    )
     varying = job.survey.varying_sizes
     job.survey.tests_sizes = job.dialect.hides_sizes and not varying and sizes.are_tested(flow)
     job.survey.large_reads = arrays.shapes_read(flow)

@@ -107,7 +107,7 @@ class RepeatedBlocks:
         look = self.structure.of(layer)
         if look.floats and self.named().isdisjoint(id(one.owner) for one in look.floats):
             return self._with_named(look.loose, look)
-        if not self.lowers or self._is_single(layer):
+        if not self.lowers or self.is_single(layer):
             return self.key(layer)
         if id(layer) not in self._families:
             inner = [self.family(one) for one in self.sublayers(layer) if self.weights(one)]
@@ -166,7 +166,7 @@ class RepeatedBlocks:
         while level:
             level = [one for one in level if len(self.weights(one)) >= weights]
             if weights > 1:
-                level = [one for one in level if not self._is_single(one) or _grows(one)]
+                level = [one for one in level if not self.is_single(one) or _grows(one)]
             for one in level:
                 if not self.is_exposed(one):
                     found[self.family(one)][id(one)] = one
@@ -179,11 +179,11 @@ class RepeatedBlocks:
             members = [*self.groups[key].members.values()]
             apart = len({*map(self.key, members)}) == len(members) > 1
             self.groups[key].difference = self.why_not(members) if apart else ""
-            single = weights > 1 and all(map(self._is_single, found[key].values()))
+            single = weights > 1 and all(map(self.is_single, found[key].values()))
             self.groups[key].only_in_training = single
         return [self.groups[key] for key in keys]
 
-    def _is_single(self, layer: Any) -> bool:
+    def is_single(self, layer: Any) -> bool:
         """Whether it is one of the framework's own layers, with no others in it."""
         return is_library(type(layer)) and not self.sublayers(layer)
 

@@ -149,10 +149,11 @@ class _Maker:
         self.repeats.deferred.add(self.repeats.key(_instance(layer)))
 
     def trace_whole(self, layer: Type) -> bool:
-        repays = len(self.repeats.weights(_instance(layer))) >= _FEWEST_TRACED_WEIGHTS
-        if repays and self.traces:  # which the layer's own code may have changed
-            self.note_loops(layer)
-        return repays and self.traces
+        weights = self.repeats.weights(_instance(layer))  # first, since `traces` reads its code
+        if len(weights) < _FEWEST_TRACED_WEIGHTS or not self.traces:
+            return False
+        self.note_loops(layer)
+        return True
 
     def attribute(self, call: Key, loop: Key, layers: list[Type]) -> None:
         repeats, values, groups = self.repeats, [*map(_instance, layers)], self.reuse.groups

@@ -37,8 +37,8 @@ def complete(
         not (transpiled.survey.graph_effects or transpiled.survey.doubts),
     )
     spec.runs_replicas = any(one.cause == Cause.REPLICAS for one in transpiled.survey.graph_effects)
-    spec.draws = bool(unanalysed or attempt.skipped or effects.RANDOM in transpiled.survey.traits)
     spec.analysed = not (unanalysed or attempt.skipped)
+    spec.draws = not spec.analysed or effects.RANDOM in transpiled.survey.traits
     spec.differentiated |= transpiled.survey.differentiates
     spec.tests_sizes, attempt.observed = transpiled.survey.tests_sizes, spec.observed
     spec.varying_sizes = transpiled.survey.varying_sizes
@@ -55,13 +55,8 @@ def complete(
         ]
     spec.records_as_tuples = attempt.skipped is None
     # What MindSpore hands to Python at run time has a gradient of zero.
-    spec.strict_syntax = bool(unanalysed or attempt.skipped) and transpiled.survey.differentiates
-    if (
-        unanalysed
-        or attempt.skipped
-        or effects.LOSS in transpiled.survey.traits
-        or request.facts.reads_losses
-    ):
+    spec.strict_syntax = not spec.analysed and transpiled.survey.differentiates
+    if not spec.analysed or effects.LOSS in transpiled.survey.traits or request.facts.reads_losses:
         spec.layers = [one for one in request.guards.reached.values() if backend.has_losses(one)]
     if attempt.skipped is not None:
         call = inspect.BoundArguments(signature, dict(zip(signature.parameters, spec.args)))

@@ -112,10 +112,6 @@ def _repays(cell: Any) -> bool:
     return long or not is_library(construct) or bool(layers.sublayers(cell))
 
 
-def _is_single(cell: Any) -> bool:
-    return is_library(type(cell)) and not layers.sublayers(cell)
-
-
 def _method(cell: Any, repeats: RepeatedBlocks) -> Any:
     """Return a `construct` that is the Cell's trace for the given shapes, or else its own."""
     construct = unwrap(type(cell).construct)
@@ -271,7 +267,7 @@ class _Run:
         self.count += 1
         start = len(self.trace.ops)
         result = self._call(cell, args, kwargs)
-        if len(self.trace.ops) - start > _MOST_IN_A_LAYER and _is_single(cell):
+        if len(self.trace.ops) - start > _MOST_IN_A_LAYER and self.lowering.repeats.is_single(cell):
             raise Untraceable(f"`{type(cell).__name__}` has a long loop")
         return result
 
