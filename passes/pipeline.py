@@ -23,6 +23,7 @@ from transpile.passes.loops import (
     items,
     keep_alive,
     outline,
+    per_weight,
     random_ops,
     reductions,
     schedule,
@@ -91,6 +92,7 @@ PHASES: dict[str, tuple[Pass, ...]] = {
     "loops": (
         random_ops.ahead,
         loops.choose,
+        per_weight.choose,
         random_ops.refuse_others,
         exits.returns,
         collections.reversals,

@@ -40,6 +40,8 @@ class LoopState:
 
     rolled: set[Key] = field(default_factory=set)
     """The loops that are being rewritten."""
+    per_weight: set[Key] = field(default_factory=set)
+    """The loops that update weights. They aren't rolled, and their bodies become functions."""
     aligned: set[Node] = field(default_factory=set)
     """The loops over dynamic axes whose sources have been cut to one length."""
     copies: dict[Node, int] = field(default_factory=dict)

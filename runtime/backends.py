@@ -103,8 +103,8 @@ class Observed:
     """Tells whether the graph has a random operator with a seed."""
     calls: bool = False
     """Whether it calls a function that the backend has made, and that could be inlined."""
-    unrolled: dict[str, str] = field(default_factory=dict)
-    """The place of each loop that turned out not to be rollable, with the reason."""
+    conceded: dict[str, list[str]] = field(default_factory=dict)
+    """The place of each loop whose strategy turned out not to fit, with the next one and why."""
     lowered: bool = False
     """Whether it has code that the backend wrote, in a module whose stem is `LOWERED`."""
     notes: list[str] = field(default_factory=list)
@@ -165,8 +165,8 @@ class GraphSpec:
     """The build fills this in."""
 
     @property
-    def concessions(self) -> dict[str, str] | None:
-        return self.observed.unrolled if self.concedes else None
+    def concessions(self) -> dict[str, list[str]] | None:
+        return self.observed.conceded if self.concedes else None
 
 
 class Input:

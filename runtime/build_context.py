@@ -25,12 +25,10 @@ PLAIN = "plain"
 """The mode in which every helper runs the plain loop."""
 
 _SHORTEST = 3
-_LONGEST_CONCEDED = 64
-"""Beside the time to unroll a longer loop, that of another build is small."""
 LOCK = threading.RLock()
 _modes = [ADAPTIVE]
 _openings: list[tuple[int, list[int]]] = []
-_concessions: list[dict[str, str] | None] = [None]
+_concessions: list[dict[str, list[str]] | None] = [None]
 _thread = threading.local()
 _scopes: list[contextlib.ExitStack] = []
 _interrupts: list[BaseException] = []
@@ -214,10 +212,10 @@ def opens(count: Any) -> bool:
 
 
 @contextlib.contextmanager
-def conceding(places: dict[str, str] | None) -> Iterator[None]:
-    """Have a short loop that can't be rolled unrolled where it stands, and the build go on.
+def conceding(places: dict[str, list[str]] | None) -> Iterator[None]:
+    """Have a loop whose strategy can't be built take another where it stands, and the build go on.
 
-    `places` gets the place of each, with the reason. If it is None, they fail the build.
+    `places` gets the place of each, with that strategy and the reason. If it is None, they fail.
     """
     before = _concessions[0]
     with undone_by(lambda: _concessions.__setitem__(0, before)):
@@ -225,15 +223,17 @@ def conceding(places: dict[str, str] | None) -> Iterator[None]:
         yield
 
 
-def concedes(reason: str, count: Any, place: str | None) -> bool:
-    """Whether the loop at a place is to be unrolled, since no rolled form of it can be built.
+def concedes(reason: str, count: Any, place: str | None, instead: str = "") -> bool:
+    """Whether the loop at a place is to take the strategy `instead`, or else to be unrolled.
 
     Only the decorator's code gives its helpers a `place`.
     """
-    places, short = _concessions[0], type(count) is int and 0 < count <= _LONGEST_CONCEDED
-    if places is None or place is None or not short or current() != STRICT:
+    places = _concessions[0]
+    if places is None or place is None or type(count) is not int or count <= 0:
         return False
-    places[place] = reason
+    if current() != STRICT:
+        return False
+    places[place] = [instead, reason]
     return True
 
 

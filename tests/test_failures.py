@@ -52,7 +52,8 @@ def test_a_loop_that_cannot_be_rolled_is_unrolled_where_it_stands(kit, case):
     oracle.assert_same(f(*args), module.f(*args), slack=10)
     report = f.explain(*args)
     site, neighbour = [one for one in report.sites if one.kind == "loop"][-2:]
-    assert site.code == "L203" and site.reason.startswith("it is unrolled"), report
+    mapped = case == "like results" and kit.framework == "mindspore"
+    assert site.strategy == "hypermap" if mapped else "it is unrolled" in site.reason, report
     assert neighbour.code == "L102" and "failed to build" not in str(report)
     kit.check_gradients(f, module.f, *args)
 
@@ -62,7 +63,54 @@ def test_results_that_cannot_be_stacked_stay_a_list(kit):
     module, args = pyramid(kit, site)
     f = auto_graph(module.f, strict=True)
     oracle.assert_same(f(*args), module.f(*args), slack=10)
-    assert [one.code for one in f.explain(*args).sites][-2:] == ["L203", "L102"]
+    report = f.explain(*args)
+    assert [one.code for one in report.sites][-2:] == ["L203", "L102"]
+    assert "failed to build" not in str(report)
+
+
+GRADIENTS = """
+weights = [$Variable($tensor(np.ones(1 + k % 3, "f") * k), name=f"w{k}") for k in range(70)]
+
+def loss(x):
+    return sum($sum($tanh(w * x)) for w in weights)
+
+$slopes
+
+def f(x):
+    parts = [part * 2 for part in slopes(x)]
+    $site
+"""
+
+
+@pytest.mark.parametrize(
+    "site",
+    [
+        "return [$cumsum(one, 0) for one in parts]",
+        "return sum($sum(one * one) for one in parts)",
+        "for one in parts:\n        x = x * 0.5 + $sum(one)\n    return x",
+    ],
+)
+def test_a_long_list_that_turns_out_ragged_costs_no_second_build(kit, site):
+    slopes = kit.pick(
+        "slopes = ms.grad(loss, None, weights)",
+        "@tf.function\ndef slopes(x):\n    return tf.gradients(loss(x), weights)",
+    )
+    module = kit.load(GRADIENTS.replace("$site", site), slopes=slopes)
+    f, x = auto_graph(module.f, strict=True), kit.tensor(0.01)
+    oracle.assert_same(f(x), module.f(x), slack=10)
+    assert f.explain(x).compiled and "failed to build" not in str(f.explain(x))
+
+
+def test_an_operator_without_a_batching_rule_is_rolled_in_the_same_build(tf_kit):
+    text = """
+        def f(xs):
+            return tf.stack([tf.math.cumulative_logsumexp(x) for x in xs @ tf.transpose(xs)])
+    """
+    f, xs = auto_graph(tf_kit.load(text).f, strict=True), tf_kit.normal(9, 4)
+    tf_kit.check(f, xs, gradients=True)
+    report = f.explain(xs)
+    assert report.sites[0].strategy == "map_fn" and "vmap failed" in report.sites[0].reason
+    assert "rt.map(" in report.source
 
 
 def test_a_loaded_graph_reports_its_unrolled_loop(kit, tmp_path, monkeypatch):

@@ -100,6 +100,9 @@ class Facts(Protocol):
         it.
         """
 
+    def weight_id(self, kind: Type) -> int:
+        """Return a number that is this weight's alone, or 0 if the type isn't one weight's own."""
+
     def is_pure(self, function: Api) -> bool:
         """Whether a function that isn't a framework's is known to have no effect of its own."""
 

@@ -77,6 +77,8 @@ class _Write:
             slot = node.targets[0]
         elif isinstance(node, gast.Expr) and method == "assign" and len(value.args) == 1:
             slot, value = value.func.value, value.args[0]
+            if not isinstance(job.flow.type(getattr(slot, "value", None)), Tensor):
+                return None  # the item is a variable of its own
         elif method == "write" and receiver == tree.assigned_name(node) and len(value.args) == 2:
             if receiver and len(tree.mentions(loop.body, receiver)) == 2:
                 return cls(job, loop, node, value.func.value, value.args[:1], value.args[1])

@@ -31,7 +31,7 @@ from transpile.passes.analyse.flow import appended, is_bound
 from transpile.passes.analyse.types import UNKNOWN, Tensor, is_strong
 from transpile.passes.branches import selects
 from transpile.passes.job import Job
-from transpile.passes.loops import broadcast, footprint, strategies
+from transpile.passes.loops import broadcast, footprint, per_weight, strategies
 from transpile.passes.loops.collections import collected
 from transpile.passes.normalise import exits, loops
 from transpile.passes.tree import Block, Node
@@ -40,12 +40,12 @@ _LONG, _FEW = 64, 8
 
 
 def run(job: Job) -> None:
-    chosen = [
-        pair
-        for pair in job.statements(gast.stmt, inner_first=True)
-        if pair[1] in job.choices.outlined
-    ]
-    plans = [_Outline(job, block, node) for block, node in chosen]
+    plans: list[_Outline | per_weight.Outline] = []
+    for block, node in job.statements(gast.stmt, inner_first=True):
+        if node in job.choices.outlined:
+            plans.append(_Outline(job, block, node))
+        elif sites.key_of(node) in job.loop_state.per_weight and per_weight.suits(job, node):
+            plans.append(per_weight.Outline(job, block, node))
     for plan in plans:
         plan.apply()
     body = job.function.body
@@ -221,7 +221,8 @@ class _Outline:
         native = self._is_native(pairs, items)
         if job.target.front_end == "call" and self.strategy in strategies.ROLLED or native:
             for name, item in items.items():
-                broadcast.settle(job, self.block, position, name, self.flow.type(item))
+                if native or self._stacks(item, pairs):
+                    broadcast.settle(job, self.block, position, name, self.flow.type(item))
         if (
             self.state
             or self.strategy == "while"
@@ -242,6 +243,16 @@ class _Outline:
             self._store(list(items), call),
         ]
 
+    def _stacks(self, item: Node, pairs: list[loops.Source]) -> bool:
+        """Whether a rolled loop is sure to give its items as one tensor.
+
+        One that the build has to unroll gives a list, if they turn out to differ.
+        """
+        steady = all(getattr(self.flow.head[self.node].get(x), "settled", 0) for x in self.state)
+        like = all(broadcast.can_stack(self.flow.type(source)) for _, source in pairs)
+        known = getattr(self.flow.type(item), "settled", False)
+        return known or (steady and like) or self.job.dynamic or self.grows
+
     def _is_native(self, pairs: list[loops.Source], items: dict[str, Node]) -> bool:
         """Whether the facts show all that the `map` helper would check."""
         kinds = [self.flow.type(source) for _, source in pairs]
@@ -249,6 +260,9 @@ class _Outline:
             isinstance(self.flow.type(one), Tensor) for one in items.values()
         ):
             return False
+        if self.job.target.front_end == "call" and self.job.effects(effects.COSTLY):
+            if self.job.effects(effects.FOREIGN, self.node):
+                return False  # if an operator has no batching rule, the helper spares a build
         if self.job.target.front_end == "call" and self.node not in self.job.loop_state.limits:
             made = [self.flow.type(one) for one in items.values()]
             if any(getattr(kind, "dtype", None) is None for kind in made):

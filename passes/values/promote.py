@@ -83,7 +83,7 @@ def declare(job: Job) -> None:
         if loop in job.choices.outlined or not flow.trip_count(loop) or loop in flow.dynamic:
             continue
         if not tree.contains(loop.body, (gast.Break, gast.Continue, gast.Delete)):
-            certain = tree.stores([one for one in loop.body if type(one) is gast.Assign])
+            certain = tree.stores([loop.target, *(x for x in loop.body if type(x) is gast.Assign)])
             for name in job.live.outliving(loop):
                 if name in certain and name not in (*flow.before[loop], *job.live.carried(loop)):
                     block.insert(block.index(loop), tree.statement("x = None", loop, x=name))

@@ -25,16 +25,21 @@ UNSET = _Unset("<unset>")
 Step = Callable[..., Any]
 
 UNLIKE = "the loop walks something other than like tensors"
-RAGGED = "its iterations give tensors that can't be stacked"
+NO_TENSOR = "an iteration gives something other than a tensor"
 UNSTEADY = "the carried values change in shape or type between iterations"
 """Why a loop can't be rolled."""
+LONGEST_UNSTEADY = 64
+"""A longer loop whose state changes shape may have a better way than unrolling."""
+NO_LIST = "the loop walks or indexes something other than a list"
 
 
 def columns(results: Sequence[Any], outputs: int) -> Any:
     """One list for each output of a function that gives `outputs` of them."""
     if outputs == 1:
         return list(results)
-    return tuple([[result[k] for result in results] for k in range(outputs)])
+    if not (results and outputs):
+        return tuple([[] for _ in range(outputs)])
+    return tuple([list(column) for column in zip(*results)])
 
 
 def map(function: Step, sources: Sequence[Any], outputs: int) -> Any:
@@ -100,3 +105,9 @@ def reduce(combine: Step, start: Any, terms: Sequence[Any]) -> Any:
     for term in terms:
         start = term if start is None else combine(start, term)
     return start
+
+
+def each_weight(update: Step, lists: Sequence[Any], length: Any) -> None:
+    """Call `update` with an item of each list, for `length` positions or for all that they have."""
+    for k in range(min([len(one) for one in lists]) if length is None else length):
+        update(*[one[k] for one in lists])

@@ -43,6 +43,7 @@ from transpile.runtime.mindspore.values import (
     numbers,
     truth,
 )
+from transpile.runtime.mindspore.weight_loops import each_weight
 from transpile.runtime.mindspore.widening import widened
 
 jit = decorator("mindspore")
@@ -64,6 +65,7 @@ __all__ = [
     "concat",
     "cond",
     "constant",
+    "each_weight",
     "either",
     "grid",
     "hypermap",

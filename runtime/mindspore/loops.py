@@ -119,21 +119,24 @@ def _would_widen(tensors: Any) -> bool:
 
 
 @decides
-def _concedes(reason: str, sources: Sequence[Any], length: Any, stop: Any, place: Any) -> bool:
-    """Whether the loop is to be unrolled for this reason."""
+def _concedes(
+    reason: str, sources: Sequence[Any], length: Any, stop: Any, place: Any, instead: str = ""
+) -> bool:
+    """Whether the loop is to take the strategy `instead` for this reason, or to be unrolled."""
     lists = [one for one in sources if not (is_fixed(one) and one.shape)]
     if not all(isinstance(one, list | tuple) and all(map(is_fixed, one)) for one in lists):
         return False
     if stop is not None or type(length) not in _COUNTS:
         return False
-    if reason == plain.UNLIKE and all(map(are_like, lists)):
-        return False
-    counts = [*map(_length, sources), *([] if length is None else [length])]
-    return build_context.concedes(reason, min(counts), place)
+    count = min([*map(_length, sources), *([] if length is None else [length])])
+    refused = (
+        all(map(are_like, lists)) if reason == plain.UNLIKE else count > plain.LONGEST_UNSTEADY
+    )
+    return not refused and build_context.concedes(reason, count, place, instead)
 
 
 def batched_map(function: Step, *sources: Any, outputs: int = 1, place: Any = None) -> Any:
-    if _concedes(plain.UNLIKE, sources, None, None, place):
+    if _concedes(plain.UNLIKE, sources, None, None, place, "hypermap"):
         return hypermap(function, *sources, outputs=outputs)
     count = _rolled_count(sources, None)
     if not count:
@@ -304,6 +307,9 @@ def scan(
             if _opens(sources, length, stop):
                 return _unrolled(step, state, sources, length, outputs)
             return getattr(FUNCTIONS, loop)(step, state, sources, buffers, model, _ZERO, end)
+    if not (state or ordered or draws) and length is None and outputs:
+        if _concedes(plain.UNLIKE, sources, length, stop, place, "hypermap"):
+            return _restacked(plain.parts(hypermap(step, *sources, outputs=outputs), outputs), 0)
     if _concedes(plain.UNLIKE, sources, length, stop, place):
         return _unrolled(step, state, sources, length, outputs)
     if not _may_roll(draws):
@@ -329,20 +335,20 @@ def _unrolled(step: Step, state: Any, tensors: Any, length: Any, outputs: int) -
     """Give what a rolled loop does, by a copy of the step for each iteration."""
     items, width = tuple([rows(one) for one in tensors]), len(state)
     found = plain.parts(plain.scan(step, state, items, length, outputs, None), width + outputs)
-    return plain.whole(found[:width] + tuple([_restacked(one) for one in found[width:]]))
+    return _restacked(found, width)
 
 
-def _restacked(items: Any) -> Any:
-    if _must_be_like(items):
-        items = ops.stack(items)
-    return items
+def _restacked(found: Any, width: int) -> Any:
+    """Give a scan's result, in which each list after the state is stacked if it can be."""
+    lists = [ops.stack(one) if _can_stack(one) else one for one in found[width:]]
+    return plain.whole(found[:width] + tuple(lists))
 
 
 @decides
-def _must_be_like(items: Any) -> bool:
-    if not are_like(items):
-        raise build_context.ConditionFailed(plain.RAGGED)
-    return True
+def _can_stack(items: Any) -> bool:
+    if not all(map(is_fixed, items)):
+        raise build_context.ConditionFailed(plain.NO_TENSOR)
+    return bool(are_like(items))
 
 
 @decides

@@ -30,6 +30,7 @@ from transpile.runtime.mindspore._internals import (
     index_by_tuple,
     nn_func,
     normalize_integers,
+    standard_method,
     tensor_method,
     tensor_transpose,
 )
@@ -71,6 +72,24 @@ _as_type = _Shortcut(do_type_cast, _cast)
 def _do_type_cast(data: Any, wanted: Any, operator: Any) -> Any:
     """Call the shortcut for `do_type_cast`, where the compiler insists on a function."""
     return _as_type(data, wanted, operator)
+
+
+_list, _tuple = standard_method.list_func, standard_method.tuple_func
+_make_list, _make_tuple = ops.functional.make_list, ops.functional.make_tuple
+_has_any_length = ops.functional.is_sequence_shape_unknown
+
+
+def _as_list(data: Any) -> Any:
+    """Make the list at once. The compiler adds item by item, in a time that grows as the square."""
+    if isinstance(data, (list, tuple)) and not _has_any_length(data) and len(data) > 1:
+        return _make_list(*data)
+    return _list(data)
+
+
+def _as_tuple(data: Any) -> Any:
+    if isinstance(data, (list, tuple)) and not _has_any_length(data) and len(data) > 1:
+        return _make_tuple(*data)
+    return _tuple(data)
 
 
 def _transpose(x: Any, *axes: Any) -> Any:
@@ -155,6 +174,10 @@ _SHORTCUTS = [
     (arg_handler, "_normalize_int_sequence", _as_integers),
     (arg_dtype_cast, "do_type_cast", _do_type_cast),
 ] * find.has(SHORTCUTS)
+_CONVERSIONS = [
+    (standard_method, "list_func", _as_list),
+    (standard_method, "tuple_func", _as_tuple),
+]
 _CORRECTIONS = [
     (tensor_method, "deprecated_tensor_transpose", _transpose),
     (ClipByGlobalNorm, "construct", _clip_by_global_norm),
@@ -167,6 +190,7 @@ def applied(writes: bool = True, seeded: bool = False) -> AbstractContextManager
     """Patch MindSpore for the compile of one of our graphs, which may update weights or draw."""
     patches: list[Any] = [
         *_SHORTCUTS,
+        *_CONVERSIONS,
         *_UNPRINTED,
         *_CORRECTIONS,
         *positions.PATCHES,

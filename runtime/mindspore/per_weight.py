@@ -102,6 +102,17 @@ def _run(kinds: Sequence[Any], start: int, length: int) -> Run:
     return Run(start, length, count)
 
 
+def is_plain(items: Sequence[Any]) -> bool:
+    """Whether a function that isn't inlined can take each of these."""
+    return all(type(one) in _PLAIN for one in items)
+
+
+def note_shared(what: str, found: Sequence[Run]) -> None:
+    observed, count = _builds[0][1], sum(one.length * one.times for one in found)
+    observed.calls = observed.lowered = True
+    observed.notes.append(f"{what} is shared by {count} weights")
+
+
 def packed(update: Any, *common: Any) -> Any:
     """Take the place of `ops.partial`."""
     return common
@@ -113,14 +124,12 @@ def mapper(update: Any, usual: Any) -> Callable[..., Any]:
     @decides
     def choose(common: Any, columns: Any) -> str:
         fit = all(type(one) is tuple and len(one) == len(columns[0]) for one in columns)
-        fit = fit and all(type(x) in _PLAIN for some in (common, *columns) for x in some)
+        fit = fit and all(map(is_plain, (common, *columns)))
         fit = fit and any(all(type(x) is Abstract for x in some) for some in columns)
         found = runs([*map(repr, zip(*columns))]) if fit else []
         if not found:
             return function_table.put(_unshared(update, usual, len(common), len(columns)))
-        observed, count = _builds[0][1], sum(one.length * one.times for one in found)
-        observed.calls = observed.lowered = True
-        observed.notes.append(f"an update's code is shared by {count} weights")
+        note_shared("an update's code", found)
         return function_table.put(_written(update, found, common, columns))
 
     def apply(common: Any, *columns: Any) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import mindspore as ms
@@ -26,6 +26,7 @@ class Abstract:
 
     shape: tuple[int, ...]
     dtype: Any
+    is_weight: bool = field(default=False, compare=False, repr=False, kw_only=True)
 
 
 class Opaque:
@@ -43,7 +44,9 @@ def in_graph() -> bool:
 
 def _value(shape: Any, dtype: Any, value: Any) -> Any:
     if isinstance(dtype, type(ms.dtype.tensor_type)):
-        return Abstract(tuple(shape), dtype.element_type())
+        return Abstract(
+            tuple(shape), dtype.element_type(), is_weight=type(dtype).__name__ == "RefType"
+        )
     if isinstance(dtype, list | tuple):
         if isinstance(value, dict):
             return dict(zip(value, map(_value, shape, dtype, value.values())))

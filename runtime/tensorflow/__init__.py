@@ -42,6 +42,7 @@ from transpile.runtime.tensorflow.values import (
     python,
     truth,
 )
+from transpile.runtime.tensorflow.weight_loops import each_weight
 
 jit = decorator("tensorflow")
 
@@ -62,6 +63,7 @@ __all__ = [
     "concat",
     "cond",
     "constant",
+    "each_weight",
     "either",
     "grid",
     "item",

@@ -38,13 +38,14 @@ def within(
         start = len(graph.get_operations())
         result = function(*items)
         if not all(map(is_tensor, plain.parts(result, outputs))):
-            raise build_context.ConditionFailed("an iteration gives something other than a tensor")
+            raise build_context.ConditionFailed(plain.NO_TENSOR)
         results = 0 if reduced else sum(map(_size, tf.nest.flatten(result)))
         need = rounds * (_peak(graph.get_operations()[start:], items) - results)
         if need > max(memory, relative * rounds * (sum(map(_size, items)) + results)):
             build_context.give_up(f"all iterations at once would take about {need:,} bytes")
         return result
 
+    vars(measured)["unmeasured"] = function
     return measured
 
 

@@ -19,6 +19,7 @@ from transpile.runtime.tensorflow import (
     optimizers,
     recurrent,
     trace_limits,
+    weight_loops,
     xla,
 )
 from transpile.runtime.tensorflow._internals import pywrap_tfe, values_util, variable_accessed
@@ -78,6 +79,7 @@ class _Graph:
                 stack.enter_context(batch_norm.fused())
             if spec.shares and not spec.inlined:
                 stack.enter_context(optimizers.shared(spec.observed))
+                stack.enter_context(weight_loops.shared(spec.observed))
             self.trace = Trace(spec, **options)
         self.xla = spec.observed.xla = bool(options["jit_compile"])
         self.seeds = seeds = watcher.seeds

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from transpile.runtime import build_context
+from transpile.runtime.errors import summary
 from transpile.runtime.forms import plain
 from transpile.runtime.tensorflow.branches import is_unset, rehearse
 from transpile.runtime.tensorflow.sizes import Size
@@ -53,13 +54,13 @@ def _vectorised(function: Step, tensors: Sequence[Any], outputs: int) -> Any:
     def one(items: Any) -> Any:
         result = refuse_masks(function(*items))
         if not all(is_tensor(x) for x in (result if outputs != 1 else [result])):
-            raise build_context.ConditionFailed("an iteration gives something other than a tensor")
+            raise build_context.ConditionFailed(plain.NO_TENSOR)
         return result
 
     return tf.vectorized_map(one, tuple(tensors), fallback_to_while_loop=False, warn=False)
 
 
-def batched_map(function: Step, *sources: Any, outputs: int = 1) -> Any:
+def batched_map(function: Step, *sources: Any, outputs: int = 1, place: str | None = None) -> Any:
     lists = [source for source in sources if isinstance(source, list | tuple)]
     ragged = any(not are_like(one) for one in lists) and all(
         is_tensor(x) for one in lists for x in one
@@ -69,7 +70,13 @@ def batched_map(function: Step, *sources: Any, outputs: int = 1) -> Any:
     found = _stacked(sources)
     if found is None:
         return plain.map(function, _listed(sources), outputs)
-    return _vectorised(function, found[0], outputs)
+    try:
+        return _vectorised(function, found[0], outputs)
+    except ValueError as error:  # an operator has no batching rule
+        why = f"vmap failed to build: {summary(error)}"
+        if not build_context.concedes(why, found[1], place, "map_fn"):
+            raise
+    return map_fn(getattr(function, "unmeasured", function), *found[0], outputs=outputs)
 
 
 def _listed(sources: Sequence[Any]) -> list[Any]:
@@ -90,7 +97,7 @@ def _grouped(function: Step, sources: Sequence[Any], outputs: int) -> Any:
             results[members[0]] = function(*iterations[members[0]])
             continue
         batch = _vectorised(
-            function, [tf.stack(c) for c in zip(*(iterations[k] for k in members))], outputs
+            function, [stack(c) for c in zip(*(iterations[k] for k in members))], outputs
         )
         split = tf.unstack(batch) if outputs == 1 else zip(*(tf.unstack(one) for one in batch))
         for position, result in zip(members, split):
@@ -252,13 +259,14 @@ def scan(
         # In a graph of ours, `aligned` or the call boundary ensures that there is an iteration.
         unsure = is_tensor(count) and build_context.current() != build_context.STRICT
         if not stable or later != specs or unsure:
-            if build_context.concedes(plain.UNSTEADY, count, place):
+            short = type(count) is int and count <= plain.LONGEST_UNSTEADY
+            if short and build_context.concedes(plain.UNSTEADY, count, place):
                 return _unrolled(step, state, tensors, count, outputs)
             build_context.give_up(plain.UNSTEADY)
             return plain.scan(step, state, _listed(sources), length, outputs, stop)
         state, peeled = advance(*state, *_first(tensors))
     if not _are_fixed(specs) and not all(isinstance(spec, tf.TensorSpec) for spec in specs):
-        raise build_context.ConditionFailed("an iteration gives something other than a tensor")
+        raise build_context.ConditionFailed(plain.NO_TENSOR)
     return _rolled(advance, state, tensors, count, specs, peeled, stop, ordered)
 
 
@@ -266,9 +274,10 @@ def _unrolled(step: Step, state: Any, tensors: Sequence[Any], count: Any, output
     """Give what `_rolled` does, by a copy of the step for each iteration."""
     found = plain.scan(step, state, _listed(tensors), count, outputs, None)
     parts = plain.parts(found, len(state) + outputs)
-    if not all(map(are_like, refuse_masks(parts)[len(state) :])):
-        raise build_context.ConditionFailed(plain.RAGGED)
-    return plain.whole((*parts[: len(state)], *map(tf.stack, parts[len(state) :])))
+    lists = refuse_masks(parts)[len(state) :]
+    if not all(is_tensor(item) for one in lists for item in one):
+        raise build_context.ConditionFailed(plain.NO_TENSOR)
+    return plain.whole((*parts[: len(state)], *(stack(x) if are_like(x) else x for x in lists)))
 
 
 def _rolled(

@@ -53,28 +53,48 @@ class NeedsIdentity(BaseException):
 
 
 def for_each(
-    rows: Sequence[Row], traced: Callable[..., Any], usual: Callable[..., Any]
+    rows: Sequence[Row],
+    traced: Callable[..., Any],
+    usual: Callable[..., Any],
+    fewest: int = 0,
+    by_shape: bool = False,
 ) -> tuple[list[Any], int]:
-    """Return `usual(*row)` for each row, and how many rows called a shared trace of `traced`."""
+    """Return `usual(*row)` for each row, and how many rows called a shared trace of `traced`.
+
+    A trace is called only if it has the `fewest` operators. Its result has sizes only if the
+    traces are made `by_shape`.
+    """
     results: list[Any] = []
     functions: dict[Hashable, Any] = {}
-    keys = [[_key(row, sized) for row in rows] for sized in (False, True)]
+    ways = [True] if by_shape else [False, True]
+    keys = [[_key(row, sized) for row in rows] for sized in ways]
     counts, shared = collections.Counter(key for some in keys for key in some if key), 0
     for row, *own in zip(rows, *keys):
-        for sized, key in enumerate(own):
+        for sized, key in zip(ways, own):
             if key not in functions:
                 functions[key] = (
-                    _trace(traced, row, bool(sized)) if counts[key] >= _FEWEST else None
+                    _trace(traced, row, sized, fewest) if counts[key] >= _FEWEST else None
                 )
             if functions[key] is not NeedsSizes:
                 break
-        if isinstance(functions[key], tf.types.experimental.ConcreteFunction):
+        if _serves(functions[key], row):
             with calling.unoptimised():
                 results.append(_call(functions[key], row))
             shared += 1
         else:
             results.append(usual(*row))
     return results, shared
+
+
+def _serves(function: Any, row: Row) -> bool:
+    """Whether it is a trace that captures none of the row's variables.
+
+    It would take such a one for two, and not keep its reads and writes in order.
+    """
+    if not isinstance(function, tf.types.experimental.ConcreteFunction):
+        return False
+    handles = {id(variable(one).handle) for one in row if _is_variable(one)}
+    return handles.isdisjoint(map(id, function.captured_inputs))
 
 
 def _is_variable(value: Any) -> bool:
@@ -102,7 +122,7 @@ def _key(row: Row, sized: bool) -> Hashable:
     return tuple(parts) if len(set(handles)) == len(handles) else None
 
 
-def _trace(body: Callable[..., Any], row: Row, sized: bool) -> Any:
+def _trace(body: Callable[..., Any], row: Row, sized: bool, fewest: int) -> Any:
     """Return the function for rows like this one, `NeedsSizes`, or None if there can be none."""
 
     def shape(value: Any) -> Any:
@@ -135,7 +155,8 @@ def _trace(body: Callable[..., Any], row: Row, sized: bool) -> Any:
         return None if sized else NeedsSizes
     graph = concrete.graph
     graph.variables = [one for one in graph.variables if not isinstance(one, _Proxy)]
-    return None if has_seeded_random_op(graph) else concrete
+    short = len(graph.get_operations()) - len(graph.inputs) < fewest
+    return None if short or has_seeded_random_op(graph) else concrete
 
 
 def _call(concrete: Any, row: Row) -> Any:
@@ -149,7 +170,7 @@ def _call(concrete: Any, row: Row) -> Any:
 
 def _is_operators(frame: types.FrameType) -> bool:
     name = str(frame.f_globals.get("__name__"))
-    return name.startswith((*_OPERATORS, "transpile")) and not name.endswith(".optimizer")
+    return name.startswith((*_OPERATORS, "transpile.")) and not name.endswith(".optimizer")
 
 
 def _refusing(usual: property) -> property:

@@ -56,15 +56,20 @@ def grid(value: Any) -> Any:
     return [rows(row) for row in rows(value)]
 
 
+def _read(items: Any) -> list[Any]:
+    """Return the items, with each variable read: `tf.stack` can't take one of Keras'."""
+    return [tf.convert_to_tensor(one) if is_tensor(one) else one for one in items]
+
+
 def stack(value: Any, axis: int = 0) -> Any:
     if not is_tensor(value):
-        return tf.stack(list(value), axis)
+        return tf.stack(_read(value), axis)
     return _moved(value, 0, axis) if axis else value
 
 
 def concat(value: Any, axis: int = 0) -> Any:
     if not is_tensor(value):
-        return tf.concat(list(value), axis)
+        return tf.concat(_read(value), axis)
     axis = range(value.shape.rank - 1)[axis]
     moved = _moved(value, 0, axis)
     sizes = moved.shape.as_list() if moved.shape.is_fully_defined() else tf.unstack(tf.shape(moved))

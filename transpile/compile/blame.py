@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import traceback
 from collections.abc import Iterable
+from dataclasses import replace
 
 from transpile.compile.generate import Generated
 from transpile.frontend import sources
@@ -29,20 +30,30 @@ def site_of(generated: Generated, error: BuildError) -> Key | None:
     return next(filter(None, (_site_at(generated, line) for line in lines)), None)
 
 
-def _site_at(generated: Generated, line: int, kinds: str = "LBC") -> Key | None:
-    spans = generated.transpiled.choices.spans
-    around = [key for key in generated.transpiled.choices.used if line in spans[key]]
-    around = [key for key in around if key[0] in kinds]
-    return min(around, key=lambda key: len(spans[key]), default=None)
+def _site_at(generated: Generated, line: int, only_loops: bool = False) -> Key | None:
+    choices = generated.transpiled.choices
+    around = [key for key in choices.used if line in choices.spans[key]]
+    if only_loops:
+        around = [key for key in around if key[0] == "L" and key not in choices.reused]
+    return min(around, key=lambda key: len(choices.spans[key]), default=None)
 
 
-def unrolled_sites(made: Iterable[Generated], reasons: dict[str, str]) -> dict[Key, Site]:
-    """Return the sites of the loops that a build has unrolled, from the reason for each place."""
+def conceded_sites(made: Iterable[Generated], conceded: dict[str, list[str]]) -> dict[Key, Site]:
+    """Return the sites of the loops that a build has given another strategy, or unrolled."""
     found = {}
     for generated in made:
-        for place in generated.places.keys() & reasons.keys():
-            if key := _site_at(generated, generated.places[place], "L"):
-                found[key] = sites.site(key, "L203", "kept", f"it is unrolled: {reasons[place]}")
+        for place in generated.places.keys() & conceded.keys():
+            strategy, reason = conceded[place]
+            if not (key := _site_at(generated, generated.places[place], only_loops=True)):
+                continue
+            if not strategy:
+                found[key] = sites.site(key, "L203", "kept", f"it is unrolled: {reason}")
+            elif (chosen := generated.transpiled.choices.sites[key]).code == "L103":
+                found[key] = replace(
+                    chosen, reason=f"its terms are computed by {strategy}: {reason}"
+                )
+            else:
+                found[key] = replace(chosen, strategy=strategy, reason=reason)
     return found
 
 

@@ -50,7 +50,7 @@ class CachedBuild:
         self._files = [*(site.file for site in own), *self._start.files]
         extra = self._start.extra
         extra["source"] = generated.source
-        spec.observed.unrolled |= extra.setdefault("unrolled", spec.observed.unrolled)
+        spec.observed.conceded |= extra.setdefault("conceded", spec.observed.conceded)
         self.calls = extra.setdefault("calls", reuse.repeats.calls or spec.observed.calls)
         for name, found in vars(outcome).items():  # tracing fills these in
             if isinstance(found, set):

@@ -54,8 +54,8 @@ class Attempt:
         if self.skipped:
             return placed(self.skipped.sites)
         made = self.generated, *self.reuse.rewritten
-        unrolled = blame.unrolled_sites(made, self.observed.unrolled)
-        return placed(self.reuse.sites(self.transpiled.choices.sites | unrolled))
+        conceded = blame.conceded_sites(made, self.observed.conceded)
+        return placed(self.reuse.sites(self.transpiled.choices.sites | conceded))
 
     def notes(self) -> list[str]:
         said = (

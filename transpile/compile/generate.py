@@ -159,7 +159,8 @@ def _with_places(
 
     Also returns the user's line for each. A place is alike in every process, for the disk's sake.
     """
-    names = "scan", "map" if transpiled.framework == "mindspore" else "map_fn"
+    may_roll = transpiled.framework == "mindspore" or transpiled.plan.optimize != "steps"
+    names = ["scan", "map_fn", *["map"] * may_roll]
     helpers = {f"{transpiled.preamble.runtime_name}.{name}" for name in names}
     choices, places = transpiled.choices, dict[str, int]()
     growing = {line for key in choices.growing for line in choices.spans.get(key, ())}

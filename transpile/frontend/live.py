@@ -120,6 +120,8 @@ class LiveFacts:
         self.comments: dict[int, Comment] = {}
         self.directives: dict[int, str] = {}
         self._described: dict[int, tuple[Any, Type]] = {}
+        self._weights: set[int] = set()
+        """The `id` of each type that was made for one weight."""
         self._scopes: dict[types.FunctionType, LiveScope] = {}
         self._modules: dict[str, Any] = {}
         self._classes: dict[str, Any] = {}
@@ -162,6 +164,9 @@ class LiveFacts:
             self.deferred.add(function.scope.function.__code__)
         elif function.scope is not None:
             self.analysed[function.scope.function.__code__] = function.scope.function
+
+    def weight_id(self, kind: Type) -> int:
+        return id(kind) * (id(kind) in self._weights)
 
     def is_pure(self, function: Api) -> bool:
         """Whether a library's function has no effect.
@@ -292,7 +297,9 @@ class LiveFacts:
             if (why := backend.obstacle(value)) is not None:
                 raise Refusal("F304", 0, why, "pass plain tensors of fixed shape")
             self.masked |= backend.has_mask(value)
-            return Tensor(*backend.describe(value), variable=kind == signature.VARIABLE)
+            tensor = Tensor(*backend.describe(value), variable=kind == signature.VARIABLE)
+            self._weights |= {id(tensor)} if tensor.variable and not argument else set()
+            return tensor
         layer = backend.layer(value)
         if layer is None:
             return Known(value)

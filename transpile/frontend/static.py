@@ -384,6 +384,9 @@ class SourceFacts:
     def note_entry(self, function: Function, deferred: bool) -> None:
         pass
 
+    def weight_id(self, kind: Type) -> int:
+        return 0
+
     def is_pure(self, function: Api) -> bool:
         return False
 
