@@ -71,12 +71,16 @@ def transpiling(name: str, function: Any, args: list[Any]) -> float:
     return statistics.median(_seconds(once, 1) for _ in range(TRANSPILES))
 
 
-def _with_loops(count: int) -> Any:
-    loop = (
-        "    for x in xs:\n        h = h * x + {}\n    ys = [h * x for x in xs]\n    h = ys[-1]\n"
-    )
-    source = "def f(xs, h):\n" + "".join(map(loop.format, range(count // 2))) + "    return h\n"
-    return modules.load("loops", source, {}).f
+_PAIRS = {
+    "half of them fill a list": "ys = [h * x for x in xs]\n    h = ys[-1]",
+    "half of them are kept": "for i in range(1, 5):\n        h = h * xs[:i][-1]",
+}
+"""What follows each loop that carries a tensor."""
+
+
+def _with_loops(count: int, other: str) -> Any:
+    pairs = (f"    for x in xs:\n        h = h * x + {k}\n    {other}\n" for k in range(count // 2))
+    return modules.load("loops", f"def f(xs, h):\n{''.join(pairs)}    return h\n", {}).f
 
 
 def compiles(framework: frameworks.Framework, tensor: Function) -> int:
@@ -102,8 +106,10 @@ def rows(name: str) -> Iterator[tuple[str, str, str]]:
     _check(framework, auto_graph(function, strict=True), args)
     lines = len(inspect.getsourcelines(function)[0])
     yield f"Transpiling {lines} lines", f"{transpiling(name, function, args) * 1e3:.0f} ms", "30 ms"
-    few, many = (transpiling(name, _with_loops(n), [tensor(20, 4), tensor(4)]) for n in (6, 60))
-    yield "Transpiling 60 loops, over 6", f"{many / few:.0f} times", "10 times"
+    for label, other in _PAIRS.items():
+        functions = (_with_loops(count, other) for count in (6, 60))
+        few, many = (transpiling(name, one, [tensor(20, 4), tensor(4)]) for one in functions)
+        yield f"Transpiling 60 loops, over 6, where {label}", f"{many / few:.0f} times", "10 times"
     yield f"Compiles in {CHANGING_CALLS} changing calls", str(compiles(framework, tensor)), "3"
 
 

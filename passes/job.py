@@ -56,6 +56,8 @@ class Job:
     _digests: dict[Node, Digest] = field(default_factory=dict)
     _window: Window | None = None
     _edits: int = 0
+    _given_up: set[Node] = field(default_factory=set)
+    """The nodes of the sites that this attempt has given up."""
 
     def __post_init__(self) -> None:
         self.dynamic = self.target.front_end != "file" and any(
@@ -144,7 +146,7 @@ class Job:
         }
         try:
             for block, node in found:
-                if following and not self.restart:
+                if following:
                     if self._window is None or self._window.following != following[node]:
                         self._window = Window(self.flow, self.live, following[node])
                 yield block, node
@@ -222,7 +224,24 @@ class Job:
         key = sites.key_of(node)
         code = code or ("L202" if key[0] == "L" else "B201")
         self.plan.kept.setdefault(key, (code, reason + self.plan.history(key)))
+        self.start_again(node)
+
+    def start_again(self, node: Node) -> None:
+        """Have the pipeline start again after this pass, since the plan for a site has changed."""
         self.restart = True
+        self._given_up.update(tree.walk(node))
+
+    def must_wait(self, loop: Node) -> bool:
+        """Whether a loop can't be judged in this attempt, since a site that bears on it was given up.
+
+        Any other can, so that one attempt finds all the loops that a pass has to keep.
+        """
+        if not self.restart:
+            return False
+        if not self._given_up.isdisjoint(tree.walk(loop)) or loop not in self.flow.before:
+            return True
+        now, written = self.flow.before[loop], self.loop_state.inputs.get(sites.key_of(loop))
+        return written is None or any(now.get(name) != kind for name, kind in written.items())
 
     def refuse(self, node: Node, reason: str, obstacle: Obstacle = Obstacle.REWRITE) -> None:
         """Give up whatever needs `node` to be in a graph: the loop around it, or the function."""

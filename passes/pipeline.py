@@ -163,7 +163,7 @@ def transpile(
         given_up = len(plan.kept) + len(plan.sliced)
         try:
             for one in itertools.chain(*PHASES.values()):
-                one(job)
+                _run(one, job)
                 if job.restart:
                     break
             else:
@@ -180,6 +180,15 @@ def transpile(
             raise
         except Exception as error:  # a fault of ours must not stop a program that runs eagerly
             raise _fault(one, function, error) from error
+
+
+def _run(one: Pass, job: Job) -> None:
+    """Run a pass. Once it has given a site up, the tree may be in any state, and no error counts."""
+    try:
+        one(job)
+    except Exception:
+        if not job.restart:
+            raise
 
 
 def check_as_written(job: Job) -> None:

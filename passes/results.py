@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from transpile.passes.analyse.facts import Scope
-from transpile.passes.analyse.types import Effect, Tensor
+from transpile.passes.analyse.types import Effect, Tensor, Type
 from transpile.passes.sites import Key, Plan, Site
 from transpile.passes.target import Target
 from transpile.passes.tree import Block, Node
@@ -40,6 +40,8 @@ class LoopState:
 
     rolled: set[Key] = field(default_factory=set)
     """The loops that are being rewritten."""
+    inputs: dict[Key, dict[str, Type]] = field(default_factory=dict)
+    """The types of the variables that each of them reads, before any loop is rewritten."""
     per_weight: set[Key] = field(default_factory=set)
     """The loops that update weights. They aren't rolled, and their bodies become functions."""
     aligned: set[Node] = field(default_factory=set)

@@ -69,7 +69,7 @@ def run(job: Job) -> None:
     for block, loop in job.in_turn(job.loops(tree.LOOPS)):
         start = job.flow.before[loop]
         for name in job.live.carried(loop):
-            if isinstance(start.get(name), Seq) and _grows(loop, name) and not job.restart:
+            if isinstance(start.get(name), Seq) and _grows(loop, name) and not job.must_wait(loop):
                 _collect(job, block, loop, name)
 
 

@@ -64,7 +64,7 @@ def run(job: Job) -> None:
         inner = {node for _, loop in pending for _, node in tree.each_statement(loop.body)}
         for block, loop in job.in_turn([pair for pair in pending if pair[1] not in inner]):
             done.add(loop)
-            if not job.restart:
+            if not job.must_wait(loop):
                 _schedule(job, block, loop)
         if not job.restart:
             expand.run(job)  # a condition on the iteration is now one on a tensor
@@ -74,12 +74,14 @@ def run(job: Job) -> None:
 
 
 def _schedule(job: Job, block: Block, loop: Node) -> None:
+    body = tree.clone(loop.body)
     try:
         _Scheduler(job, block, loop).run()
     except Unschedulable as error:
+        loop.body = body  # so that the loops after it can be judged
         if isinstance(error, UnevenSlices) and _slices_as_it_runs(job, loop):
             job.plan.sliced.add(sites.key_of(loop))
-            job.restart = True
+            job.start_again(loop)
         else:
             job.keep(loop, str(error))
     job.changed()

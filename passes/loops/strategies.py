@@ -34,7 +34,7 @@ _SLOWER_ROLLED = 'a rolled loop is slower a step, and `optimize` is "steps"'
 
 def run(job: Job) -> None:
     for block, loop in job.in_turn(job.loops(tree.LOOPS, inner_first=True)):
-        if job.restart:
+        if job.must_wait(loop):
             continue
         if isinstance(loop, gast.While) or state_of(job, loop):
             _carried(job, block, loop)

@@ -108,6 +108,8 @@ def choose(job: Job) -> None:
             job.report(loop, "L202", "kept", _POOR_BET)
         else:
             job.loop_state.rolled.add(sites.key_of(loop))
+            start, read = flow.before[loop], tree.reads(loop)
+            job.loop_state.inputs[sites.key_of(loop)] = {x: start[x] for x in read & start.keys()}
             if grown:
                 job.choices.growing.add(sites.key_of(loop))
 
