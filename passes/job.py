@@ -232,7 +232,7 @@ class Job:
         self._given_up.update(tree.walk(node))
 
     def must_wait(self, loop: Node) -> bool:
-        """Whether a loop can't be judged in this attempt, since a site that bears on it was given up.
+        """Whether a loop can't be judged in this attempt, as one that bears on it was given up.
 
         Any other can, so that one attempt finds all the loops that a pass has to keep.
         """

@@ -183,7 +183,7 @@ def transpile(
 
 
 def _run(one: Pass, job: Job) -> None:
-    """Run a pass. Once it has given a site up, the tree may be in any state, and no error counts."""
+    """Run a pass. Once it has given a site up, the tree may be broken, and no error counts."""
     try:
         one(job)
     except Exception:

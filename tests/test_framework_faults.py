@@ -6,7 +6,7 @@ import inspect
 import numpy as np
 import pytest
 
-from tests import oracle
+from tests import models, oracle
 from transpile import FallbackWarning, auto_graph
 
 EDGES = np.array([np.nan, np.inf, -np.inf, 0, 1, -1, 0.5, -2.5, 100, -100], np.float32)
@@ -254,3 +254,40 @@ def test_an_exit_on_a_tensor_keeps_python_values_and_lengths(kit, leave, end):
             xs = [kit.tensor(row) for row in rows]
             oracle.assert_same(f(xs), module.f(xs))
     assert bool(f.cache_info().eager_calls) == returns
+
+
+MEASURED = """
+def stage():
+    return nn.SequentialCell([nn.Dense(3, 3), nn.BatchNorm1d(3)])
+
+net = nn.SequentialCell([stage() for _ in range($stages)]).set_train()
+
+def rows(x):
+    return net(x).shape[0]
+
+def f(x):
+    $body
+"""
+
+
+@pytest.mark.parametrize("stages", [1, 4])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x * net(x).shape[0]",
+        "return x * rows(x)",
+        "return net(x).shape",
+        "return x.reshape(net(x).shape)",
+        "return x.reshape(ops.shape(net(x)))",
+        "return x.reshape(len(net(x)), 3)",
+        "y = net(x) * 2; a, b = y.shape; return x * a + b + y.ndim",
+        "return x.astype((net(x) + 1).dtype)",
+    ],
+)
+def test_statistics_are_updated_by_a_layer_whose_result_is_only_measured(ms_kit, body, stages):
+    ours, eager = (ms_kit.load(MEASURED, body=body, stages=stages) for _ in range(2))
+    models.assign(ms_kit, ours.net, models.values(ms_kit, eager.net))
+    f, x = auto_graph(ours.f, strict=True), ms_kit.normal(8, 3)
+    oracle.assert_same(f(x), eager.f(x))
+    oracle.assert_same(*(models.values(ms_kit, one.net) for one in (ours, eager)), slack=10)
+    ms_kit.assert_compiled(f)

@@ -12,7 +12,7 @@ from typing import Any
 import gast
 
 from transpile.passes import sites, tree
-from transpile.passes.analyse import arrays, effects, unrolled
+from transpile.passes.analyse import effects, unrolled
 from transpile.passes.analyse.types import (
     UNKNOWN,
     Tensor,
@@ -46,19 +46,10 @@ def takes(job: Job, call: Node) -> bool:
         return False  # a graph would round it
     if any(one.kind not in _TRACED for one in flow.effects.get(call, ())):
         return False
-    if job.effects(effects.STATE, call) and _measures_results(job):
-        return False  # a call of which only a shape is used is dropped, with its updates
     if any(map(outer_tensors, _inlined(flow, call, set()))):  # these are to become inputs
         return False
     key = sites.key_of(tree.statement("for _ in ():\n pass", call.func))
     return key not in job.plan.failed and maker.trace_whole(callee.receiver)
-
-
-def _measures_results(job: Job) -> bool:
-    """Whether the function asks for the shape or dtype of something that it computes."""
-    own = set(tree.stores(job.function.body))
-    asked = filter(None, map(arrays.measured, tree.walk(job.function.body)))
-    return any(not tree.is_path(one) or tree.base_name(one) in own for one in asked)
 
 
 def _needs_passes(kind: Type) -> bool:

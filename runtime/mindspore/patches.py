@@ -8,6 +8,7 @@ Some of its functions, and its parser, are corrected in the same way.
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -16,7 +17,7 @@ from typing import Any
 from mindspore import Parameter, nn, ops
 
 from transpile.runtime import build_context
-from transpile.runtime.mindspore import padding, positions, seeds, source_fixes
+from transpile.runtime.mindspore import measuring, padding, positions, seeds, source_fixes
 from transpile.runtime.mindspore._internals import (
     SHORTCUTS,
     ClipByGlobalNorm,
@@ -58,7 +59,7 @@ class _Shortcut(ops.PrimitiveWithInfer):
 
 def _integers(_operator: Any, _name: Any, data: Any) -> Any:
     items = data if type(data) is tuple else [data]
-    return data if all(type(item) is int for item in items) else None
+    return data if all(type(item) is int for item in items) and measuring.may_fold() else None
 
 
 def _cast(data: Any, wanted: Any, _operator: Any) -> Any:
@@ -182,7 +183,6 @@ _CORRECTIONS = [
     (tensor_method, "deprecated_tensor_transpose", _transpose),
     (ClipByGlobalNorm, "construct", _clip_by_global_norm),
     (nn_func, "PadV3", padding.pad_v3),
-    (source_fixes.Parser, "parse", source_fixes.parse),
 ]
 
 
@@ -193,6 +193,7 @@ def applied(writes: bool = True, seeded: bool = False) -> AbstractContextManager
         *_CONVERSIONS,
         *_UNPRINTED,
         *_CORRECTIONS,
+        (source_fixes.Parser, "parse", functools.partialmethod(source_fixes.parse, writes)),
         *positions.PATCHES,
         *_AFTER_WRITES * writes,
         *_SEEDED * seeded,

@@ -5,7 +5,8 @@
         goal = teacher(x)            goal = detached(teacher(x))
 
 A graph would update `y` in place, and can't hold the `with`. It would also drop the surplus of
-`a, b = x`, and give garbage for `len` of a dynamic axis. The text keeps its line numbers.
+`a, b = x`, give garbage for `len` of a dynamic axis, and drop a layer's updates if its result is
+only asked for its shape. The text keeps its line numbers.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ import mindspore as ms
 from mindspore import ops
 
 from transpile.runtime import build_context
-from transpile.runtime.mindspore import per_weight, positions
+from transpile.runtime.mindspore import measuring, per_weight, positions
 from transpile.runtime.mindspore._internals import Parser
 from transpile.runtime.mindspore.lifting import OF_LIBRARY
 from transpile.runtime.mindspore.values import detached, length, unpacked
@@ -40,12 +41,15 @@ _POSITION = ("lines", "line_offset", "col_offset")
 _parsed: dict[Any, Any] = {}
 
 
-def parse(parser: Any) -> Any:
-    """Take the place of `Parser.parse`, and read a method's source once for all its instances."""
+def parse(parser: Any, writes: bool) -> Any:
+    """Take the place of `Parser.parse`, and read a method's source once for all its instances.
+
+    `writes` says whether the graph may update weights.
+    """
     code = getattr(parser.fn, "__code__", None)
-    code = code and (code, code.co_filename, id(parser.fn.__globals__), per_weight.is_on())
+    code = code and (code, code.co_filename, id(parser.fn.__globals__), per_weight.is_on(), writes)
     if code not in _parsed:
-        tokens, fixed = _parse(parser)
+        tokens, fixed = _parse(parser, writes)
         if code is None or tokens is None:
             return tokens, tokens and tokens.tree
         build_context.afterwards(_parsed.clear)
@@ -57,13 +61,15 @@ def parse(parser: Any) -> Any:
     return tokens, tokens.tree
 
 
-def _parse(parser: Any) -> tuple[Any, dict[str, Any]]:
+def _parse(parser: Any, writes: bool) -> tuple[Any, dict[str, Any]]:
     """Return the function's tokens and, if its text was changed, the globals that it then needs."""
     tokens, _ = _usual(parser)
     if tokens is None or OF_LIBRARY in parser.fn.__name__:
         return tokens, {}
     text, names = tokens.text, {_DETACHED: detached, _LENGTH: length, _UNPACKED: unpacked}
     edits = [] if is_library(parser.fn) else [*_edits(tokens, parser.fn)]
+    if writes and not is_library(parser.fn):
+        edits, names = [*edits, *measuring.edits(tokens)], names | measuring.NAMES
     if per_weight.is_on() and "partial" in parser.fn.__code__.co_names:
         edits += _shared_updates(tokens, parser.fn, names)
     edits.sort(reverse=True)
