@@ -153,6 +153,8 @@ class GraphSpec:
     """Whether what repeats inside the framework's own code may be compiled once."""
     inlined: bool = False
     """Whether this is the second build, in which nothing that repeats is left to a call."""
+    weights: int = 0
+    """How many weights the body can reach."""
     repeats: Any = None
     """The `RepeatedBlocks` of the layers which the body can reach, if they may be lowered."""
     concedes: bool = False
@@ -180,8 +182,6 @@ class Backend(Protocol):
     NAME: str
     FORWARD: str
     """The method of a layer that computes its result."""
-    FUSES_LAYERS: bool
-    """Whether a layer such as batch norm is one operator."""
     LOWERS: bool
     """Whether its layers can be lowered to operators, by tracing them."""
     STORES_GRAPHS: bool

@@ -594,3 +594,49 @@ def test_a_rolled_loop_is_kept(kit, result):
         f = auto_graph(load(kit, text, result=kit.spell(result)).f)
         assert is_loaded(f, xs) == warm
         kit.assert_fired(f, xs)
+
+
+LOSSES = """
+    model = keras.Sequential([
+        keras.layers.Masking(),
+        keras.layers.Dense(3, activity_regularizer="l2", kernel_regularizer="l1"),
+    ])
+    model.build((None, 4, 2))
+    model.set_weights([np.full(one.shape, 0.3, "f") for one in model.weights])
+
+    def forward(x):
+        return model(x)
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(model(x)) + sum(model.losses)
+        return tape.gradient(loss, model.trainable_variables)
+
+    def pooled(x):
+        return pool(x)
+
+    pool = keras.layers.GlobalAveragePooling1D()
+    pool.build((None, 4, 3))
+"""
+
+
+@pytest.mark.parametrize("name", ["forward", "step"])
+def test_keras_losses_and_masks_come_out_of_a_loaded_graph(tf_kit, name):
+    x = tf_kit.tensor(np.arange(16).reshape(2, 4, 2) * (np.arange(4) < 3)[:, None])
+    for loaded in (False, True, True):
+        ours, eager = load(tf_kit, LOSSES), load(tf_kit, LOSSES)
+        f = auto_graph(getattr(ours, name), strict=True)
+        actual, expected = f(x), getattr(eager, name)(x)
+        oracle.assert_same((actual, ours.model.losses), (expected, eager.model.losses))
+        if name == "forward":
+            oracle.assert_same(actual._keras_mask, expected._keras_mask)
+        assert (lookup.LOADED in f.explain(x).notes) == loaded, f.explain(x)
+        lookup.polish()
+
+
+def test_a_keras_mask_goes_into_a_loaded_graph(tf_kit):
+    x = tf_kit.tensor(np.arange(16).reshape(2, 4, 2) * (np.arange(4) < 3)[:, None])
+    for masked, loaded in ((True, False), (False, False), (True, True), (False, True)):
+        module = load(tf_kit, LOSSES)
+        y = module.model(x) if masked else module.model(x) * 1
+        assert is_loaded(auto_graph(module.pooled, strict=True), y) == loaded

@@ -102,3 +102,39 @@ def test_an_emitted_file_keeps_the_order_of_its_sum_and_warns(kit, deterministic
             assert bits(emitted(*args)) == bits(original(*args))
     assert sum("deterministic" in str(one.message) for one in caught) == 1
     kit.assert_compiled(emitted)
+
+
+PENALISED = """
+    model = keras.Sequential([keras.layers.Dense(3, activity_regularizer="l2") for _ in range(2)])
+    model.build((None, 2))
+
+    def penalty():
+        return sum(one for one in model.losses)
+
+    def both(first, second):
+        return [first * k for k in range(4)][-1] + second
+
+    def f(x):
+        $body
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return tf.reduce_sum(model(x)) + sum(model.losses)",
+        "return tf.reduce_sum(model(x)) + penalty()",
+        "return model(x), [one * 2 for one in model.losses]",
+        "return both(tf.reduce_sum(model(x)), sum(model.losses))",
+        "model(x); return sum(model.losses)",
+        "unused = model(x); return penalty()",
+        "model(x); return penalty() + sum(tf.reduce_sum(model(y)) for y in (x * 2, x * 3))",
+        "return model(x) if penalty is None else tf.reduce_sum(model(x)) * penalty()",
+    ],
+)
+def test_losses_are_read_after_the_call_that_leaves_them(tf_kit, body):
+    module = tf_kit.load(PENALISED, body=body)
+    f = auto_graph(module.f, strict=True)
+    for x in (tf_kit.normal(4, 2) for _ in range(2)):
+        oracle.assert_same(f(x), module.f(x), slack=10)
+    tf_kit.assert_compiled(f)

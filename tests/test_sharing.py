@@ -49,18 +49,64 @@ def test_segments_of_a_functional_model_are_shared(tf_kit, join, outputs, shared
     assert "_run_through_graph" not in vars(ours.model)
 
 
-def test_batch_norm_is_shared_only_in_training(tf_kit):
-    text = """
-        model = keras.Sequential([keras.layers.BatchNormalization() for _ in range(3)])
-        model.build((None, 4))
-        def f(x, training):
-            return model(x, training=training)
-    """
-    f, eager = auto_graph(tf_kit.load(text).f, strict=True), tf_kit.load(text).f
-    x = tf_kit.normal(8, 4)
-    for training in (True, False):
-        oracle.assert_same(f(x, training), eager(x, training))
-        assert ("once for 3 layers" in reasons(f, x, training)) == training
+NORMS = """
+L = keras.layers
+inputs = x = keras.Input((6, 6, 3))
+for k in range(7):
+    x = L.Conv2D(2 + k, 2 - k % 2, kernel_initializer=keras.initializers.HeNormal(k))(x)
+    x = L.BatchNormalization($settings)(x)
+model = keras.Model(inputs, L.Activation("silu")(x))
+
+def f(x, training):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(tf.sin(tf.cast(model(x, training=training), "float32")))
+    return loss, tape.gradient(loss, model.trainable_variables)
+
+def forward(x):
+    return tf.sin(model(x, training=True))
+"""
+
+
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ("", 7),
+        ("axis=3, momentum=0.5 + k / 100, scale=k > 2", 7),
+        ("axis=1, center=False", 7),
+        ("trainable=k > 1", 5),
+        ("synchronized=True", 0),
+    ],
+)
+def test_batch_norms_of_any_shape_share_their_code_in_training(tf_kit, settings, count):
+    ours, eager = (tf_kit.load(NORMS, settings=settings) for _ in range(2))
+    f, x = auto_graph(ours.f, strict=True), tf_kit.normal(8, 6, 6, 3)
+    for training in (True, False, True):
+        oracle.assert_same(f(x, training), eager.f(x, training), slack=30)
+        notes = [one for one in f.explain(x, training).notes if "batch norm" in one]
+        assert [int(one.split()[-1]) for one in notes] == [count] * bool(count and training)
+    oracle.assert_same(ours.model.get_weights(), eager.model.get_weights(), slack=10)
+
+
+def test_shared_batch_norms_have_gradients_under_a_tape_outside(tf_kit):
+    ours, eager = (tf_kit.load(NORMS, settings="") for _ in range(2))
+    f, x = auto_graph(ours.forward, strict=True), tf_kit.normal(8, 6, 6, 3)
+    found = []
+    for function, module in ((f, ours), (eager.forward, eager)):
+        weights = module.model.trainable_variables
+        with tf_kit.library.GradientTape() as outer:
+            first = tf_kit.weight_gradients(function, weights, x)
+            size = tf_kit.library.linalg.global_norm(first)
+        found.append([size, outer.gradient(size, weights[-2:]), module.model.get_weights()])
+    oracle.assert_same(*found, slack=100)
+    assert "batch norm" in " ".join(f.explain(x).notes)
+
+
+def test_an_activation_with_a_gradient_of_its_own_is_bare_in_inference(tf_kit):
+    module = tf_kit.load("def f(x):\n    return keras.activations.silu(x @ x)")
+    f, x = auto_graph(module.f, strict=True), tf_kit.normal(4, 4)
+    oracle.assert_same(f(x), module.f(x))
+    tf_kit.check_gradients(f, module.f, x)
+    tf_kit.assert_compiled(f)
 
 
 CELLS = """
@@ -137,7 +183,8 @@ def test_like_cells_whose_weights_have_one_name_compile(ms_kit):
 @pytest.mark.parametrize("walked", ["outputs", "tf.nest.flatten(net(x, training=True))"])
 def test_a_loop_over_flattened_outputs_keeps_the_blocks_shared(tf_kit, walked):
     text = """
-        net = keras.Sequential([keras.layers.BatchNormalization() for _ in range(3)])
+        L = keras.layers
+        net = keras.Sequential([keras.Sequential([L.Dense(4), L.Dense(4)]) for _ in range(3)])
         net.build((None, 4))
         def f(x):
             outputs = tf.nest.flatten(net(x, training=True))

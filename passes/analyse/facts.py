@@ -81,6 +81,8 @@ class Facts(Protocol):
     shared_calls: BlockSharer | None
     masked: bool
     """Whether an argument or a captured tensor carries a Keras mask."""
+    reads_losses: bool
+    """Whether the code is known to read a Keras layer's `losses`."""
     dynamic_sizes: Set[int]
     """The lines at which a trace has found a size that depends on a tensor's values."""
 

@@ -133,6 +133,10 @@ class _Expander:
         calls = (self.flow.callees.get(inner) for inner in tree.walk(value))
         self.ordered = bool(self.flow.effects_in(value, effects.IMPURE) or tree.stores(value))
         self.ordered |= any(c is not None and c.scope is None for c in calls)
+        # Each call of a Keras layer fills its `losses` anew.
+        self.ordered |= self.job.facts.reads_losses or any(
+            getattr(inner, "attr", "") == "losses" for inner in tree.walk(value)
+        )
         out: Block = []
         into = tree.assigned_name(node)
         into = (

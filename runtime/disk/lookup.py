@@ -216,10 +216,8 @@ def _described(spec: GraphSpec, backend: Backend) -> list[Any]:
     """Every field of a graph spec, with the shape and dtype of a tensor in place of its values."""
     if spec.context.nested or spec.context.replica:
         raise Uncacheable("it is part of another graph, or of a distributed step")
-    if spec.layers or signature.COMPOSITE in map(signature.kind_of, spec.inputs):
-        raise Uncacheable("it uses Keras' `losses`, or takes a ragged tensor or the like")
-    if any(map(backend.has_mask, spec.inputs)):
-        raise Uncacheable("it takes a Keras mask")
+    if signature.COMPOSITE in map(signature.kind_of, spec.inputs):
+        raise Uncacheable("it takes a ragged tensor or the like")
     if any(getattr(one, "const_arg", False) for one in spec.inputs):
         raise Uncacheable("an argument is marked `const_arg`, so its values are in the graph")
     inputs = [

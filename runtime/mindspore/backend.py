@@ -50,7 +50,6 @@ __all__ = [
 
 NAME = "mindspore"
 FORWARD = "construct"
-FUSES_LAYERS = True
 LOWERS = find.has(LOWERING)
 STORES_GRAPHS = find.has(CACHE)
 

@@ -46,8 +46,6 @@ class Group:
     refusal: str = ""
     difference: str = ""
     """If no two are just alike, so that only a trace can share them: what keeps them apart."""
-    only_in_training: bool = False
-    """Whether the block is a single layer, which has enough operators only while it trains."""
     shared: Any = None
     """The compiled block, in the form that the framework's package keeps."""
 
@@ -166,7 +164,7 @@ class RepeatedBlocks:
         while level:
             level = [one for one in level if len(self.weights(one)) >= weights]
             if weights > 1:
-                level = [one for one in level if not self.is_single(one) or _grows(one)]
+                level = [one for one in level if not self.is_single(one)]
             for one in level:
                 if not self.is_exposed(one):
                     found[self.family(one)][id(one)] = one
@@ -179,8 +177,6 @@ class RepeatedBlocks:
             members = [*self.groups[key].members.values()]
             apart = len({*map(self.key, members)}) == len(members) > 1
             self.groups[key].difference = self.why_not(members) if apart else ""
-            single = weights > 1 and all(map(self.is_single, found[key].values()))
-            self.groups[key].only_in_training = single
         return [self.groups[key] for key in keys]
 
     def is_single(self, layer: Any) -> bool:
@@ -224,10 +220,3 @@ class RepeatedBlocks:
             self._globals.add(list(code.values())[self._scanned :], baked=False)
             self._scanned, self._named = len(code), set(self._globals.places)
         return self._named
-
-
-def _grows(layer: Any) -> bool:
-    """Whether a single layer is dozens of operators in training, as Keras' batch norm is."""
-    backend = backends.of_class(type(layer))
-    own = backend and not backend.FUSES_LAYERS and backend.layer(layer)
-    return bool(own and any(one.kind == "state" for one in own.effects))

@@ -9,8 +9,8 @@ from transpile.runtime.private_apis import Finder
 
 find = Finder("tensorflow", tf.__version__, oldest=(2, 18), newest=(2, 22))
 
-OPTIMIZERS = "compiling an optimizer's update once for all weights"
-TUNING = "sparing the graph optimiser work, which shortens a first call"
+PER_WEIGHT = "compiling an update, or a batch norm, once for all weights"
+TUNING = "sparing the tracer and the graph optimiser work, which shortens a first call"
 CACHE = "the cache on disk"
 _PRECISION, _PROFILE = "the option `precision`", "`transpile profile`"
 _FUNCTIONS = "python.eager.polymorphic_function"
@@ -36,6 +36,8 @@ nest = find("python.util.nest:")
 tensor_types = find("python.types.core:")
 
 FunctionCallOptions = find("python.eager.context:FunctionCallOptions", needed_for=TUNING)
+custom_gradient = find("python.ops.custom_gradient:", needed_for=TUNING)
+find("python.ops.custom_gradient:_graph_mode_decorator", needed_for=TUNING)
 
 
 def _for(feature: str, *places: str) -> list[Any]:
@@ -43,7 +45,7 @@ def _for(feature: str, *places: str) -> list[Any]:
 
 
 handle_data_util, BaseResourceVariable = _for(
-    OPTIMIZERS,
+    PER_WEIGHT,
     "python.ops.handle_data_util:",
     "python.ops.resource_variable_ops:BaseResourceVariable",
 )

@@ -66,9 +66,15 @@ def state(spec: GraphSpec) -> Any:
         (tf_config.is_op_determinism_enabled(), tf.config.functions_run_eagerly()),
         (framework_ops._numpy_style_slicing, str(framework_ops.get_dtype_conversion_mode())),
         sorted(pair for pair in os.environ.items() if _steers(pair[0])),
+        ([*map(_mask, spec.inputs)], [bool(one._losses) for one in spec.layers]),
         keras and (keras.__version__, str(layers.call_context())),
         keras and [getattr(keras.config, name)() for name in _KERAS_SETTINGS],
     )
+
+
+def _mask(tensor: Any) -> Any:
+    mask = getattr(tensor, "_keras_mask", None)
+    return None if mask is None else (mask.shape.as_list(), mask.dtype.name)
 
 
 def _steers(variable: str) -> bool:
@@ -113,8 +119,11 @@ def check_names(names: Set[str]) -> None:
 
 def save(graph: Any, result: Any, key: Key, taped: bool) -> Record:
     outputs = graph.concrete.structured_outputs
-    if graph.trace.masks or not all(isinstance(one, tf.Tensor) for one in outputs):
-        raise Uncacheable("it returns a Keras mask, or a ragged tensor or the like")
+    if not all(isinstance(one, tf.Tensor) for one in outputs):
+        raise Uncacheable("it returns a ragged tensor or the like")
+    losses = graph.trace.losses
+    if any(losses.read.values()):
+        raise Uncacheable("it reads the `losses` that another call has left")
     if graph.seeds.streams:
         raise Uncacheable("its random operators have seeds that no other graph may have")
     handles = {id(one.handle): k for k, one in enumerate(key.objects) if _is_variable(one)}
@@ -141,6 +150,8 @@ def save(graph: Any, result: Any, key: Key, taped: bool) -> Record:
         "framework": "tensorflow",
         "captured": [*map(captured, graph.concrete.captured_inputs)],
         "result": values.encode(graph.trace.template, key),
+        "masks": [*graph.trace.masks.items()],
+        "losses": [losses.cleared, losses.added, [*losses.read]],
         "draws": graph.seeds.draws,
         "rough": not taped and function_library.can_optimise(library),
     }
@@ -165,9 +176,12 @@ def load(record: Record, spec: GraphSpec, key: Key) -> Callable[..., Any]:
 class _Stored:
     def __init__(self, record: Record, spec: GraphSpec, key: Key) -> None:
         header, library = record.header, FunctionDefLibrary.FromString(record.graph)
-        self.passed = [k for k, one in enumerate(spec.inputs) if isinstance(one, tf.Tensor)]
+        self.ports, self.layers = tracing.Ports(spec.inputs), spec.layers
+        self.ports.template = values.decode(header["result"], key)
+        self.ports.masks, losses = dict(header["masks"]), self.ports.losses
+        losses.cleared, losses.added, read = header["losses"]
+        losses.read = {position: [] for position in read}
         spec.observed.seeds_hold = Seeds().holds if header["draws"] else None
-        self.template = values.decode(header["result"], key)
         self.captured = [_captured(kind, what, key) for kind, what in header["captured"]]
         self.variables = [*filter(_is_variable, key.objects)]
         """The captured variables, kept alive since a handle doesn't keep its variable's memory."""
@@ -191,16 +205,17 @@ class _Stored:
         return execute.execute(name, count, tensors, self.attributes, eager_context.context())
 
     def __call__(self, *inputs: Any) -> Any:
-        tensors = [inputs[k] for k in self.passed] + self.captured
+        tensors = self.ports.arguments(inputs) + self.captured
+        self.ports.losses.check(self.layers)
         if not self.tape:
-            return tracing.filled(self.template, self._run(0, tensors))
+            return self.ports.result(self._run(0, tensors), self.layers)
         for variable in self.watched:
             variable_accessed(variable)
         if not stored_gradients.suffice(tensors):
             return self.built(*inputs)
         outputs, backward = self._run(0, tensors), functools.partial(self._run, 1)
         results = stored_gradients.recorded(tensors, outputs, self.tape, backward)
-        return tracing.filled(self.template, results)
+        return self.ports.result(results, self.layers)
 
 
 def _captured(kind: str, what: Any, key: Key) -> Any:

@@ -55,7 +55,6 @@ __all__ = [
 
 NAME = "tensorflow"
 FORWARD = "call"
-FUSES_LAYERS = False
 LOWERS = False
 STORES_GRAPHS = find.has(CACHE)
 

@@ -4,10 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from transpile.runtime.tensorflow._internals import TUNING, FunctionCallOptions, eager_context, find
+import tensorflow as tf
+
+from transpile.runtime import build_context
+from transpile.runtime.objects.functions import is_library
+from transpile.runtime.tensorflow._internals import (
+    TUNING,
+    FunctionCallOptions,
+    custom_gradient,
+    eager_context,
+    find,
+)
 
 _LARGE = 1000
 """From this many operators on, the optimiser's second pass takes long and finds next to nothing."""
@@ -52,6 +63,24 @@ def unoptimised() -> contextlib.AbstractContextManager[None]:
     config = _config()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     return _using(FunctionCallOptions(config_proto=config))
+
+
+def without_custom_gradients() -> contextlib.AbstractContextManager[None]:
+    """Return a context in which this thread's traces keep only the forward part of each.
+
+    Setting one up takes several times as long as tracing an activation such as `silu` does.
+    """
+    if not find.has(TUNING):
+        return contextlib.nullcontext()
+    usual, thread = custom_gradient._graph_mode_decorator, threading.get_ident()
+
+    def decorate(function: Any, args: Any, kwargs: Any) -> Any:
+        ours = threading.get_ident() == thread and is_library(function)
+        if not ours or kwargs or not all(isinstance(one, tf.Tensor | float) for one in args):
+            return usual(function, args, kwargs)
+        return function(*map(tf.convert_to_tensor, args))[0]
+
+    return build_context.patched((custom_gradient, "_graph_mode_decorator", decorate))
 
 
 def _config() -> Any:

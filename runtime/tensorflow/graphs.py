@@ -22,7 +22,13 @@ from transpile.runtime.tensorflow import (
     weight_loops,
     xla,
 )
-from transpile.runtime.tensorflow._internals import pywrap_tfe, values_util, variable_accessed
+from transpile.runtime.tensorflow._internals import (
+    PER_WEIGHT,
+    find,
+    pywrap_tfe,
+    values_util,
+    variable_accessed,
+)
 from transpile.runtime.tensorflow.tracing import Trace
 from transpile.runtime.tensorflow.watcher import Watcher
 
@@ -77,9 +83,12 @@ class _Graph:
                 stack.enter_context(recurrent.rolled(spec.observed))
             if spec.shares and _is_inference(spec) and not settings.current.deterministic:
                 stack.enter_context(batch_norm.fused())
-            if spec.shares and not spec.inlined:
+                stack.enter_context(calling.without_custom_gradients())
+            if spec.shares and not spec.inlined and find.has(PER_WEIGHT):
                 stack.enter_context(optimizers.shared(spec.observed))
                 stack.enter_context(weight_loops.shared(spec.observed))
+                if spec.weights >= batch_norm.FEWEST_WEIGHTS:
+                    stack.enter_context(batch_norm.shared(spec.observed))
             self.trace = Trace(spec, **options)
         self.xla = spec.observed.xla = bool(options["jit_compile"])
         self.seeds = seeds = watcher.seeds

@@ -17,7 +17,7 @@ from transpile.runtime import build_context
 from transpile.runtime.backends import Observed
 from transpile.runtime.objects.functions import codes, is_library, names_behind
 from transpile.runtime.tensorflow import per_weight
-from transpile.runtime.tensorflow._internals import OPTIMIZERS, find, keras_optimizer
+from transpile.runtime.tensorflow._internals import keras_optimizer
 from transpile.runtime.tensorflow.layers import variable
 
 
@@ -39,7 +39,6 @@ def shared(observed: Observed) -> contextlib.AbstractContextManager[None]:
         return cls, name, method
 
     present = [(name, ours) for name, ours in _METHODS.items() if hasattr(cls, name)]
-    present *= find.has(OPTIMIZERS)
     return build_context.patched(*(diverted(*pair) for pair in present))
 
 

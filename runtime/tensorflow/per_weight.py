@@ -67,26 +67,25 @@ def for_each(
     results: list[Any] = []
     functions: dict[Hashable, Any] = {}
     ways = [True] if by_shape else [False, True]
-    keys = [[_key(row, sized) for row in rows] for sized in ways]
+    keys = [[key_of(row, sized) for row in rows] for sized in ways]
     counts, shared = collections.Counter(key for some in keys for key in some if key), 0
     for row, *own in zip(rows, *keys):
         for sized, key in zip(ways, own):
             if key not in functions:
                 functions[key] = (
-                    _trace(traced, row, sized, fewest) if counts[key] >= _FEWEST else None
+                    trace(traced, row, sized, fewest) if counts[key] >= _FEWEST else None
                 )
             if functions[key] is not NeedsSizes:
                 break
-        if _serves(functions[key], row):
-            with calling.unoptimised():
-                results.append(_call(functions[key], row))
+        if serves(functions[key], row):
+            results.append(call(functions[key], row))
             shared += 1
         else:
             results.append(usual(*row))
     return results, shared
 
 
-def _serves(function: Any, row: Row) -> bool:
+def serves(function: Any, row: Row) -> bool:
     """Whether it is a trace that captures none of the row's variables.
 
     It would take such a one for two, and not keep its reads and writes in order.
@@ -105,7 +104,7 @@ def _is_input(value: Any) -> bool:
     return _is_variable(value) or isinstance(value, tf.Tensor)
 
 
-def _key(row: Row, sized: bool) -> Hashable:
+def key_of(row: Row, sized: bool) -> Hashable:
     """Return a key that is equal for rows which one trace can serve, or None if none can."""
     parts: list[Any] = [sized]
     handles = [id(variable(one)) for one in row if _is_variable(one)]
@@ -122,7 +121,7 @@ def _key(row: Row, sized: bool) -> Hashable:
     return tuple(parts) if len(set(handles)) == len(handles) else None
 
 
-def _trace(body: Callable[..., Any], row: Row, sized: bool, fewest: int) -> Any:
+def trace(body: Callable[..., Any], row: Row, sized: bool, fewest: int = 0) -> Any:
     """Return the function for rows like this one, `NeedsSizes`, or None if there can be none."""
 
     def shape(value: Any) -> Any:
@@ -159,13 +158,14 @@ def _trace(body: Callable[..., Any], row: Row, sized: bool, fewest: int) -> Any:
     return None if short or has_seeded_random_op(graph) else concrete
 
 
-def _call(concrete: Any, row: Row) -> Any:
+def call(concrete: Any, row: Row) -> Any:
     inputs = []
     for one in filter(_is_input, row):
         if _is_variable(one):
             variable_accessed(variable(one))
         inputs.append(variable(one).handle if _is_variable(one) else one)
-    return concrete._call_flat(inputs, concrete.captured_inputs)
+    with calling.unoptimised():
+        return concrete._call_flat(inputs, concrete.captured_inputs)
 
 
 def _is_operators(frame: types.FrameType) -> bool:

@@ -78,9 +78,7 @@ class SharedCall:
         tensors: list[Any] = []
         given, (args, kwargs) = (args, kwargs), signature.rebuild((args, kwargs), _packed)
         key = signature.flatten((args, kwargs), tensors, arrays=False), layers.call_context()
-        if group is not None and group.only_in_training and not layers.training():
-            self.shared, group.refusal = False, "outside training it is too small to repay a call"
-        elif group is not None and not any(True for _ in signature.objects([args, kwargs])):
+        if group is not None and not any(True for _ in signature.objects([args, kwargs])):
             block = _block_for(layer, group, repeats, (key, _replica()), args, kwargs)
             self.shared = block is not None and not block.refusal
             if block is not None and self.shared:

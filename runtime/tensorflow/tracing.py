@@ -25,15 +25,14 @@ OURS = "traced_by_transpile"
 _MOST_SEARCHED = 10_000
 
 
-class Trace:
-    def __init__(self, spec: GraphSpec, **options: Any) -> None:
-        """Trace the spec's body. A variable among the inputs is captured, and the others are
-        arguments.
+class Ports:
+    """How a call's inputs become a graph's arguments, and its outputs the call's result.
 
-        The graph also takes the Keras masks of its inputs. It returns those of its results, and
-        then the losses that it adds to the spec's layers.
-        """
-        inputs = spec.inputs
+    A variable among the inputs is captured, and the others are arguments. The graph also takes the
+    Keras masks of its inputs. It returns those of its results, and then the losses that it adds.
+    """
+
+    def __init__(self, inputs: Sequence[Any]) -> None:
         self.passed = [k for k, one in enumerate(inputs) if _is_passed(one)]
         self.masked = [k for k in self.passed if has_mask(inputs[k])]
         self.is_plain = not self.masked and all(isinstance(one, tf.Tensor) for one in inputs)
@@ -42,6 +41,26 @@ class Trace:
         self.masks: dict[int, int] = {}
         """The output that holds the mask of each output that has one."""
         self.losses = Losses()
+
+    def arguments(self, inputs: Sequence[Any]) -> list[Any]:
+        """The flat tensors that the graph is called with."""
+        if self.is_plain:
+            return list(inputs)
+        given = [*(inputs[k] for k in self.passed), *(inputs[k]._keras_mask for k in self.masked)]
+        return tf.nest.flatten(given, expand_composites=True)
+
+    def result(self, outputs: Sequence[Any], layers: Sequence[Any] = ()) -> Any:
+        for position, mask in self.masks.items():
+            outputs[position]._keras_mask = outputs[mask]
+        if layers:
+            self.losses.replay(layers, outputs)
+        return _filled(self.template, outputs)
+
+
+class Trace(Ports):
+    def __init__(self, spec: GraphSpec, **options: Any) -> None:
+        """Trace the spec's body."""
+        super().__init__(inputs := spec.inputs)
         held = [spec]  # until the trace is made
 
         def flat(*tensors: Any) -> list[Any]:
@@ -102,20 +121,6 @@ class Trace:
         spec = GraphSpec(body, args, kwargs, tensors, Context(), layers=layers)
         return cls(spec, experimental_attributes={} if inlined else {"_noinline": True})
 
-    def arguments(self, inputs: Sequence[Any]) -> list[Any]:
-        """The flat tensors that the graph is called with."""
-        if self.is_plain:
-            return list(inputs)
-        given = [*(inputs[k] for k in self.passed), *(inputs[k]._keras_mask for k in self.masked)]
-        return tf.nest.flatten(given, expand_composites=True)
-
-    def result(self, outputs: Sequence[Any], layers: Sequence[Any] = ()) -> Any:
-        for position, mask in self.masks.items():
-            outputs[position]._keras_mask = outputs[mask]
-        if layers:
-            self.losses.replay(layers, outputs)
-        return filled(self.template, outputs)
-
 
 def _is_passed(value: Any) -> bool:
     return signature.kind_of(value) in (signature.TENSOR, signature.COMPOSITE)
@@ -154,7 +159,7 @@ def _outside_the_graph(value: Any) -> Any:
     return value
 
 
-def filled(template: Any, outputs: Sequence[Any]) -> Any:
+def _filled(template: Any, outputs: Sequence[Any]) -> Any:
     """A function's result, from its graph's outputs."""
     if type(template) is Input:
         return outputs[0]

@@ -44,6 +44,7 @@ def complete(
     spec.varying_sizes = transpiled.survey.varying_sizes
     spec.shares = request.shares and request.options.optimize != "steps"
     spec.shares &= not spec.context.replica
+    spec.weights = len(request.guards.variables)
     spec.concedes = not (transpiled.dynamic or attempt.autograph or request.target.casts)
     spec.repeats = attempt.reuse.repeats if attempt.lowers else None
     if attempt.lowers:

@@ -108,7 +108,6 @@ class LiveFacts:
     sees_values = True
     numpy_scalars = masked = False
     reads_losses = False
-    """Whether the code reads a Keras layer's `losses`."""
     trusts_unbuilt = met_unbuilt = False
     """Whether a layer without weights is taken for one that is never called, and one was met."""
     shared_calls: BlockSharer | None = None

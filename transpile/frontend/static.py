@@ -272,7 +272,7 @@ def _paired(target: Node, value: Node, flow: Flow) -> dict[Node, Type]:
 
 
 class SourceFacts:
-    sees_values = numpy_scalars = traces = corrects = masked = False
+    sees_values = numpy_scalars = traces = corrects = masked = reads_losses = False
     dynamic_sizes: Set[int] = frozenset()
     shared_calls: Any = None
     training = True
