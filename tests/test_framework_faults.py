@@ -277,6 +277,7 @@ def f(x):
         "return x * net(x).shape[0]",
         "return x * rows(x)",
         "return net(x).shape",
+        "y = net(x); return sum(x[k] for k in range(min(y.ndim, len(y), y.size)))",
         "return x.reshape(net(x).shape)",
         "return x.reshape(ops.shape(net(x)))",
         "return x.reshape(len(net(x)), 3)",
@@ -291,3 +292,65 @@ def test_statistics_are_updated_by_a_layer_whose_result_is_only_measured(ms_kit,
     oracle.assert_same(f(x), eager.f(x))
     oracle.assert_same(*(models.values(ms_kit, one.net) for one in (ours, eager)), slack=10)
     ms_kit.assert_compiled(f)
+
+
+WRITTEN = """
+class Net(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.table = ms.Parameter(ms.Tensor(np.arange(8, dtype="f").reshape(4, 2)), "table")
+
+    def construct(self, x):
+        self.table$write
+        return self.table * 1
+
+net = Net()
+table = net.table
+
+def write(weight, x):
+    weight$write
+
+def f(x):
+    before = table * 1
+    $way
+    return before, table + x
+"""
+WRITES = [
+    "[:] = x * 3",
+    "[...] = x",
+    "[1:3] = 7.0",
+    "[1:3] += x[:2]",
+    "[x > 0] = 0.0",
+    "[:, :] = x",
+    "[2, :1] = x[0, :1]",
+    "[:, 1] = x[:, 0]",
+    "[1] = x[0]",
+]
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize(
+    "way",
+    [
+        "table$write",
+        "net.table$write",
+        "x = net(x)",
+        "write(table, x)",
+        "for one in [table]: one$write",
+    ],
+)
+def test_a_write_into_part_of_a_weight_lasts(ms_kit, write, way):
+    ours, eager = (ms_kit.load(WRITTEN.replace("$way", way), write=write) for _ in range(2))
+    f = auto_graph(ours.f, strict=True)
+    for x in (ms_kit.normal(4, 2) for _ in range(2)):
+        oracle.assert_same(f(x), eager.f(x))
+    oracle.assert_same(ours.table.asnumpy(), eager.table.asnumpy())
+    ms_kit.assert_compiled(f)
+
+
+def test_rows_that_a_loop_writes_into_a_weight_last(ms_kit):
+    way = "for k in range(4): table[k] = ops.tanh(x[k])"
+    ours, eager = (ms_kit.load(WRITTEN, way=way, write="[0] = 0") for _ in range(2))
+    f, x = auto_graph(ours.f, strict=True), ms_kit.normal(4, 2)
+    oracle.assert_same((f(x), ours.table.asnumpy()), (eager.f(x), eager.table.asnumpy()))
+    ms_kit.assert_fired(f, x)

@@ -138,6 +138,11 @@ MAPPINGS = {
     "a global map": {"mapping": "hyper_map"},
     "Map": {"mapping": "self.map_"},
     "in order": {"more": "ops.assign_add(count, count * 0.01); change = change * count"},
+    "in place": {"more": "moment.copy_(mean * 2); mean = moment * 1"},
+    "in place, for nothing": {
+        "more": "weight.copy_(weight - rate * change); return True",
+        "call": "optimizer(gradients)\n    return True",
+    },
     "in a branch": {"call": "if going:\n        optimizer(gradients)\n    return going"},
     "experimental": {"optimizer": "optim.AdamW(list(weights), 0.1)"},
 }

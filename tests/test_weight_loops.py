@@ -35,6 +35,10 @@ SHARED = {
     "enumerate": (
         "for i, m in enumerate(means):\n    $assign(m, blend(weights[i], m, x))\nreturn x"
     ),
+    "enumerate and zip": (
+        "for i, (w, m) in enumerate(zip(weights, means)):\n"
+        "    $assign(m, blend(w, m, x) * (2.0 if flags[i] else 1.0))\nreturn x"
+    ),
     "a shorter list": ZIP.replace("weights", "weights[:20]") + "return x",
     "flags": (
         "for w, m, flag in zip(weights, means, flags):\n    if not flag:\n        continue\n"
@@ -118,6 +122,28 @@ def test_a_weight_with_two_names_is_read_and_written_in_order(kit, case):
 )
 def test_a_loop_whose_iterations_differ_or_are_few_is_right(kit, body):
     assert not fired(report_of_right_steps(kit, body))
+
+
+def test_a_flag_that_only_waits_for_the_updates_is_not_carried(ms_kit):
+    body = (
+        "done = True\nfor w, m in zip(weights, means):\n"
+        "    done = ops.depend(done, ops.assign(m, m * x + w))\nreturn ops.depend(x, done)"
+    )
+    assert is_shared(report_of_right_steps(ms_kit, body))
+
+
+@pytest.mark.parametrize("update", ["m.copy_(blend(w, m, x))", "copy(m, blend(w, m, x))"])
+def test_a_method_that_writes_in_place_keeps_its_loop(ms_kit, update):
+    body = f"for w, m in zip(weights, means):\n    {update}\nreturn x"
+    assert not fired(report_of_right_steps(ms_kit, body, "def copy(a, b):\n    a.copy_(b)"))
+
+
+def test_a_loop_may_update_weights_and_fill_a_list(tf_kit):
+    body = (
+        "steps = [x]\nfor w, m in zip(weights, means):\n    step = blend(w, m, x)\n"
+        "    w.assign_add(step)\n    steps.append(step)\nreturn steps"
+    )
+    assert is_shared(report_of_right_steps(tf_kit, body))
 
 
 def test_optimizing_for_steps_leaves_no_call(kit):

@@ -114,6 +114,8 @@ class Dialect:
     """One iteration of its `while` has the overhead of a handful of small operators."""
     drops_loops: bool = False
     """It drops a rolled loop whose values are unused, even one that updates weights."""
+    drops_calls: bool = False
+    """It drops a call that gives no tensor, unless an operator such as `assign` is in it."""
     assumes_no_aliases: bool = False
     """In a function that isn't inlined, it takes two names of one weight for two weights."""
     peels_ordered: bool = False

@@ -83,6 +83,7 @@ DIALECT = Dialect(
     has_hypermap=True,
     slow_turns=True,
     drops_loops=True,
+    drops_calls=True,
     assumes_no_aliases=True,
     peels_ordered=True,
     fragile_gradients=True,

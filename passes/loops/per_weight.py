@@ -67,10 +67,13 @@ def suits(job: Job, loop: Node) -> bool:
     found = job.flow.effects_in(loop.body, effects.IMPURE)
     if any(one.kind != effects.STATE or one.cause in UNANALYSED for one in found):
         return False
-    filled = None if found else _filled(job, loop)
-    if not (filled or any(one.cause == Cause.UPDATE for one in found)):
+    updates, filled = any(one.cause == Cause.UPDATE for one in found), _filled(job, loop)
+    if not (updates or (filled and not found and _walks_gradients(job, loop))):
         return False
-    if {*job.live.carried(loop), *job.live.outliving(loop)} - {filled}:
+    flags = {tree.assigned_name(one) for one in _dependencies(job.flow, loop)}
+    if {*job.live.carried(loop), *job.live.outliving(loop)} - {filled, *flags}:
+        return False
+    if job.dialect.drops_calls and _may_lose_updates(job.flow, loop):
         return False
     walk = None if loop.orelse or _jumps(job.flow, loop) else _walk(job.flow, loop)
     if walk is None or any(map(_tells_objects_apart, _code(job.flow, loop))):
@@ -79,26 +82,54 @@ def suits(job: Job, loop: Node) -> bool:
     if len(picks) < len(tree.mentions(loop.body, walk.counter)):
         return False  # each iteration would be another function
     lists = *walk.columns.values(), *picks
-    return bool(filled) or any(_may_be_weight(job.flow.type(one)) for one in lists)
+    return not updates or any(_may_be_weight(job.flow.type(one)) for one in lists)
 
 
 def _filled(job: Job, loop: Node) -> str | None:
-    """Return the list that a loop over a tape's gradients fills, with one item for each.
-
-    Some of those may be sparse, or None, so the usual strategies don't fit them.
-    """
+    """Return the list that a loop fills with one item in each iteration, unless HyperMap could."""
     last = loop.body[-1]
     name, method = tree.method_call(last.value) if type(last) is gast.Expr else (None, None)
     if job.dialect.has_hypermap or not name or method != "append" or not appended(last):
         return None
     if len(tree.mentions(loop.body, name)) > 1 or any(_own_jumps(loop.body)):
         return None
-    if getattr(job.flow.before[loop].get(name), "kind", None) is not list:
-        return None
-    walked = tree.reads(loop.iter)
+    return name if getattr(job.flow.before[loop].get(name), "kind", None) is list else None
+
+
+def _walks_gradients(job: Job, loop: Node) -> bool:
+    """Whether its items may be a tape's gradients.
+
+    Some of those may be sparse, or None, so the usual strategies don't fit them.
+    """
+    walk, walked = _walk(job.flow, loop), tree.reads(loop.iter)
+    kinds = map(job.flow.type, walk.columns.values() if walk else ())
+    if job.flow.differentiates and any(getattr(one, "item", one) is UNKNOWN for one in kinds):
+        return True
     makers = [n.value for _, n in job.statements(gast.Assign) if tree.assigned_name(n) in walked]
     calls = (one for one in tree.walk([loop.iter, *makers]) if type(one) is gast.Call)
-    return name if any(getattr(one.func, "attr", "") == "gradient" for one in calls) else None
+    return any(getattr(one.func, "attr", "") == "gradient" for one in calls)
+
+
+def _dependencies(flow: Flow, loop: Node) -> list[Node]:
+    """Return each `done = ops.depend(done, update)`, which leaves `done` as it was."""
+    found = []
+    for node in loop.body:
+        name = tree.assigned_name(node)
+        call: Node = getattr(node, "value", None)
+        callee = getattr(flow.type(getattr(call, "func", None)), "name", "")
+        if name and callee.lower().endswith(".depend") and len(call.args) == 2:
+            if tree.identifier(call.args[0]) == name and len(tree.mentions(loop.body, name)) == 2:
+                found.append(node)
+    return found
+
+
+def _may_lose_updates(flow: Flow, loop: Node) -> bool:
+    """Whether it may update a weight by a layer, or by a method such as `copy_`."""
+    names = (getattr(node, "attr", "") for node in _code(flow, loop))
+    if any(name.endswith("_") and not name.endswith("__") for name in names):
+        return True
+    inner = _callees(flow, loop)
+    return _calls_layer(flow, loop.body) or any(_calls_layer(x, x.function.body) for x in inner)
 
 
 def _may_be_weight(kind: Type) -> bool:
@@ -149,8 +180,8 @@ def _walk(flow: Flow, loop: Node) -> _Walk | None:
     if walk.counter:
         if not all(map(tree.is_path, sources)):
             return None
-        lengths = [tree.expression("len(s)", loop, s=one) for one in sources]
-        walk.length = tree.expression("min(n)", loop, n=lengths) if lengths[1:] else lengths[0]
+        template = "len(list(zip(s)))" if sources[1:] else "len(s)"
+        walk.length = tree.expression(template, loop, s=sources)
     return walk
 
 
@@ -208,11 +239,11 @@ class Outline:
             if tree.text(pick.value) not in self.items:
                 name = job.fresh(f"{tree.stem(pick.value)}_{walk.counter}")
                 self.items[tree.text(pick.value)], walk.columns[name] = name, pick.value
-        self.filled = None if job.effects(effects.STATE, loop.body) else _filled(job, loop)
+        self.filled, self.dependencies = _filled(job, loop), _dependencies(job.flow, loop)
         self.options = {"length": walk.length, "collects": self.filled and tree.literal(True, loop)}
         if job.dialect.assumes_no_aliases:
             self.options |= self._aliases()
-        what = "has a gradient" if self.filled else "updates weights"
+        what = "updates weights" if job.effects(effects.STATE, loop.body) else "has a gradient"
         job.use(loop, "L101", STRATEGY, f"each iteration {what} of its own")
 
     def _aliases(self) -> dict[str, Node]:
@@ -220,7 +251,7 @@ class Outline:
         whatever else the body reads that may be one of those weights, as `reads`.
         """
         flow, loop = self.job.flow, self.loop
-        if any(map(_reaches_weights, _callees(flow, loop))) or _calls_layer(flow, loop.body):
+        if any(map(_reaches_weights, _callees(flow, loop))):
             return {}
         apart, met = [], list[int]()
         for position, source in enumerate(self.walk.columns.values()):
@@ -247,6 +278,8 @@ class Outline:
             picks = type(node) is gast.Subscript and tree.identifier(node.slice) == walk.counter
             return tree.name(self.items[tree.text(node.value)], node) if picks else None
 
+        for node in self.dependencies:
+            tree.splice(loop.body, node, [tree.locate(gast.Expr(node.value.args[1]), node)])
         tree.replace(loop.body, item)
         for block, jump in list(_own_jumps(loop.body)):
             tree.splice(block, jump, tree.statements("return", jump))
@@ -289,9 +322,9 @@ def _reaches_weights(flow: Flow) -> bool:
         for one in _paths(body)
         if one in flow.types and (type(one) is gast.Attribute or one.id not in flow.locals)
     )
-    return any(_may_be_weight(flow.type(one)) for one in outer) or _calls_layer(flow, body)
+    return any(_may_be_weight(flow.type(one)) for one in outer)
 
 
 def _calls_layer(flow: Flow, code: Node | Block) -> bool:
     callees = (flow.type(node.func) for node in tree.walk(code) if type(node) is gast.Call)
-    return any(isinstance(one, Operator) and ".ops." not in one.name for one in callees)
+    return any(type(x) is Operator and x.instance and ".ops." not in x.name for x in callees)

@@ -3,7 +3,7 @@
     rows = net(x).shape[0]       →       rows = measure(net(x), "shape")[0]
 
 The compiler folds the shape and drops the tensor, and with it a batch norm's statistics. It keeps
-them for a statement that uses the tensor, if that is under no `if` of the same function.
+them if the tensor is passed to a function, unless a shortcut of `patches.py` then takes the sizes.
 """
 
 from __future__ import annotations
@@ -12,28 +12,21 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
-from mindspore import ops
-
 from transpile.runtime import build_context
 
-_ATTRIBUTES, _FUNCTIONS = ("shape", "dtype", "ndim", "size"), ("shape", "dtype", "rank", "size")
-_MEASURE, _MEASURE_BY = "transpile_way_to_measure__", "transpile_way_to_measure_by__"
+_ATTRIBUTES = ("shape", "dtype", "ndim", "size")
+_FUNCTIONS = ("shape", "dtype", "rank", "size", "len")
+_MEASURE = "transpile_way_to_measure__"
 """Of the calls that are put in at one place, the last in the alphabet is the innermost."""
 
 _unused: list[bool] = []
 
 
 def _measure(value: Any, name: str) -> Any:
-    ops.stop_gradient(value)
     return getattr(value, name)
 
 
-def _measure_by(function: Any, value: Any) -> Any:
-    ops.stop_gradient(value)
-    return function(value)
-
-
-NAMES = {_MEASURE: _measure, _MEASURE_BY: _measure_by}
+NAMES = {_MEASURE: _measure}
 """The globals that the edited text needs."""
 
 
@@ -61,12 +54,8 @@ def edits(tokens: Any) -> Iterator[tuple[int, int, str]]:
                 measured.append(node.value)
                 yield start, start, f"{_MEASURE}("
                 yield end - len(tail), end, f", {node.attr!r})"
-        elif _is_measuring(node) and is_computed(node.args[0]) and not is_computed(node.func):
-            start, end = tokens.get_text_range(node.func, padded=False)
-            if tokens.text[end] == "(":
-                measured.append(node.args[0])
-                yield start, start, f"{_MEASURE_BY}("
-                yield end, end + 1, ", "
+        elif _is_measuring(node):
+            measured.append(node.args[0])
     parts: list[Any] = [part for one in measured for part in ast.walk(one)]
     used = {one.id for one in names if type(one.ctx) is ast.Load and one not in parts}
     if any(type(one) is ast.Call or getattr(one, "id", "") in own - used for one in parts):
@@ -75,6 +64,6 @@ def edits(tokens: Any) -> Iterator[tuple[int, int, str]]:
 
 
 def _is_measuring(node: Any) -> bool:
-    if type(node) is not ast.Call or getattr(node.func, "attr", "") not in _FUNCTIONS:
+    if type(node) is not ast.Call or len(node.args) != 1:
         return False
-    return len(node.args) == 1 and not node.keywords and type(node.args[0]) is not ast.Starred
+    return (getattr(node.func, "attr", "") or getattr(node.func, "id", "")) in _FUNCTIONS

@@ -14,21 +14,25 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from mindspore import Parameter, nn, ops
+from mindspore import nn, ops
 
 from transpile.runtime import build_context
-from transpile.runtime.mindspore import measuring, padding, positions, seeds, source_fixes
+from transpile.runtime.mindspore import (
+    measuring,
+    padding,
+    positions,
+    seeds,
+    source_fixes,
+    weight_items,
+)
 from transpile.runtime.mindspore._internals import (
     SHORTCUTS,
     ClipByGlobalNorm,
     JitExecutor,
     arg_dtype_cast,
     arg_handler,
-    compile_utils,
     do_type_cast,
     find,
-    index_by_slice,
-    index_by_tuple,
     nn_func,
     normalize_integers,
     standard_method,
@@ -113,27 +117,6 @@ def _clip_by_global_norm(self: Any, x: Any) -> Any:
     return _clip(self, x)
 
 
-def _loaded(data: Any) -> Any:
-    """Return a weight through an operator that waits for earlier writes, as a slice doesn't."""
-    if isinstance(data, Parameter):
-        return ops.reshape(data, data.shape)
-    return data
-
-
-def _index_by_slice(data: Any, index: Any) -> Any:
-    return index_by_slice(_loaded(data), index)
-
-
-def _index_by_tuple(data: Any, index: Any) -> Any:
-    return index_by_tuple(_loaded(data), index)
-
-
-_AFTER_WRITES = [
-    (compile_utils, "tensor_index_by_slice", _index_by_slice),
-    (compile_utils, "tensor_index_by_tuple", _index_by_tuple),
-]
-
-
 @python
 def _next_seeds() -> Any:
     return seeds.for_dropout()
@@ -195,7 +178,7 @@ def applied(writes: bool = True, seeded: bool = False) -> AbstractContextManager
         *_CORRECTIONS,
         (source_fixes.Parser, "parse", functools.partialmethod(source_fixes.parse, writes)),
         *positions.PATCHES,
-        *_AFTER_WRITES * writes,
+        *weight_items.PATCHES * writes,
         *_SEEDED * seeded,
     ]
     return build_context.patched(*patches)

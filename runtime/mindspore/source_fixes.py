@@ -162,14 +162,12 @@ def _shared_updates(tokens: Any, function: Any, names: dict[str, Any]) -> Iterat
 
 def _update(tokens: Any, node: Any) -> Iterator[Edit]:
     listed = isinstance(node.value, ast.List | ast.Tuple | ast.ListComp)
-    if hasattr(node.target, "id") and type(node.op) in _OPERATORS and not listed:
-        after, end = _span(tokens, node.target)[1], _span(tokens, node)[1]
-        sign = tokens.text.index(_OPERATORS[type(node.op)], after)
-        yield (
-            sign,
-            tokens.text.index("=", sign) + 1,
-            f"= {node.target.id} {_OPERATORS[type(node.op)]} (",
-        )
+    start, after = _span(tokens, node.target)
+    target, parts = tokens.text[start:after], {*map(type, ast.walk(node.target))}
+    sliced = ast.Slice in parts and ast.Call not in parts and "\n" not in target
+    if (sliced or hasattr(node.target, "id")) and type(node.op) in _OPERATORS and not listed:
+        end, sign = _span(tokens, node)[1], tokens.text.index(_OPERATORS[type(node.op)], after)
+        yield sign, tokens.text.index("=", sign) + 1, f"= {target} {_OPERATORS[type(node.op)]} ("
         yield end, end, ")"
 
 

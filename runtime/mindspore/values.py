@@ -128,7 +128,6 @@ def detached(value: Any) -> Any:
 
 
 def length(value: Any) -> Any:
-    ops.stop_gradient(value)  # see `measuring.py`
     if isinstance(value, Tensor):
         return value.shape[0]
     return len(value)

@@ -66,7 +66,12 @@ def batched_map(function: Step, *sources: Any, outputs: int = 1, place: str | No
         is_tensor(x) for one in lists for x in one
     )
     if in_graph() and ragged and all(is_tensor(s) or isinstance(s, list | tuple) for s in sources):
-        return _grouped(function, sources, outputs)
+        try:
+            return _grouped(function, sources, outputs)
+        except ValueError as error:  # an operator has no batching rule
+            if not build_context.concedes(summary(error), len(lists[0]), place):
+                raise
+        return plain.map(_unmeasured(function), _listed(sources), outputs)
     found = _stacked(sources)
     if found is None:
         return plain.map(function, _listed(sources), outputs)
@@ -76,7 +81,12 @@ def batched_map(function: Step, *sources: Any, outputs: int = 1, place: str | No
         why = f"vmap failed to build: {summary(error)}"
         if not build_context.concedes(why, found[1], place, "map_fn"):
             raise
-    return map_fn(getattr(function, "unmeasured", function), *found[0], outputs=outputs)
+    return map_fn(_unmeasured(function), *found[0], outputs=outputs)
+
+
+def _unmeasured(function: Step) -> Step:
+    """Return the function without the limit that `within` has put on its batch."""
+    return getattr(function, "unmeasured", function)
 
 
 def _listed(sources: Sequence[Any]) -> list[Any]:
