@@ -45,6 +45,23 @@ def test_results_and_state_go_on_as_before(kit, front_end):
         assert "a graph with its loops unrolled" in str(module.f.explain(*inputs[0]))
 
 
+def test_a_loop_whose_state_starts_as_none_is_unrolled_too(kit):
+    text = """
+        last = $Variable($tensor(np.zeros(3, np.float32)))  # whose update rules XLA out
+
+        def f(xs, start):
+            h = None
+            for x in xs:
+                h = x * start if h is None else $tanh(h * x)
+            $assign(last, h)
+            return h
+    """
+    module = kit.through("decorator", text)
+    inputs, results = called(kit, module)
+    assert_same(results, [module.f.eager(*args) for args in inputs])
+    assert "a graph with its loops unrolled" in str(module.f.explain(*inputs[0]))
+
+
 @pytest.mark.parametrize("why", ["long", "first_call", "seeded", "deterministic"])
 def test_a_graph_that_stays(kit, why, monkeypatch):
     if why == "seeded" and kit.framework == "mindspore":

@@ -435,6 +435,8 @@ def _scan(
                 return _unrolled(step, state, sources, length, outputs)
             if not _is_strict():
                 return plain.scan(step, state, sources, length, outputs, stop)
+    if not ordered and _opens(tensors, count, stop):
+        return _unrolled(step, state, tensors, count, outputs)
     # The state starts as something else, such as 0 or None, so the first iteration runs by itself.
     result = _roll(step, after, tensors, first, count, (_ONE, end), stop)
     buffers = [_write(buffer, _ZERO, item) for buffer, item in zip(result[width:], first)]

@@ -274,6 +274,8 @@ def scan(
                 return _unrolled(step, state, tensors, count, outputs)
             build_context.give_up(plain.UNSTEADY)
             return plain.scan(step, state, _listed(sources), length, outputs, stop)
+        if stop is None and _are_fixed(specs) and build_context.opens(count):
+            return _unrolled(step, state, tensors, count, outputs)
         state, peeled = advance(*state, *_first(tensors))
     if not _are_fixed(specs) and not all(isinstance(spec, tf.TensorSpec) for spec in specs):
         raise build_context.ConditionFailed(plain.NO_TENSOR)
