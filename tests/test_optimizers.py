@@ -66,6 +66,18 @@ def test_an_update_is_shared(tf_kit, optimizer):
     assert "update is shared by" in notes_of_a_right_step(tf_kit, optimizer)
 
 
+def test_a_tape_around_an_update_watches_only_real_variables(tf_kit):
+    setting = """
+def watched(x):
+    with tf.GradientTape() as tape:
+        step(x)
+    return len(tape.watched_variables())
+"""
+    text = PROGRAM.format(optimizer="O.AdamW()", gain="1.0", setting=setting)
+    f, x = auto_graph(tf_kit.load(text).watched, strict=True), tf_kit.tensor(0.5)
+    assert f(x) == tf_kit.load(text).watched(x)
+
+
 def test_decay_clipping_and_the_average_are_shared(tf_kit):
     optimizer = "O.AdamW(0.1, weight_decay=0.5, clipnorm=0.3, use_ema=True, ema_momentum=0.5)"
     setting = "optimizer.exclude_from_weight_decay(var_names=['w1[0-9]'])"

@@ -1,5 +1,7 @@
 """Sharing beyond lists of like blocks: segments, idle layers, and nested lists."""
 
+import gc
+
 import pytest
 
 from tests import models, oracle
@@ -98,6 +100,30 @@ def test_shared_batch_norms_have_gradients_under_a_tape_outside(tf_kit):
             size = tf_kit.library.linalg.global_norm(first)
         found.append([size, outer.gradient(size, weights[-2:]), module.model.get_weights()])
     oracle.assert_same(*found, slack=100)
+    assert "batch norm" in " ".join(f.explain(x).notes)
+
+
+def test_shared_batch_norms_outlive_what_they_were_traced_with(tf_kit):
+    ours, eager = (tf_kit.load(NORMS, settings="") for _ in range(2))
+    f, x = auto_graph(ours.forward, strict=True), tf_kit.normal(8, 6, 6, 3)
+    for _ in range(2):
+        pairs = (f, ours.model), (eager.forward, eager.model)
+        found = [tf_kit.weight_gradients(one, m.trainable_variables[-2:], x) for one, m in pairs]
+        oracle.assert_same(*found, slack=100)
+        gc.collect()
+    assert "batch norm" in " ".join(f.explain(x).notes)
+
+
+def test_a_tape_watches_only_the_weights_of_shared_batch_norms(tf_kit):
+    text = """
+def watched(x):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(forward(x))
+    return len(tape.watched_variables()), loss
+"""
+    ours, eager = (tf_kit.load(NORMS + text, settings="") for _ in range(2))
+    f, x = auto_graph(ours.watched, strict=True), tf_kit.normal(8, 6, 6, 3)
+    oracle.assert_same(f(x), eager.watched(x), slack=30)
     assert "batch norm" in " ".join(f.explain(x).notes)
 
 

@@ -22,7 +22,9 @@ from transpile.runtime.objects import signature
 from transpile.runtime.tensorflow import calling
 from transpile.runtime.tensorflow._internals import (
     BaseResourceVariable,
+    FuncGraph,
     handle_data_util,
+    record,
     variable_accessed,
 )
 from transpile.runtime.tensorflow.layers import variable, weight_key
@@ -62,8 +64,10 @@ def for_each(
     """Return `usual(*row)` for each row, and how many rows called a shared trace of `traced`.
 
     A trace is called only if it has the `fewest` operators. Its result has sizes only if the
-    traces are made `by_shape`.
+    traces are made `by_shape`. Under a tape none is made, since `traced` may have a tape too.
     """
+    if record.could_possibly_record():
+        return [usual(*row) for row in rows], 0
     results: list[Any] = []
     functions: dict[Hashable, Any] = {}
     ways = [True] if by_shape else [False, True]
@@ -122,7 +126,11 @@ def key_of(row: Row, sized: bool) -> Hashable:
 
 
 def trace(body: Callable[..., Any], row: Row, sized: bool, fewest: int = 0) -> Any:
-    """Return the function for rows like this one, `NeedsSizes`, or None if there can be none."""
+    """Return the function for rows like this one, `NeedsSizes`, or None if there can be none.
+
+    Under a tape, the proxies aren't trainable, or it would list them with the variables it watches.
+    """
+    watchable = not record.could_possibly_record()
 
     def shape(value: Any) -> Any:
         return value.shape if sized else [None] * len(value.shape)
@@ -132,7 +140,8 @@ def trace(body: Callable[..., Any], row: Row, sized: bool, fewest: int = 0) -> A
         given = iter(inputs)
         values = [next(given) if _is_input(one) else one for one in row]
         args = [
-            _proxy(a, b, shape(a), sized) if _is_variable(a) else b for a, b in zip(row, values)
+            _proxy(a, b, shape(a), sized, watchable) if _is_variable(a) else b
+            for a, b in zip(row, values)
         ]
         result = body(*args)
         return result if isinstance(result, tf.Tensor) else None
@@ -152,10 +161,21 @@ def trace(body: Callable[..., Any], row: Row, sized: bool, fewest: int = 0) -> A
         return None
     except (NeedsSizes, Exception):  # `usual` raises it again, if the fault is the user's
         return None if sized else NeedsSizes
+    finally:
+        _forget_proxies(tf.compat.v1.get_default_graph())
     graph = concrete.graph
     graph.variables = [one for one in graph.variables if not isinstance(one, _Proxy)]
     short = len(graph.get_operations()) - len(graph.inputs) < fewest
     return None if short or has_seeded_random_op(graph) else concrete
+
+
+def _forget_proxies(graph: Any) -> None:
+    """Have the graphs around a trace forget its proxies, or they fail once those are collected."""
+    while isinstance(graph, FuncGraph):
+        for one in [*graph._watched_variables]:
+            if isinstance(one, _Proxy):
+                graph._watched_variables.discard(one)
+        graph = graph.outer_graph
 
 
 def call(concrete: Any, row: Row) -> Any:
@@ -206,12 +226,16 @@ def _proxy_class(base: Any, sized: bool) -> Any:
     return type(base.__name__, (_Proxy, base), {"sized": sized})
 
 
-def _proxy(weight: Any, handle: Any, shape: Any, sized: bool) -> Any:
+def _proxy(weight: Any, handle: Any, shape: Any, sized: bool, watchable: bool) -> Any:
     own = variable(weight)
     described = handle_data_util.create_handle_data(tf.TensorShape(shape), own.dtype)
     handle_data_util.set_handle_data(handle, described)  # or a read would have no rank
     made = _proxy_class(BaseResourceVariable, sized)(
-        trainable=own.trainable, shape=shape, dtype=own.dtype, handle=handle, handle_name="weight"
+        trainable=own.trainable and watchable,
+        shape=shape,
+        dtype=own.dtype,
+        handle=handle,
+        handle_name="weight",
     )
     if own is weight:
         return made

@@ -12,7 +12,6 @@ import tensorflow as tf
 from transpile.runtime import build_context
 from transpile.runtime.backends import Observed
 from transpile.runtime.forms import plain
-from transpile.runtime.tensorflow._internals import record
 from transpile.runtime.tensorflow.layers import has_mask
 from transpile.runtime.tensorflow.per_weight import NeedsIdentity, for_each
 
@@ -43,7 +42,7 @@ def each_weight(
         raise build_context.ConditionFailed(plain.NO_LIST)
     observed, rows = getattr(_thread, "observed", None), list[Any]()
     plain.each_weight(lambda *row: rows.append(row), lists, length)
-    if observed is None or tf.distribute.has_strategy() or record.could_possibly_record():
+    if observed is None or tf.distribute.has_strategy():
         return [function(*row) for row in rows]
 
     def traced(*row: Any) -> Any:
