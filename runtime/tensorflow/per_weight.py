@@ -22,7 +22,6 @@ from transpile.runtime.objects import signature
 from transpile.runtime.tensorflow import calling
 from transpile.runtime.tensorflow._internals import (
     BaseResourceVariable,
-    FuncGraph,
     handle_data_util,
     record,
     variable_accessed,
@@ -128,7 +127,8 @@ def key_of(row: Row, sized: bool) -> Hashable:
 def trace(body: Callable[..., Any], row: Row, sized: bool, fewest: int = 0) -> Any:
     """Return the function for rows like this one, `NeedsSizes`, or None if there can be none.
 
-    Under a tape, the proxies aren't trainable, or it would list them with the variables it watches.
+    Under a tape, the proxies aren't trainable. The tape would watch them, and the graph around
+    would fail once they were collected.
     """
     watchable = not record.could_possibly_record()
 
@@ -161,21 +161,10 @@ def trace(body: Callable[..., Any], row: Row, sized: bool, fewest: int = 0) -> A
         return None
     except (NeedsSizes, Exception):  # `usual` raises it again, if the fault is the user's
         return None if sized else NeedsSizes
-    finally:
-        _forget_proxies(tf.compat.v1.get_default_graph())
     graph = concrete.graph
     graph.variables = [one for one in graph.variables if not isinstance(one, _Proxy)]
     short = len(graph.get_operations()) - len(graph.inputs) < fewest
     return None if short or has_seeded_random_op(graph) else concrete
-
-
-def _forget_proxies(graph: Any) -> None:
-    """Have the graphs around a trace forget its proxies, or they fail once those are collected."""
-    while isinstance(graph, FuncGraph):
-        for one in [*graph._watched_variables]:
-            if isinstance(one, _Proxy):
-                graph._watched_variables.discard(one)
-        graph = graph.outer_graph
 
 
 def call(concrete: Any, row: Row) -> Any:
