@@ -52,8 +52,10 @@ def test_a_loop_that_cannot_be_rolled_is_unrolled_where_it_stands(kit, case):
     oracle.assert_same(f(*args), module.f(*args), slack=10)
     report = f.explain(*args)
     site, neighbour = [one for one in report.sites if one.kind == "loop"][-2:]
-    mapped = case == "like results" and kit.framework == "mindspore"
-    assert site.strategy == "hypermap" if mapped else "it is unrolled" in site.reason, report
+    if case == "like results" and kit.framework == "mindspore":
+        assert site.strategy == "hypermap", report
+    else:
+        assert site.code == "L203" and site.reason.startswith("it is unrolled"), report
     assert neighbour.code == "L102" and "failed to build" not in str(report)
     kit.check_gradients(f, module.f, *args)
 

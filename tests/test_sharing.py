@@ -127,11 +127,17 @@ def watched(x):
     assert "batch norm" in " ".join(f.explain(x).notes)
 
 
-def test_an_activation_with_a_gradient_of_its_own_is_bare_in_inference(tf_kit):
+def test_an_activation_with_a_gradient_of_its_own_is_bare_in_inference(tf_kit, monkeypatch):
+    from transpile.runtime.tensorflow.watcher import Watcher
+
+    made, usual = [], Watcher._create
+    monkeypatch.setattr(Watcher, "_create", lambda *a, **k: made.append(a[3]) or usual(*a, **k))
     module = tf_kit.load("def f(x):\n    return keras.activations.silu(x @ x)")
     f, x = auto_graph(module.f, strict=True), tf_kit.normal(4, 4)
     oracle.assert_same(f(x), module.f(x))
+    assert "Sigmoid" in made and "IdentityN" not in made
     tf_kit.check_gradients(f, module.f, x)
+    assert "IdentityN" in made
     tf_kit.assert_compiled(f)
 
 
