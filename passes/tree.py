@@ -317,6 +317,19 @@ def each_statement(block: Block, *, inner_first: bool = False) -> Iterator[tuple
             yield block, node
 
 
+def jumps(
+    block: Block, kinds: tuple[type, ...] = (gast.Break, gast.Continue)
+) -> list[tuple[Block, Node]]:
+    """The statements that leave this block, as opposed to a loop inside it, each with its block."""
+    found = []
+    for node in block:
+        if isinstance(node, kinds):
+            found.append((block, node))
+        for inner in [node.orelse] if isinstance(node, LOOPS) else blocks(node):
+            found += jumps(inner, kinds)
+    return found
+
+
 def splice(block: Block, old: Node, new: Block) -> None:
     position = block.index(old)
     block[position : position + 1] = new

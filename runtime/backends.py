@@ -114,6 +114,12 @@ class Observed:
     caveats: list[tuple[str, str]] = field(default_factory=list)
     """Each way in which the graph differs from eager code and can't be corrected, with a fix."""
 
+    def note_shared(self, what: str, count: int) -> None:
+        """Note that `count` weights call one function, if any do."""
+        if count:
+            self.calls = True
+            self.notes.append(f"{what} is shared by {count} weights")
+
 
 @dataclass
 class GraphSpec:

@@ -91,7 +91,7 @@ def _filled(job: Job, loop: Node) -> str | None:
     name, method = tree.method_call(last.value) if type(last) is gast.Expr else (None, None)
     if job.dialect.has_hypermap or not name or method != "append" or not appended(last):
         return None
-    if len(tree.mentions(loop.body, name)) > 1 or any(_own_jumps(loop.body)):
+    if len(tree.mentions(loop.body, name)) > 1 or tree.jumps(loop.body):
         return None
     return name if getattr(job.flow.before[loop].get(name), "kind", None) is list else None
 
@@ -136,19 +136,9 @@ def _may_be_weight(kind: Type) -> bool:
     return holds(kind, lambda one: one is UNKNOWN or getattr(one, "variable", False))
 
 
-def _own_jumps(block: Block) -> Iterator[tuple[Block, Node]]:
-    """Yield each `break` and `continue` that isn't an inner loop's."""
-    for node in block:
-        if isinstance(node, gast.Break | gast.Continue):
-            yield block, node
-        elif not isinstance(node, tree.FUNCTIONS):
-            for inner in [node.orelse] if isinstance(node, tree.LOOPS) else tree.blocks(node):
-                yield from _own_jumps(inner)
-
-
 def _jumps(flow: Flow, loop: Node) -> bool:
     """Whether an iteration can end by anything but a `continue` that Python decides on."""
-    jumps = [node for _, node in _own_jumps(loop.body)]
+    jumps = [node for _, node in tree.jumps(loop.body)]
     if gast.Break in map(type, jumps) or tree.contains(loop.body, gast.Return):
         return True
     tests = (node.test for node in tree.walk(loop.body) if type(node) is gast.If)
@@ -235,20 +225,23 @@ class Outline:
         self.job, self.block, self.loop, self.walk = job, block, loop, walk
         self.items: dict[str, str] = {}
         """The variable that stands for each list's `[counter]`, by the list's text."""
-        for pick in _picks(job.flow, loop, walk.counter):
+        picks = _picks(job.flow, loop, walk.counter)
+        for pick in picks:
             if tree.text(pick.value) not in self.items:
                 name = job.fresh(f"{tree.stem(pick.value)}_{walk.counter}")
                 self.items[tree.text(pick.value)], walk.columns[name] = name, pick.value
         self.filled, self.dependencies = _filled(job, loop), _dependencies(job.flow, loop)
         self.options = {"length": walk.length, "collects": self.filled and tree.literal(True, loop)}
         if job.dialect.assumes_no_aliases:
-            self.options |= self._aliases()
+            self.options |= self._aliases({one.value for one in picks})
         what = "updates weights" if job.effects(effects.STATE, loop.body) else "has a gradient"
         job.use(loop, "L101", STRATEGY, f"each iteration {what} of its own")
 
-    def _aliases(self) -> dict[str, Node]:
+    def _aliases(self, picked: set[Node]) -> dict[str, Node]:
         """Return the positions of the lists in which no weight occurs twice, as `apart`, and
         whatever else the body reads that may be one of those weights, as `reads`.
+
+        `picked` are the body's mentions of lists that only take an item by the counter.
         """
         flow, loop = self.job.flow, self.loop
         if any(map(_reaches_weights, _callees(flow, loop))):
@@ -263,7 +256,6 @@ class Outline:
         if not apart or len(set(met)) < len(met):
             return {}
         free, reads = tree.reads(loop.body) - tree.writes(loop), dict[str, Node]()
-        picked = {one.value for one in _picks(flow, loop, self.walk.counter)}
         for path in _paths(loop.body):
             outer = tree.base_name(path) in free and path not in picked and path in flow.types
             if outer and _may_be_weight(flow.type(path)):
@@ -281,7 +273,7 @@ class Outline:
         for node in self.dependencies:
             tree.splice(loop.body, node, [tree.locate(gast.Expr(node.value.args[1]), node)])
         tree.replace(loop.body, item)
-        for block, jump in list(_own_jumps(loop.body)):
+        for block, jump in tree.jumps(loop.body):
             tree.splice(block, jump, tree.statements("return", jump))
         if self.filled:
             last = loop.body[-1]

@@ -102,8 +102,8 @@ def _break_out(loop: Node, flag: str, store: Callable[[Node], Block]) -> None:
 def run(job: Job) -> None:
     jumps = (gast.Break, gast.Continue)
     for block, loop in job.loops(tree.LOOPS, inner_first=True):
-        breaks = _exits(loop.body, (gast.Break,))
-        if not loop.orelse and not _exits(loop.body, jumps):
+        breaks = [node for _, node in tree.jumps(loop.body, (gast.Break,))]
+        if not loop.orelse and not tree.jumps(loop.body, jumps):
             continue
         before, after, loop.orelse = list[Node](), loop.orelse, []
         done = job.fresh("done") if breaks else ""
@@ -131,17 +131,6 @@ def stop_flag(loop: Node) -> str | None:
     return None
 
 
-def _exits(block: Block, kinds: tuple[type, ...]) -> Block:
-    """The statements that leave this block, as opposed to a loop inside it."""
-    found = []
-    for node in block:
-        if isinstance(node, kinds):
-            found.append(node)
-        for inner in [node.orelse] if isinstance(node, tree.LOOPS) else tree.blocks(node):
-            found += _exits(inner, kinds)
-    return found
-
-
 def _always(block: Block, kind: type) -> bool:
     last = block[-1] if block else None
     if isinstance(last, gast.If):
@@ -158,7 +147,7 @@ def _sink(block: Block, kinds: tuple[type, ...], store: Callable[[Node], Block])
         if isinstance(node, gast.Raise):
             del block[position + 1 :]
             return
-        if not _exits([node], kinds):
+        if not tree.jumps([node], kinds):
             continue
         rest = block[position + 1 :]
         if not isinstance(node, gast.If) or sum(1 for _ in tree.walk(rest)) > _MOST_COPIED:

@@ -143,7 +143,7 @@ class _Partition:
                 self.held[node] = f"it uses `{name}`, which can't pass into a graph"
                 self._keep_private(node)
             return False
-        return not _leaves_loop([node])
+        return not tree.jumps([node])
 
     def _keep_private(self, node: Node) -> None:
         after = self.flow.after.get(node, {})
@@ -329,12 +329,3 @@ def _deleted(node: Node) -> set[str]:
         for one in tree.walk(node)
         if type(getattr(one, "ctx", 0)) is gast.Del and type(one) is gast.Name
     }
-
-
-def _leaves_loop(block: Block) -> bool:
-    """Whether a block has a `break` or `continue` of the loop around it."""
-    for node in block:
-        inner = [node.orelse] if isinstance(node, tree.LOOPS) else tree.blocks(node)
-        if isinstance(node, gast.Break | gast.Continue) or any(map(_leaves_loop, inner)):
-            return True
-    return False

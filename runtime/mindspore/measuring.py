@@ -56,9 +56,9 @@ def edits(tokens: Any) -> Iterator[tuple[int, int, str]]:
                 yield end - len(tail), end, f", {node.attr!r})"
         elif _is_measuring(node):
             measured.append(node.args[0])
-    parts: list[Any] = [part for one in measured for part in ast.walk(one)]
-    used = {one.id for one in names if type(one.ctx) is ast.Load and one not in parts}
-    if any(type(one) is ast.Call or getattr(one, "id", "") in own - used for one in parts):
+    parts: set[Any] = {part for one in measured for part in ast.walk(one)}
+    unread = own - {one.id for one in names if type(one.ctx) is ast.Load and one not in parts}
+    if any(type(one) is ast.Call or getattr(one, "id", "") in unread for one in parts):
         _unused.append(True)
         build_context.afterwards(_unused.clear)
 

@@ -108,9 +108,9 @@ def is_plain(items: Sequence[Any]) -> bool:
 
 
 def note_shared(what: str, found: Sequence[Run]) -> None:
-    observed, count = _builds[0][1], sum(one.length * one.times for one in found)
-    observed.calls = observed.lowered = True
-    observed.notes.append(f"{what} is shared by {count} weights")
+    observed = _builds[0][1]
+    observed.lowered = True
+    observed.note_shared(what, sum(one.length * one.times for one in found))
 
 
 def packed(update: Any, *common: Any) -> Any:

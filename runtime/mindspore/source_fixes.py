@@ -67,8 +67,9 @@ def _parse(parser: Any, writes: bool) -> tuple[Any, dict[str, Any]]:
     if tokens is None or OF_LIBRARY in parser.fn.__name__:
         return tokens, {}
     text, names = tokens.text, {_DETACHED: detached, _LENGTH: length, _UNPACKED: unpacked}
-    edits = [] if is_library(parser.fn) else [*_edits(tokens, parser.fn)]
-    if writes and not is_library(parser.fn):
+    is_users = not is_library(parser.fn)
+    edits = [*_edits(tokens, parser.fn)] if is_users else []
+    if writes and is_users:
         edits, names = [*edits, *measuring.edits(tokens)], names | measuring.NAMES
     if per_weight.is_on() and "partial" in parser.fn.__code__.co_names:
         edits += _shared_updates(tokens, parser.fn, names)

@@ -72,8 +72,7 @@ class _Loops:
     def _each(self, what: str, rows: Sequence[Any], traced: Any, usual: Any) -> list[Any]:
         results, count = per_weight.for_each(rows, traced, usual)
         name = type(self.optimizer).__name__
-        self.observed.calls |= bool(count)
-        self.observed.notes += [f"`{name}`'s {what} is shared by {count} weights"] * bool(count)
+        self.observed.note_shared(f"`{name}`'s {what}", count)
         return results
 
     @contextlib.contextmanager

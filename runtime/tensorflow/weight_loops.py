@@ -24,11 +24,10 @@ _thread = threading.local()
 @contextlib.contextmanager
 def shared(observed: Observed) -> Iterator[None]:
     """Share the bodies of the loops that this thread traces, until the block ends."""
-    usual, _thread.observed = getattr(_thread, "observed", None), observed
-    try:
+    usual = getattr(_thread, "observed", None)
+    with build_context.undone_by(lambda: setattr(_thread, "observed", usual)):
+        _thread.observed = observed
         yield
-    finally:
-        _thread.observed = usual
 
 
 def each_weight(
@@ -52,6 +51,5 @@ def each_weight(
         return result
 
     results, count = for_each(rows, traced, function, _FEWEST_OPERATORS, by_shape=collects)
-    observed.calls |= bool(count)
-    observed.notes += [f"a loop's body is shared by {count} weights"] * bool(count)
+    observed.note_shared("a loop's body", count)
     return results

@@ -165,7 +165,7 @@ class LiveFacts:
             self.analysed[function.scope.function.__code__] = function.scope.function
 
     def weight_id(self, kind: Type) -> int:
-        return id(kind) * (id(kind) in self._weights)
+        return id(kind) if id(kind) in self._weights else 0
 
     def is_pure(self, function: Api) -> bool:
         """Whether a library's function has no effect.
@@ -297,7 +297,8 @@ class LiveFacts:
                 raise Refusal("F304", 0, why, "pass plain tensors of fixed shape")
             self.masked |= backend.has_mask(value)
             tensor = Tensor(*backend.describe(value), variable=kind == signature.VARIABLE)
-            self._weights |= {id(tensor)} if tensor.variable and not argument else set()
+            if tensor.variable and not argument:
+                self._weights.add(id(tensor))
             return tensor
         layer = backend.layer(value)
         if layer is None:
