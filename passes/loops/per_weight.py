@@ -68,15 +68,17 @@ def suits(job: Job, loop: Node) -> bool:
     if any(one.kind != effects.STATE or one.cause in UNANALYSED for one in found):
         return False
     updates, filled = any(one.cause == Cause.UPDATE for one in found), _filled(job, loop)
-    if not (updates or (filled and not found and _walks_gradients(job, loop))):
+    if not (updates or (filled and not found)):
+        return False
+    walk = None if loop.orelse or _jumps(job.flow, loop) else _walk(job.flow, loop)
+    if walk is None or not (updates or _walks_gradients(job, loop, walk)):
         return False
     flags = {tree.assigned_name(one) for one in _dependencies(job.flow, loop)}
     if {*job.live.carried(loop), *job.live.outliving(loop)} - {filled, *flags}:
         return False
     if job.dialect.drops_calls and _may_lose_updates(job.flow, loop):
         return False
-    walk = None if loop.orelse or _jumps(job.flow, loop) else _walk(job.flow, loop)
-    if walk is None or any(map(_tells_objects_apart, _code(job.flow, loop))):
+    if any(map(_tells_objects_apart, _code(job.flow, loop))):
         return False
     picks = [one.value for one in _picks(job.flow, loop, walk.counter)]
     if len(picks) < len(tree.mentions(loop.body, walk.counter)):
@@ -96,13 +98,12 @@ def _filled(job: Job, loop: Node) -> str | None:
     return name if getattr(job.flow.before[loop].get(name), "kind", None) is list else None
 
 
-def _walks_gradients(job: Job, loop: Node) -> bool:
+def _walks_gradients(job: Job, loop: Node, walk: _Walk) -> bool:
     """Whether its items may be a tape's gradients.
 
     Some of those may be sparse, or None, so the usual strategies don't fit them.
     """
-    walk, walked = _walk(job.flow, loop), tree.reads(loop.iter)
-    kinds = map(job.flow.type, walk.columns.values() if walk else ())
+    kinds, walked = map(job.flow.type, walk.columns.values()), tree.reads(loop.iter)
     if job.flow.differentiates and any(getattr(one, "item", one) is UNKNOWN for one in kinds):
         return True
     makers = [n.value for _, n in job.statements(gast.Assign) if tree.assigned_name(n) in walked]

@@ -73,8 +73,9 @@ def state(spec: GraphSpec) -> Any:
 
 
 def _mask(tensor: Any) -> Any:
-    mask = getattr(tensor, "_keras_mask", None)
-    return None if mask is None else (mask.shape.as_list(), mask.dtype.name)
+    if not layers.has_mask(tensor):
+        return None
+    return tensor._keras_mask.shape.as_list(), tensor._keras_mask.dtype.name
 
 
 def _steers(variable: str) -> bool:
